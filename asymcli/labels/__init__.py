@@ -1,0 +1,1 @@
+"""Training and test data, from a pricer or from a file."""

@@ -1,0 +1,13 @@
+"""The largest inputs that we take. Each is checked before anything of that size is allocated."""
+
+INPUTS = 256
+SAMPLES = 10_000_000
+LABEL_CELLS = 500_000_000  # samples × (inputs + derivatives + 1): 4 GB of float64
+CATEGORY_LEVELS = 256
+HIDDEN_LAYERS = 16
+NETWORK_WEIGHTS = 2_000_000
+SECOND_ORDER_WEIGHTS = 5_000  # Levenberg–Marquardt factors a matrix of this order at each step
+GP_ROWS = 20_480  # an exact GP factors a matrix of this order: 3.4 GB
+SWEEP_CELLS = 2_000
+CONFIG_BYTES = 256_000
+CONFIG_NODES = 100_000  # after YAML aliases are expanded

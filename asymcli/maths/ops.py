@@ -1,0 +1,92 @@
+"""Elementwise functions of a float, an array of any array-API library, or a `Dual` of these."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from asymcli.maths.dual import Dual, Value, chain, level_of, plain, split
+
+
+def namespace(*values: Value) -> Any:
+    """The array library of the first value that is neither a Python number nor NumPy's, else NumPy."""
+    for value in values:
+        if not isinstance(value, np.ndarray | float | np.generic | int):
+            # Imported late: prediction needs only NumPy, and must load quickly.
+            from array_api_compat import array_namespace
+
+            return array_namespace(value)
+    return np
+
+
+def _elementwise(name: str, slope: Callable[[Value, Value], Value]) -> Callable[[Value], Value]:
+    on_float, on_numpy = getattr(math, name), getattr(np, name)
+
+    def rule(x: Value) -> tuple[Value, tuple[Value]]:
+        y = function(x)
+        return y, (slope(x, y),)
+
+    def function(x: Value) -> Value:
+        if type(x) is float:
+            return on_float(x)
+        if type(x) is np.ndarray:
+            return on_numpy(x)
+        return chain(rule, x) if isinstance(x, Dual) else getattr(namespace(x), name)(x)
+
+    return function
+
+
+exp = _elementwise("exp", lambda x, y: y)
+log = _elementwise("log", lambda x, y: 1.0 / x)
+sqrt = _elementwise("sqrt", lambda x, y: 0.5 / y)
+tanh = _elementwise("tanh", lambda x, y: 1.0 - y * y)
+
+
+def where(condition: Value, a: Value, b: Value) -> Value:
+    """`a` where the condition holds, else `b`. Both must be finite for autograd's sake."""
+    if isinstance(condition, bool):
+        return a if condition else b
+    if level := level_of((a, b)):
+        (a, of_a), (b, of_b) = split(a, level), split(b, level)
+        partials = {key: where(condition, of_a.get(key, 0.0), of_b.get(key, 0.0)) for key in {**of_a, **of_b}}
+        return Dual(where(condition, a, b), partials, level)
+    xp = namespace(condition)
+    if xp is not np and isinstance(a, float):
+        # Two Python floats would give torch's default float32.
+        a = xp.zeros_like(condition, dtype=xp.float64) + a
+    return xp.where(condition, a, b)
+
+
+def maximum(a: Value, b: Value) -> Value:
+    """The larger value, with the derivatives of `a` at a tie. A NaN in `a` stays."""
+    if type(a) is float and type(b) is float:
+        return b if a < b else a
+    if type(a) is np.ndarray and not isinstance(b, Dual):
+        return np.maximum(a, b)
+    return where(plain(a) < plain(b), b, a)
+
+
+def minimum(a: Value, b: Value) -> Value:
+    if type(a) is float and type(b) is float:
+        return b if a > b else a
+    if type(a) is np.ndarray and not isinstance(b, Dual):
+        return np.minimum(a, b)
+    return where(plain(a) > plain(b), b, a)
+
+
+def sign(x: Value) -> Value:
+    """±1, never 0, so that `sign(x) * x` is |x| with a one-sided slope at zero."""
+    x = plain(x)
+    return np.copysign(1.0, x) if type(x) is np.ndarray else where(x < 0.0, -1.0, 1.0)
+
+
+def stack(rows: Sequence[Value], like: Value) -> Value:
+    """A matrix with one row for each value; floats are repeated to the length of the vector `like`."""
+    if level := level_of(rows):
+        parts = [split(row, level) for row in rows]
+        names = {name: None for _, partials in parts for name in partials}
+        partials = {name: stack([part[1].get(name, 0.0) for part in parts], like) for name in names}
+        return Dual(stack([part[0] for part in parts], like), partials, level)
+    xp = namespace(like)
+    return xp.stack([xp.zeros_like(like) + row if isinstance(row, float) else row for row in rows])

@@ -1,0 +1,1 @@
+"""The slow pricers that a surrogate learns from."""

@@ -1,0 +1,68 @@
+"""What every pricer declares and computes."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from asymcli.box import Box, Column, Points
+from asymcli.settings import Settings
+from asymcli.structure import Structure
+
+
+@dataclass(frozen=True)
+class Input:
+    """The valid values of one input, ends included, and its value when a config leaves it out."""
+
+    low: float = -math.inf
+    high: float = math.inf
+    default: float | None = None
+
+
+@dataclass(frozen=True)
+class Prices:
+    price: Column
+    derivatives: dict[str, Column] = field(default_factory=dict)  # by input name
+    std: Column | None = None  # the standard error, where it is known
+
+
+class Pricer(Settings):
+    """A pricer is its settings. It is vectorised, single-threaded and free of state.
+
+    `points` holds one float64 column for every input, all of one length and all valid. A row's
+    result does not depend on the other rows.
+    """
+
+    type: str
+
+    @abstractmethod
+    def inputs(self) -> dict[str, Input] | None:
+        """The inputs by name; None if it takes whatever the config names."""
+
+    @abstractmethod
+    def price(self, points: Points, derivatives: Sequence[str] = ()) -> Prices:
+        """The best prices that it can give, with derivatives in the named inputs: the truth for tests."""
+
+    def label(self, points: Points, noise: Column, derivatives: Sequence[str] = ()) -> Prices:
+        """Training labels. `noise` has a row of `noise_dimensions()` uniforms in (0, 1) for each point."""
+        return self.price(points, derivatives)
+
+    def noise_dimensions(self) -> int:
+        """How many uniforms a label consumes; 0 for a pricer whose labels are exact."""
+        return 0
+
+    def structure(self, box: Box) -> Structure:
+        """What holds for every point of the box."""
+        return Structure()
+
+    def problems(self, box: Box) -> list[str]:
+        """Why some points of the box are invalid though each input is within its own range."""
+        return []
+
+    def cheap_derivatives(self) -> bool:
+        """Whether derivatives come with the price, so that `loss: auto` should ask for them."""
+        return True
+
+    def seconds_per_label(self) -> float:
+        """The rough cost of a label, from the settings alone. It sizes blocks of work and the test set."""
+        return 1e-6

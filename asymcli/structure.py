@@ -1,0 +1,74 @@
+"""What is known about a price before any label is seen, as plain data that a saved model keeps."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from asymcli.maths import ops
+from asymcli.maths.dual import Value
+
+Option = Literal["call", "put"]
+
+
+class Term(NamedTuple):
+    """`weight · input · exp(−discount · maturity)`, where `input` and `discount` name inputs or are absent."""
+
+    weight: float
+    input: str | None = None
+    discount: str | None = None
+
+
+Formula = tuple[Term, ...]
+"""A sum of terms. The empty formula is zero."""
+
+
+def evaluate(formula: Formula, point: Mapping[str, Value]) -> Value:
+    total: Value = 0.0
+    for weight, name, discount in formula:
+        term = weight if name is None else weight * point[name]
+        total = total + (term if discount is None else term * ops.exp(-point[discount] * point["maturity"]))
+    return total
+
+
+def intrinsic(option: Option, *, discounted: bool) -> Formula:
+    """Spot less strike for a call, and the reverse for a put: today's, or that of the forward contract."""
+    sign = 1.0 if option == "call" else -1.0
+    dividend, rate = ("dividend", "rate") if discounted else (None, None)
+    return Term(sign, "spot", dividend), Term(-sign, "strike", rate)
+
+
+@dataclass(frozen=True)
+class Structure:
+    # Multiplying these inputs by c multiplies the price by c ** degree (a digital's degree is 0).
+    scales_with: tuple[str, ...] = ()
+    degree: int = 1
+    # The price is at least every formula in `lower` and at most every one in `upper`.
+    lower: tuple[Formula, ...] = ()
+    upper: tuple[Formula, ...] = ()
+    increasing: tuple[str, ...] = ()
+    decreasing: tuple[str, ...] = ()
+    convex: tuple[str, ...] = ()
+    # For an axis, the straight lines that the price approaches at its low and its high end.
+    asymptotes: dict[str, tuple[Formula, Formula]] = field(default_factory=dict)
+    # For an axis, the two values beyond which the price equals those lines exactly.
+    limits: dict[str, tuple[float, float]] = field(default_factory=dict)
+    # The price is zero once `spot` is at or below ("down"), or at or above ("up"), `barrier`.
+    knock_out: Literal["down", "up"] | None = None
+    # The price is that of a plain option on `spot strike maturity rate dividend`.
+    european: Option | None = None
+    american: Option | None = None
+    # Whose inputs give the log spot's variance to maturity, a guide for features and implied volatility.
+    dynamics: Literal["black-scholes", "heston", "variance-gamma"] | None = None
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "Structure":
+        """The inverse of `dataclasses.asdict` and JSON, which turn tuples into lists."""
+
+        def formulas(listed: Any) -> Any:
+            return tuple(tuple(Term(*term) for term in formula) for formula in listed)
+
+        fields = {key: tuple(value) if isinstance(value, list) else value for key, value in data.items()}
+        fields["lower"], fields["upper"] = formulas(data["lower"]), formulas(data["upper"])
+        fields["asymptotes"] = {axis: formulas(pair) for axis, pair in data["asymptotes"].items()}
+        fields["limits"] = {axis: tuple(pair) for axis, pair in data["limits"].items()}
+        return cls(**fields)

@@ -1,0 +1,1 @@
+"""CSV, Parquet and xlsx files, in and out."""

@@ -1,0 +1,1 @@
+"""Errors, arbitrage checks, timing and the verdict, as data."""

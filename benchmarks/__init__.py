@@ -1,0 +1,1 @@
+"""Timings and comparisons; each module runs with `python -m benchmarks.<name>`."""

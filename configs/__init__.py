@@ -1,0 +1,1 @@
+"""The bundled configs; `asymcli init` lists them."""
