@@ -11,7 +11,7 @@ Option = Literal["call", "put"]
 
 
 class Term(NamedTuple):
-    """`weight · input · exp(−discount · maturity)`, where `input` and `discount` name inputs or are absent."""
+    """`weight · input · exp(−discount · maturity)`; `input` and `discount` name inputs or are absent."""
 
     weight: float
     input: str | None = None
