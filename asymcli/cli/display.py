@@ -1,0 +1,66 @@
+"""Progress and the library's messages, on standard error."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich import progress
+from rich.table import Column
+
+from asymcli.cli.terminal import duration, err, plain, say
+from asymcli.progress import Advance, log, shown_by
+
+_SECONDS_BETWEEN_LINES = 15
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say("Warning: " if record.levelno >= logging.WARNING else "", "bold yellow", record.getMessage())
+
+
+@contextmanager
+def _bar(title: str, total: int | None) -> Iterator[Advance]:
+    columns = (
+        progress.TextColumn("{task.description}", style="bold", markup=False),
+        progress.BarColumn(bar_width=24),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(compact=True) if total else progress.TimeElapsedColumn(),
+        progress.TextColumn("{task.fields[status]}", style="dim", markup=False, table_column=Column()),
+    )
+    # Results may be streaming to standard output, which must not be redirected to the bar's console.
+    with progress.Progress(*columns, console=err, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(plain(title).plain, total=total, status="")
+        yield lambda units, status: bar.update(task, advance=units, status=plain(status).plain)
+
+
+@contextmanager
+def _lines(title: str, total: int | None) -> Iterator[Advance]:
+    """For a log file: a line now and then."""
+    started = printed = time.monotonic()
+    done = 0
+
+    def advance(units: int, status: str) -> None:
+        nonlocal done, printed
+        done, now = done + units, time.monotonic()
+        if now - printed >= _SECONDS_BETWEEN_LINES and done and done != total:
+            printed, state = now, f"{done:,}"
+            if total:
+                state += f" of {total:,}, about {duration((now - started) * (total - done) / done)} left"
+            say("", "", f"{title}: {state}" + (f" ({status})" if status else ""))
+
+    say("", "", f"{title}...")
+    yield advance
+
+
+@contextmanager
+def showing_progress() -> Iterator[None]:
+    handler, level = _Messages(), log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        with shown_by(_bar if err.is_interactive else _lines):
+            yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)

@@ -1,0 +1,49 @@
+"""Arguments and options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+def _run_ids(incomplete: str) -> list[str]:
+    from asymcli.runs import all_runs
+
+    return [name for name in ("latest", *(run.id for run in all_runs())) if name.startswith(incomplete)]
+
+
+def bundled_names(incomplete: str) -> list[str]:
+    from asymcli.config.bundled import bundled_configs
+
+    return [name for name in bundled_configs() if name.startswith(incomplete)]
+
+
+def config_names(incomplete: str) -> list[str]:
+    import glob
+
+    paths = glob.glob(glob.escape(incomplete) + "*")  # noqa: PTH207
+    files = [path for path in paths if path.endswith((".yaml", ".yml")) or Path(path).is_dir()]
+    return files + bundled_names(incomplete)
+
+
+CONFIG_HELP = "A YAML file, or the name of a bundled config."
+
+ConfigName = Annotated[str, Argument(metavar="CONFIG", help=CONFIG_HELP, autocompletion=config_names)]
+RunName = Annotated[
+    str, Argument(metavar="RUN", help="An id, the start of one, a folder or 'latest'.", autocompletion=_run_ids)
+]
+Overrides = Annotated[
+    list[str] | None,
+    Argument(metavar="KEY=VALUE...", help="Changes to the config. Each value is YAML.", show_default=False),
+]
+RunsDir = Annotated[
+    Path | None, Option("--runs-dir", metavar="DIR", help="Where runs are kept; else $ASYMCLI_RUNS, else ./runs.")
+]
+Jobs = Annotated[
+    int | None, Option("--jobs", "-j", min=1, metavar="N", help="Workers to use; else one for each core.")
+]
+Scheduler = Annotated[
+    str | None, Option("--scheduler", metavar="ADDRESS", help="Send the work to this Dask scheduler.")
+]
+NoCache = Annotated[bool, Option("--no-cache", help="Neither read nor write cached labels.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON in place of the summary.")]

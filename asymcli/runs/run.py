@@ -1,0 +1,96 @@
+"""The files of a run, and how they are read."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from asymcli.errors import InputError
+
+if TYPE_CHECKING:
+    from asymcli.models.surrogate import Surrogate
+
+FORMAT = 1
+
+REQUESTED = "requested.yaml"
+CONFIG = "config.yaml"
+ENVIRONMENT = "environment.json"
+LABELS = "labels"
+CHECKPOINT = "checkpoint.safetensors"
+MODEL = "model.safetensors"
+HISTORY = "history.csv"
+VALIDATION = "validation.safetensors"
+REPORT = "report.html"
+METRICS = "metrics.json"  # put in place last: a folder that has it is finished
+EVALS = "evals"
+
+
+def read_record(path: Path, *needed: str) -> dict[str, Any]:
+    """One of a run's JSON files, which must hold the `needed` keys and be of a format that we know."""
+    damaged = InputError(f"{path}: the file is truncated, damaged or not written by asymcli")
+    try:
+        record = json.loads(path.read_bytes())
+        newer = record["format"] > FORMAT
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from error
+    except (ValueError, KeyError, TypeError) as error:
+        raise damaged from error
+    if newer:
+        raise InputError(
+            f"{path}: written in format {record['format']} by a newer asymcli; "
+            f"this version reads format {FORMAT}, so upgrade it"
+        )
+    if any(key not in record for key in needed):
+        raise damaged
+    return record
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A folder that holds one validation of a surrogate: `metrics.json` and `report.html`."""
+
+    path: Path
+
+    @property
+    def finished(self) -> bool:
+        return (self.path / METRICS).is_file()
+
+    @cached_property
+    def metrics(self) -> dict[str, Any]:
+        """The content of `metrics.json`, with `path` true even if the folder has moved."""
+        return read_record(self.path / METRICS, "passed", "price", "finished") | {"path": str(self.path)}
+
+    @property
+    def passed(self) -> bool | None:
+        """Whether the tolerance was met; None if there was none."""
+        return self.metrics["passed"]
+
+    @property
+    def report_path(self) -> Path:
+        return self.path / REPORT
+
+
+class Run(Evaluation):
+    """A trained surrogate with its config, labels and validation. Its id is its folder's name."""
+
+    @property
+    def id(self) -> str:
+        return self.path.name
+
+    @cached_property
+    def metrics(self) -> dict[str, Any]:
+        return super().metrics | {"run": self.id}
+
+    @cached_property
+    def environment(self) -> dict[str, Any]:
+        return read_record(self.path / ENVIRONMENT, "started", "hashes", "cache")
+
+    @property
+    def model_path(self) -> Path:
+        return self.path / MODEL
+
+    def surrogate(self) -> "Surrogate":
+        from asymcli.models.surrogate import Surrogate
+
+        return Surrogate.load(self.model_path)
