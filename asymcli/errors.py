@@ -19,6 +19,14 @@ class InputError(AsymcliError, ValueError):
 class OutOfDomain(InputError):
     """A point lies where the surrogate has no grounds for a price."""
 
+    def __init__(self, index: int, reason: str) -> None:
+        super().__init__(index, reason)
+        self.index = index  # of the first such point, from 0, in the flattened inputs
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"row {self.index} is outside the surrogate's domain: {self.reason}"
+
 
 class PricerError(AsymcliError):
     """The pricer failed, or could not reach its accuracy."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from asymcli.maths import ops
-from asymcli.maths.dual import Value
+from asymcli.maths.dual import Value, plain
 
 Option = Literal["call", "put"]
 
@@ -59,6 +59,10 @@ class Structure:
     american: Option | None = None
     # Whose inputs give the log spot's variance to maturity, a guide for features and implied volatility.
     dynamics: Literal["black-scholes", "heston", "variance-gamma"] | None = None
+
+    def knocked_out(self, point: Mapping[str, Value]) -> Value:
+        spot, barrier = plain(point["spot"]), plain(point["barrier"])
+        return spot <= barrier if self.knock_out == "down" else spot >= barrier
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Structure":

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from asymcli.maths.dual import Dual, Value, chain, level_of, plain, split
+from asymcli.maths.dual import Dual, Value, chain, level_of, linear, plain, split
 
 
 def namespace(*values: Value) -> Any:
@@ -81,8 +81,10 @@ def sign(x: Value) -> Value:
     return np.copysign(1.0, x) if type(x) is np.ndarray else where(x < 0.0, -1.0, 1.0)
 
 
-def stack(rows: Sequence[Value], like: Value) -> Value:
-    """A matrix with one row for each value; floats are repeated to the length of the vector `like`."""
+def stack(rows: Sequence[Value], like: Value = None) -> Value:
+    """A matrix with one row for each value. Floats are repeated along the row; floats alone give a column."""
+    if like is None:
+        like = next((row for row in map(plain, rows) if not isinstance(row, float)), np.empty(1))
     if level := level_of(rows):
         parts = [split(row, level) for row in rows]
         names = {name: None for _, partials in parts for name in partials}
@@ -90,3 +92,12 @@ def stack(rows: Sequence[Value], like: Value) -> Value:
         return Dual(stack([part[0] for part in parts], like), partials, level)
     xp = namespace(like)
     return xp.stack([xp.zeros_like(like) + row if isinstance(row, float) else row for row in rows])
+
+
+def matmul(matrix: Value, x: Value) -> Value:
+    """A constant matrix times `x`."""
+    return linear(lambda array: matrix @ array, x) if isinstance(x, Dual) else matrix @ x
+
+
+def column_sums(x: Value) -> Value:
+    return linear(lambda array: namespace(array).sum(array, axis=0), x)

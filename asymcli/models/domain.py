@@ -1,0 +1,95 @@
+"""Where a surrogate has grounds for a price."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from asymcli.maths import ops
+from asymcli.maths.dual import Value
+
+ROUNDING = 1e-12  # relative slack, so that a ratio such as 8000 / 5000 is inside [0.4, 1.6]
+_LARGEST = 1e100  # an open end still excludes infinity, and numbers whose squares would overflow
+
+
+@dataclass(frozen=True)
+class Cloud:
+    """A bound on the whitened distance from a file's rows, which can fill very little of their box."""
+
+    names: tuple[str, ...]
+    centre: Value
+    whitening: Value
+    radius: float
+
+    def distance(self, point: Mapping[str, Value]) -> Value:
+        whitened = self.whitening @ (ops.stack([point[name] for name in self.names]) - self.centre)
+        return ops.sqrt(ops.column_sums(whitened * whitened))
+
+
+@dataclass(frozen=True)
+class Domain:
+    trained: dict[str, tuple[float, float]]  # the ranges that the labels cover
+    allowed: dict[str, tuple[float | None, float | None]]  # None is an open end
+    fixed: dict[str, float] = field(default_factory=dict)
+    categories: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    cloud: Cloud | None = None
+    axis: str | None = None  # the input that may reach past its trained range
+
+    @cached_property
+    def _intervals(self) -> dict[str, tuple[float, float]]:
+        ends = self.allowed | {name: (value, value) for name, value in self.fixed.items()}
+        ends |= {name: (0.0, len(levels) - 1.0) for name, levels in self.categories.items()}
+        return {
+            name: (
+                -_LARGEST if low is None else low - ROUNDING * abs(low),
+                _LARGEST if high is None else high + ROUNDING * abs(high),
+            )
+            for name, (low, high) in ends.items()
+        }
+
+    def _distance(self, cloud: Cloud, point: Mapping[str, Value]) -> Value:
+        if self.axis is not None:
+            low, high = self.trained[self.axis]
+            point = {**point, self.axis: ops.minimum(ops.maximum(point[self.axis], low), high)}
+        return cloud.distance(point)
+
+    def contains(self, point: Mapping[str, Value]) -> Value:
+        """True or false for each point; false for NaN."""
+        inside: Value = True
+        for name, (low, high) in self._intervals.items():
+            within = (point[name] >= low) & (point[name] <= high)
+            if within is not True:
+                inside = within if inside is True else inside & within
+        if self.cloud is not None:
+            inside = inside & (self._distance(self.cloud, point) <= self.cloud.radius)
+        return inside
+
+    def text(self) -> dict[str, str]:
+        """Each input's allowed values, in words."""
+        ranges = {
+            name: f"[{-math.inf if low is None else low:.10g}, {math.inf if high is None else high:.10g}]"
+            for name, (low, high) in self.allowed.items()
+        }
+        ranges |= {name: "one of " + ", ".join(levels) for name, levels in self.categories.items()}
+        return ranges | {name: f"fixed at {value:.12g}" for name, value in self.fixed.items()}
+
+    def objections(self, point: Mapping[str, float]) -> Iterator[tuple[str | None, str]]:
+        """For one point, each input that is out of range (None for all together) and why."""
+        for name, (low, high) in self._intervals.items():
+            if not math.isfinite(point[name]):
+                yield name, "is not a finite number"
+            elif not low <= point[name] <= high:
+                text = self.text()[name]
+                yield (
+                    name,
+                    f"differs from training, where it was {text}"
+                    if name in self.fixed
+                    else (f"is outside the range {text}"),
+                )
+        if self.cloud is not None and (distance := self._distance(self.cloud, point)[0]) > self.cloud.radius:
+            values = ", ".join(f"{name} = {point[name]:.6g}" for name in self.cloud.names[:12])
+            limit = f"whitened distance {distance:.3g}, limit {self.cloud.radius:.3g}"
+            yield (
+                None,
+                f"each input is in range, but together ({values}) they are far from every training row ({limit})",
+            )

@@ -1,0 +1,43 @@
+"""What a core sees of a point: each input or its logarithm, category flags, and an option's moneyness."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from asymcli.maths import ops
+from asymcli.maths.black import TINY, log_ratio
+from asymcli.maths.dual import Value
+
+_SATURATION = 4.0  # standard deviations, beyond which a distance hardly moves a price
+
+
+def _standardised(distance: Value, deviation: Value) -> Value:
+    """`distance / deviation` squashed into (−1, 1), and smooth as the deviation goes to zero."""
+    reach = _SATURATION * deviation
+    return distance / ops.sqrt(distance * distance + reach * reach)
+
+
+@dataclass(frozen=True)
+class Features:
+    numeric: tuple[str, ...]
+    log_shifts: dict[str, float] = field(default_factory=dict)  # these enter as log(input + shift)
+    categories: dict[str, int] = field(default_factory=dict)  # the number of levels
+    moneyness: bool = False
+    barrier: bool = False
+
+    def __call__(self, point: Mapping[str, Value], market: Mapping[str, Value]) -> list[Value]:
+        shifts = self.log_shifts
+        features = [
+            ops.log(ops.maximum(point[name] + shifts[name], TINY)) if name in shifts else point[name]
+            for name in self.numeric
+        ]
+        for name, levels in self.categories.items():
+            features += [ops.where(point[name] == float(code), 1.0, 0.0) for code in range(levels)]
+        if self.moneyness:
+            deviation = market["deviation"]
+            features += [_standardised(log_ratio(market["asset"], market["cash"]), deviation), deviation]
+            if self.barrier:
+                features += [
+                    _standardised(log_ratio(point[name], point["barrier"]), deviation)
+                    for name in ("spot", "strike")
+                ]
+        return features

@@ -1,0 +1,117 @@
+"""A fitted price as one pure function of named inputs, on floats, any array library or dual numbers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from asymcli.maths import ops
+from asymcli.maths.dual import Dual, Value, chain, differentiate, level_of, plain, split
+from asymcli.models.domain import Domain
+from asymcli.models.features import Features
+from asymcli.models.forms import Form
+from asymcli.models.gaussian_process import GaussianProcess
+from asymcli.models.market import Market
+from asymcli.models.network import Network
+from asymcli.models.tails import ExponentialTails
+from asymcli.structure import Formula, Structure, evaluate
+
+Point = Mapping[str, Value]
+
+
+@dataclass(frozen=True)
+class Shape:
+    """All of a fitted formula but its core: the features that go in, and the form around what comes out."""
+
+    features: Features
+    form: Form
+    market: Market | None = None
+
+    def prepare(self, point: Point) -> tuple[list[Value], Point]:
+        """The core's features and the form's terms."""
+        market = self.market.quantities(point) if self.market else {}
+        return self.features(point, market), self.form.terms(point, market)
+
+
+@dataclass(frozen=True)
+class Model:
+    """From the inside out: core, form, tails, bounds, knock-out and scaling with the spot."""
+
+    type: str
+    shape: Shape
+    core: Network | GaussianProcess
+    structure: Structure
+    domain: Domain
+    tails: ExponentialTails | None = None
+    # The declared bounds that are enforced; a form may already guarantee the others.
+    floors: tuple[Formula, ...] = ()
+    caps: tuple[Formula, ...] = ()
+
+    @cached_property
+    def anchor(self) -> str | None:
+        """The input that was fixed and may yet take any value, because the price scales with it.
+
+        Its derivative follows from those of the other scaling inputs, so they must all have been sampled.
+        """
+        names = self.structure.scales_with
+        first = "spot" if "spot" in names else next(iter(names), None)
+        return first if [name for name in names if name in self.domain.fixed] == [first] else None
+
+    def _core(self, features: list[Value]) -> Value:
+        def with_gradient(*values: Value) -> tuple[Value, list[Value]]:
+            value, gradient = self.core.value_and_gradient(ops.stack(values))
+            return value, [gradient[row, :] for row in range(len(values))]
+
+        if all(type(feature) is float for feature in features):
+            return self.core.value(np.array(features)[:, None]).item()
+        return chain(with_gradient, *features) if level_of(features) else self.core.value(ops.stack(features))
+
+    def fitted(self, point: Point) -> Value:
+        """What the loss saw."""
+        features, terms = self.shape.prepare(point)
+        return self.shape.form.price(terms, self._core(features))
+
+    def rescaled(self, point: Point) -> tuple[Point, Value]:
+        """The equivalent point at the anchor's trained value, and the factor on its price."""
+        if self.anchor is None:
+            return point, 1.0
+        trained = self.domain.fixed[self.anchor]
+        # A spot that is not positive has no ratios; NaN puts it outside the domain.
+        ratio = point[self.anchor] / trained
+        if type(ratio) is float and ratio == 1.0:
+            return point, 1.0
+        ratio = ratio + ops.where(plain(ratio) > 0.0, 0.0, float("nan"))
+        moved = {name: point[name] / ratio for name in self.structure.scales_with if name != self.anchor}
+        factor: Value = 1.0
+        for _ in range(self.structure.degree):
+            factor = factor * ratio
+        return {**point, **moved, self.anchor: trained}, factor
+
+    def in_domain(self, point: Point) -> Value:
+        return self.domain.contains(self.rescaled(point)[0])
+
+    def price(self, point: Point) -> Value:
+        point, factor = self.rescaled(point)
+        price = self.tails.price(self.fitted, point) if self.tails else self.fitted(point)
+        for formula in self.caps:
+            price = ops.minimum(price, evaluate(formula, point))
+        for formula in self.floors:
+            price = ops.maximum(price, evaluate(formula, point))
+        if self.structure.knock_out:
+            price = ops.where(self.structure.knocked_out(point), 0.0, price)
+        return price * factor
+
+    def greeks(
+        self, point: Point, first: Sequence[str], second: Sequence[str] = (), *, cross: bool = False
+    ) -> dict[str, Value]:
+        """`price`, `d_<input>` for `first`, and `d2_<input>` for `second`, with their pairs if `cross`."""
+        price, slopes = differentiate(self.price, point, first)
+        results = {"price": price} | {f"d_{name}": slopes.get(name, 0.0) for name in first}
+        for place, name in enumerate(second):
+            others = second[place:] if cross else [name]
+            _, slopes = differentiate(self.price, {**point, name: Dual(point[name], {name: 1.0}, 1)}, others)
+            for other in others:
+                key = f"d2_{name}" if other == name else f"d2_{name}__{other}"
+                results[key] = split(slopes.get(other, 0.0), 1)[1].get(name, 0.0)
+        return results

@@ -1,0 +1,89 @@
+"""A model as arrays and a JSON description. Reading builds only the classes listed here and runs no code."""
+
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from asymcli.errors import InputError
+from asymcli.models.domain import Cloud, Domain
+from asymcli.models.features import Features
+from asymcli.models.forms import EarlyExercise, ImpliedVolatility, Plain, StraightTails
+from asymcli.models.gaussian_process import GaussianProcess, Observations
+from asymcli.models.market import Market
+from asymcli.models.model import Model, Shape
+from asymcli.models.network import Network
+from asymcli.models.tails import ExponentialTails
+from asymcli.structure import Structure
+from asymcli.tensors import Arrays, read_tensors, write_tensors
+
+FORMAT = 1
+
+# These names, their classes' fields and what they compute are the file format.
+_PARTS: dict[str, type] = {
+    "model": Model,
+    "shape": Shape,
+    "features": Features,
+    "market": Market,
+    "plain": Plain,
+    "implied-volatility": ImpliedVolatility,
+    "early-exercise": EarlyExercise,
+    "straight-tails": StraightTails,
+    "exponential-tails": ExponentialTails,
+    "network": Network,
+    "gaussian-process": GaussianProcess,
+    "observations": Observations,
+    "structure": Structure,
+    "domain": Domain,
+    "cloud": Cloud,
+}
+_NAMES = {part: name for name, part in _PARTS.items()}
+
+
+def describe(value: Any, arrays: Arrays, path: str = "model") -> Any:
+    """`value` as JSON data; its arrays are put in `arrays` under their paths."""
+    if isinstance(value, np.ndarray):
+        arrays[path] = value
+        return {"array": path}
+    if dataclasses.is_dataclass(value):
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return {_NAMES[type(value)]: describe(fields, arrays, path)["mapping"]}
+    if isinstance(value, dict):
+        return {"mapping": {key: describe(item, arrays, f"{path}/{key}") for key, item in value.items()}}
+    if isinstance(value, tuple | list):
+        return [describe(item, arrays, f"{path}/{place}") for place, item in enumerate(value)]
+    return value
+
+
+def build(description: Any, array_at: Callable[[str], Any]) -> Any:
+    """The inverse of `describe`. `array_at` may hand back another library's arrays."""
+    if isinstance(description, list):
+        return tuple(build(item, array_at) for item in description)
+    if not isinstance(description, dict):
+        return description
+    ((kind, content),) = description.items()
+    if kind == "array":
+        return array_at(content)
+    fields = {key: build(item, array_at) for key, item in content.items()}
+    if kind == "structure":
+        return Structure.from_json(fields)
+    return fields if kind == "mapping" else _PARTS[kind](**fields)
+
+
+def write_model(path: Path, model: Model) -> None:
+    arrays: Arrays = {}
+    write_tensors(path, arrays, {"format": FORMAT, "content": describe(model, arrays)})
+
+
+def read_model(path: Path) -> Model:
+    arrays, saved = read_tensors(path)
+    try:
+        if saved["format"] <= FORMAT:
+            return Model(**build({"mapping": saved["content"]["model"]}, arrays.__getitem__))
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(f"{path}: not a model that asymcli saved") from error
+    raise InputError(
+        f"{path}: the model has format {saved['format']}, newer than this asymcli reads ({FORMAT}); upgrade asymcli"
+    )
