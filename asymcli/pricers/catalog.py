@@ -1,0 +1,18 @@
+"""Every pricer, by the `type` that a config gives."""
+
+from asymcli.pricers.base import Pricer
+from asymcli.pricers.basket import Basket
+from asymcli.pricers.black_scholes import BlackScholes
+from asymcli.pricers.heston import Heston
+from asymcli.pricers.mc_regression import McRegression
+from asymcli.pricers.toy import Toy
+from asymcli.pricers.variance_gamma import VarianceGamma
+
+PRICERS: dict[str, type[Pricer]] = {
+    "toy": Toy,
+    "black-scholes": BlackScholes,
+    "mc-regression": McRegression,
+    "heston": Heston,
+    "variance-gamma": VarianceGamma,
+    "basket": Basket,
+}

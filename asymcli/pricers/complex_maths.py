@@ -1,0 +1,53 @@
+"""Functions of complex arrays, or `Dual`s of them, that stay accurate near zero."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.polynomial import polynomial
+
+from asymcli.maths.dual import Dual, Value, chain
+
+_SMALL = 0.03
+_MEAN_DECAY = [(-1.0) ** n / math.factorial(n + 1) for n in range(9)]
+_LOG1P_RATIO = [(-1.0) ** n / (n + 1) for n in range(12)]
+
+
+def exp(z: np.ndarray) -> np.ndarray:
+    return np.exp(z)
+
+
+def _log(z: np.ndarray) -> np.ndarray:
+    return np.log(z)
+
+
+def sqrt(z: Value) -> Value:
+    if isinstance(z, Dual):
+        root = sqrt(z.value)
+        return chain(lambda _: (root, (0.5 / root,)), z)
+    return np.sqrt(z)
+
+
+def _mend_near_zero(values: np.ndarray, z: np.ndarray, series: Sequence[float] | np.ndarray) -> np.ndarray:
+    small = np.abs(z) < _SMALL
+    if small.any():
+        values[small] = polynomial.polyval(z[small], series)
+    return values
+
+
+def mean_decay(z: Value) -> Value:
+    """`(1 − exp(−z)) / z`."""
+    if not isinstance(z, Dual):
+        return _mend_near_zero((1.0 - exp(-z)) / z, z, _MEAN_DECAY)
+    at, value = z.value, mean_decay(z.value)
+    slope = _mend_near_zero((1.0 - value) / at - value, at, polynomial.polyder(_MEAN_DECAY))
+    return chain(lambda _: (value, (slope,)), z)
+
+
+def log1p_ratio(z: Value) -> Value:
+    """`log(1 + z) / z`."""
+    if not isinstance(z, Dual):
+        return _mend_near_zero(_log(1.0 + z) / z, z, _LOG1P_RATIO)
+    at, value = z.value, log1p_ratio(z.value)
+    slope = _mend_near_zero((1.0 / (1.0 + at) - value) / at, at, polynomial.polyder(_LOG1P_RATIO))
+    return chain(lambda _: (value, (slope,)), z)

@@ -1,0 +1,140 @@
+"""European prices from a characteristic function, to a checked accuracy.
+
+With x the log of asset over cash, Lewis's formula for the gap between two models gives
+
+    price = Black + √(asset · cash) / π · Re ∫₀^∞ exp(iux) (ψ_Black(u) − ψ(u)) / (u² + ¼) du,
+
+where ψ(u) = E[(S_T / F)^(½ + iu)]. That moment always exists, so there is no damping to choose, and
+taking Black's price at the model's variance removes the poles at ±i/2. The path of integration is
+bent into the half plane where exp(iux) decays, along u = b · (sinh(y + iω) − i sin ω). In y the
+integrand falls doubly exponentially and the trapezoid rule converges geometrically. Each row goes on
+until its terms vanish, and halves its step until coarser rules agree.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from asymcli.box import Column, Points
+from asymcli.maths import ops
+from asymcli.maths.black import TINY, black, log_ratio
+from asymcli.maths.dual import Dual, Value, chain, differentiate, plain
+from asymcli.pricers import options
+from asymcli.pricers.base import Prices
+from asymcli.pricers.complex_maths import exp
+from asymcli.pricers.formula import prices_of
+from asymcli.structure import Option
+
+ANGLE = 0.3  # ω; a Gaussian decays only within π/4 of the real axis
+FIRST_STEP = 0.16
+HALVINGS = 6
+CHUNK = 12  # nodes added at a time: a multiple of 2 and 3, for the coarser rules
+FARTHEST = 60.0  # in y
+BLOCK = 512
+NEGLIGIBLE = 1e-13
+AGREEMENT = {2: 1e-7, 3: 2e-5}  # with the rules of twice and three times the step
+
+
+@dataclass(frozen=True)
+class Dynamics:
+    """A law of log(S_T / F). Each function takes the inputs by name."""
+
+    inputs: tuple[str, ...]  # those that the law depends on
+    exponent: Callable[[Mapping[str, Value], Value], Value]  # log ψ(u)
+    variance: Callable[[Points], Column]  # need only be rough
+    phase: Callable[[Points], Column]  # the limit of Im log ψ(u) / u for large u
+    reach: Callable[[Points], Column]  # roughly, the distance from u = 0 to ψ's nearest singularity
+
+
+def fourier_prices(dynamics: Dynamics, option: Option, points: Points, derivatives: Sequence[str]) -> Prices:
+    sign = options.SIGN[option]
+
+    def formula(point: dict[str, Value]) -> Value:
+        asset, cash = options.present_values(point)
+        arguments = {"x": log_ratio(asset, cash)} | {name: point[name] for name in dynamics.inputs}
+        integrand = _Integrand(dynamics, {name: plain(value) for name, value in arguments.items()})
+        (gap,) = _integrate(integrand, ())
+        if varied := [name for name, value in arguments.items() if isinstance(value, Dual)]:
+            slopes = _integrate(integrand, varied)
+            gap = chain(lambda *_: (gap, slopes), *[arguments[name] for name in varied])
+        size = ops.sqrt(ops.maximum(asset, TINY)) * ops.sqrt(ops.maximum(cash, TINY))
+        price = black(asset, cash, np.sqrt(integrand.variance), sign) + size * gap
+        return _within_bounds(price, plain(asset), plain(cash), sign)
+
+    return prices_of(
+        formula, points, derivatives, block=BLOCK, cause="the Fourier integral does not converge"
+    )
+
+
+def _within_bounds(price: Value, asset: Column, cash: Column, sign: float) -> Value:
+    """Remove the rounding that takes a price past its bounds; the derivatives stay."""
+    if isinstance(price, Dual):
+        return Dual(_within_bounds(price.value, asset, cash, sign), price.partials, price.level)
+    return np.clip(price, np.maximum(sign * (asset - cash), 0.0), asset if sign > 0.0 else cash)
+
+
+class _Integrand:
+    def __init__(self, dynamics: Dynamics, point: dict[str, Column]) -> None:
+        self.exponent, self.point = dynamics.exponent, point
+        self.variance = dynamics.variance(point)
+        x, deviation = point["x"], np.sqrt(self.variance)
+        # Far from the money, the terms vanish while ψ is still near a Gaussian and has no phase of its own.
+        frequency = np.where(np.abs(x) > 9.0 * deviation, x, x + dynamics.phase(point))
+        self.side = np.copysign(1.0, frequency)
+        self.scale = np.minimum(dynamics.reach(point), 1.5 / (deviation + 0.3 * np.abs(x) + 1e-16))
+
+    def __call__(self, y: Column, rows: np.ndarray, varied: Sequence[str]) -> np.ndarray:
+        """The integrand, or its derivative in each of `varied`, indexed by [output, node, row]."""
+        point = {name: column[rows] for name, column in self.point.items()}
+        across, up = self.scale[rows], self.scale[rows] * self.side[rows]
+        y = y[:, None]
+        u = across * (np.cos(ANGLE) * np.sinh(y)) + up * (1j * np.sin(ANGLE) * (np.cosh(y) - 1.0))
+        du = across * (np.cos(ANGLE) / np.pi * np.cosh(y)) + up * (1j * np.sin(ANGLE) / np.pi * np.sinh(y))
+        poles, wave = u * u + 0.25, u * (1j * point["x"])
+        exponent, slopes = differentiate(lambda p: self.exponent(p, u), point, set(varied) - {"x"})
+        weight = du / poles
+        model = exp(wave + exponent) * weight
+        gap = exp(wave - 0.5 * self.variance[rows] * poles) * weight - model
+        if not varied:
+            return gap[None]
+        return np.stack([1j * u * gap if name == "x" else -model * slopes[name] for name in varied])
+
+
+def _integrate(integrand: _Integrand, varied: Sequence[str]) -> np.ndarray:
+    """One row for each output and a column for each point; NaN where it does not converge."""
+    rows = np.arange(len(integrand.scale))
+    result = np.full((len(varied) or 1, len(rows)), np.nan)
+    for halving in range(HALVINGS + 1):
+        step = FIRST_STEP / 2**halving
+        sums, size = _march(integrand, varied, rows, step)
+        total = sums.sum(axis=1)
+        agreed = [np.abs(n * sums[:, ::n].sum(axis=1) - total) <= gap * size for n, gap in AGREEMENT.items()]
+        converged = np.all(agreed, axis=(0, 1))
+        result[:, rows[converged]] = total[:, converged]
+        rows = rows[~converged]
+        if not rows.size:
+            break
+    return result
+
+
+def _march(
+    integrand: _Integrand, varied: Sequence[str], rows: np.ndarray, step: float
+) -> tuple[Column, Column]:
+    """The trapezoid rule's terms, summed by their place in a chunk, and the size to judge errors against."""
+    sums = np.zeros((len(varied) or 1, CHUNK, len(rows)))
+    size = np.ones((len(varied) or 1, len(rows)))
+    live = np.arange(len(rows))
+    for start in range(0, int(FARTHEST / step), CHUNK):
+        terms = integrand(step * np.arange(start, start + CHUNK), rows[live], varied)
+        if start == 0:
+            terms[:, 0] *= 0.5
+        sums[:, :, live] += step * terms.real
+        last = np.abs(terms[:, -2:]).max(axis=1)
+        if varied:
+            size[:, live] = np.maximum(size[:, live], last)
+        live = live[(last > NEGLIGIBLE * size[:, live]).any(axis=0)]
+        if not live.size:
+            break
+    sums[:, :, live] = np.nan
+    return sums, size

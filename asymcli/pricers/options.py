@@ -1,0 +1,84 @@
+"""The inputs and the structure that option pricers share."""
+
+from collections.abc import Mapping
+
+from asymcli.box import Box
+from asymcli.maths import ops
+from asymcli.maths.black import TINY
+from asymcli.maths.dual import Value
+from asymcli.pricers.base import Input
+from asymcli.structure import Formula, Option, Structure, Term, intrinsic
+
+SIGN = {"call": 1.0, "put": -1.0}
+
+MARKET_INPUTS = {
+    "spot": Input(0.0),
+    "strike": Input(0.0),
+    "maturity": Input(0.0),
+    "rate": Input(default=0.0),
+    "dividend": Input(default=0.0),
+}
+BLACK_SCHOLES_INPUTS = MARKET_INPUTS | {"vol": Input(0.0)}
+HESTON_INPUTS = MARKET_INPUTS | {
+    "v0": Input(0.0),
+    "kappa": Input(0.0),
+    "long_var": Input(0.0),
+    "vol_of_vol": Input(0.0),
+    "rho": Input(-1.0, 1.0),
+}
+
+
+def discount(point: Mapping[str, Value], rate: str = "rate") -> Value:
+    return ops.exp(-point[rate] * point["maturity"])
+
+
+def present_values(point: Mapping[str, Value]) -> tuple[Value, Value]:
+    """Today's values of the asset and of the strike, each delivered at maturity."""
+    return point["spot"] * discount(point, "dividend"), point["strike"] * discount(point)
+
+
+def root_maturity(point: Mapping[str, Value]) -> Value:
+    """√maturity, with a finite slope at zero."""
+    return ops.sqrt(ops.maximum(point["maturity"], TINY))
+
+
+def _asymptotes(option: Option, in_the_money: Formula) -> dict[str, tuple[Formula, Formula]]:
+    rising, falling = ((), in_the_money), (in_the_money, ())
+    return {"spot": rising, "strike": falling} if option == "call" else {"spot": falling, "strike": rising}
+
+
+def vanilla_structure(option: Option, box: Box, increasing: tuple[str, ...] = ()) -> Structure:
+    """What holds for a European option under any dynamics that do not depend on the spot's level.
+
+    `increasing` names the inputs of the dynamics that raise the price.
+    """
+    forward = intrinsic(option, discounted=True)
+    received, paid = next(t for t in forward if t.weight > 0), next(t for t in forward if t.weight < 0)
+    ranges = {"rate": (0.0, 0.0), "dividend": (0.0, 0.0)} | box.ranges()
+    # Time adds variance, so it adds value unless it shrinks what is received or swells what is paid.
+    if ranges[str(received.discount)][1] <= 0.0 <= ranges[str(paid.discount)][0]:
+        increasing = (*increasing, "maturity")
+    return Structure(
+        scales_with=("spot", "strike"),
+        lower=((), forward),
+        upper=((received,),),
+        increasing=(str(received.input), str(paid.discount), *increasing),
+        decreasing=(str(paid.input), str(received.discount)),
+        convex=("spot", "strike"),
+        asymptotes=_asymptotes(option, forward),
+    )
+
+
+def digital_structure(option: Option) -> Structure:
+    """What holds for an option that pays 1 if it ends in the money."""
+    bond = (Term(1.0, discount="rate"),)
+    call = option == "call"
+    return Structure(
+        scales_with=("spot", "strike"),
+        degree=0,
+        lower=((),),
+        upper=(bond,),
+        increasing=("spot",) if call else ("strike", "dividend"),
+        decreasing=("strike", "dividend") if call else ("spot", "rate"),
+        asymptotes=_asymptotes(option, bond),
+    )
