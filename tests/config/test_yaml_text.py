@@ -59,7 +59,7 @@ MISTAKES = {
     "line 1: .*tag !!int": "a: !!int x",
     "line 1: a key must be a name": "[1]: 2",
     "contains itself": "a: &a [*a]",
-    "levels deep": "[" * 100_000,
+    "levels deep": "[" * 40 + "]" * 40,
     "100,000 values once aliases": LAUGHS,
     "bytes once aliases": f"a: &a {'x' * 100_000}\nb: [{'*a, ' * 1000}]",
     "at most 256,000 bytes": "#" * (limits.CONFIG_BYTES + 1),

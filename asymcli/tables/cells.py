@@ -1,0 +1,55 @@
+"""Blocks of cells as a file holds them, before any is read as a number."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+BATCH_CELLS = 500_000
+
+
+@dataclass(frozen=True)
+class Batch:
+    columns: list[pa.Array]
+    rows: np.ndarray  # as a spreadsheet numbers them; a Parquet file's first row is 1
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @classmethod
+    def of_text(cls, records: Sequence[Sequence[str]], rows: Sequence[int]) -> "Batch":
+        return cls([pa.array(column, pa.string()) for column in zip(*records, strict=True)], np.array(rows))
+
+
+@dataclass(frozen=True)
+class Contents:
+    header: list[str]
+    batches: Iterator[Batch]
+    separator: str | None = None  # a text file's
+
+
+def is_blank(record: Sequence[str]) -> bool:
+    return not "".join(record).strip()
+
+
+def as_text(cells: pa.Array) -> pa.Array:
+    """Any column as strings, with numbers at full precision and nulls empty."""
+    try:
+        text = cells.cast(pa.string())
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # bytes, lists and structs
+        text = pa.array([None if cell is None else str(cell) for cell in cells.to_pylist()], pa.string())
+    return pc.fill_null(text, "") if text.null_count else text
+
+
+def joined_bytes(text: pa.Array) -> bytes:
+    """All the strings end to end. Searching these is many times quicker than searching each cell."""
+    _, offsets, data = text.buffers()
+    ends = np.frombuffer(offsets, np.int32)
+    return data[ends[text.offset] : ends[text.offset + len(text)]].to_pybytes()
+
+
+def shown(text: str) -> str:
+    """A cell or name for a message: quoted, short, and with control characters spelled out."""
+    return repr(text if len(text) <= 40 else text[:39] + "…")

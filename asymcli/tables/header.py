@@ -1,0 +1,60 @@
+"""Finding the header among a file's first rows, and a name among the header's."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from asymcli.errors import InputError
+from asymcli.progress import log
+from asymcli.tables.cells import is_blank
+
+ROWS_SEARCHED = 100
+
+_NUMBER = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?\s*%?\s*")
+
+
+def name_key(name: str) -> str:
+    """What two spellings of one name have in common.
+
+    >>> name_key(" Vol of-Vol ")
+    'vol_of_vol'
+    """
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).casefold().strip())
+
+
+class Candidate(NamedTuple):
+    matches: int  # how many of the expected names it holds
+    width: int
+    position: int
+
+
+def likeliest_header(records: Sequence[Sequence[str]], names: Collection[str]) -> Candidate:
+    """The first row that holds the most names; where none holds any, the first of the widest."""
+    keys = {name_key(name) for name in names}
+    candidates = [
+        Candidate(len(keys.intersection(map(name_key, record))), sum(map(bool, record)), position)
+        for position, record in enumerate(records)
+        if not is_blank(record)
+    ]
+    return max(candidates, key=lambda c: (c.matches, c.width), default=Candidate(0, 0, 0))
+
+
+def check_above(
+    source: str, records: Sequence[Sequence[str]], header: Candidate, names: Collection[str]
+) -> None:
+    """Only a title may be passed over: never a row of data."""
+    if not header.width:
+        raise InputError(f"{source}: the table is empty: no header in its first {ROWS_SEARCHED} rows")
+    keys = {name_key(name) for name in names}
+    needed = [index for index, name in enumerate(records[header.position]) if name_key(name) in keys]
+    above = records[: header.position]
+    for row, record in enumerate(above, 1):
+        numbers = sum(bool(_NUMBER.fullmatch(record[index])) for index in needed if index < len(record))
+        if 2 * numbers > len(needed) or numbers > 1:
+            raise InputError(
+                f"{source}, row {row}: there are numbers above the header in row {header.position + 1}. "
+                "Keep one table in the file, with its header on top"
+            )
+    if header.matches and not all(map(is_blank, above)):
+        log.info("%s: the header is row %d; what is above it is not read", source, header.position + 1)
