@@ -1,3 +1,52 @@
-"""Turn a slow option pricer into a fast, validated surrogate."""
+"""Turn a slow option pricer into a fast, validated surrogate.
+
+Names are imported when first used, so that a process that only loads a model pays for nothing else.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from asymcli.errors import AsymcliError, FitError, InputError, OutOfDomain, PricerError
+
+if TYPE_CHECKING:
+    from asymcli.models.surrogate import Surrogate
+    from asymcli.runs import Evaluation, Run
+    from asymcli.workflows.evaluate import evaluate
+    from asymcli.workflows.export import export
+    from asymcli.workflows.load import load
+    from asymcli.workflows.predict import predict
+    from asymcli.workflows.price import price
+    from asymcli.workflows.sweep import sweep
+    from asymcli.workflows.train import train
 
 __version__ = "0.1.0"
+
+__all__ = [
+    "AsymcliError",
+    "Evaluation",
+    "FitError",
+    "InputError",
+    "OutOfDomain",
+    "PricerError",
+    "Run",
+    "Surrogate",
+    "evaluate",
+    "export",
+    "load",
+    "predict",
+    "price",
+    "sweep",
+    "train",
+]
+
+_CLASS_MODULES = {"Surrogate": "models.surrogate", "Run": "runs", "Evaluation": "runs"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'asymcli' has no attribute '{name}'")
+    return getattr(import_module("asymcli." + _CLASS_MODULES.get(name, f"workflows.{name}")), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

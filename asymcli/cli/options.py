@@ -30,14 +30,16 @@ CONFIG_HELP = "A YAML file, or the name of a bundled config."
 
 ConfigName = Annotated[str, Argument(metavar="CONFIG", help=CONFIG_HELP, autocompletion=config_names)]
 RunName = Annotated[
-    str, Argument(metavar="RUN", help="An id, the start of one, a folder or 'latest'.", autocompletion=_run_ids)
+    str,
+    Argument(metavar="RUN", help="An id, the start of one, a folder or 'latest'.", autocompletion=_run_ids),
 ]
 Overrides = Annotated[
     list[str] | None,
     Argument(metavar="KEY=VALUE...", help="Changes to the config. Each value is YAML.", show_default=False),
 ]
 RunsDir = Annotated[
-    Path | None, Option("--runs-dir", metavar="DIR", help="Where runs are kept; else $ASYMCLI_RUNS, else ./runs.")
+    Path | None,
+    Option("--runs-dir", metavar="DIR", help="Where runs are kept; else $ASYMCLI_RUNS, else ./runs."),
 ]
 Jobs = Annotated[
     int | None, Option("--jobs", "-j", min=1, metavar="N", help="Workers to use; else one for each core.")

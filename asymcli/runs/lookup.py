@@ -80,4 +80,6 @@ def _named(name: PathLike | Run, runs_dir: PathLike | None) -> Run:
     if Path(text).exists():
         raise InputError(f"{text}: not the folder of a run")
     hint = suggestion(text, ["latest", *(run.id for run in runs)])
-    raise InputError(f"there is no run '{text}' in {folder}; {hint if len(hint) < 200 else 'see `asymcli runs`'}")
+    raise InputError(
+        f"there is no run '{text}' in {folder}; {hint if len(hint) < 200 else 'see `asymcli runs`'}"
+    )

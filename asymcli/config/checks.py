@@ -1,0 +1,173 @@
+"""Mistakes that lie between blocks. Each check is made if the blocks that it needs could be read."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from asymcli import limits
+from asymcli.box import Box
+from asymcli.config.blocks import Draft
+from asymcli.config.inputs import box_of
+from asymcli.config.schema import DEFAULT_SAMPLES, Config
+from asymcli.errors import InputError, suggestion
+from asymcli.fitting.checks import recipe_problems
+from asymcli.labels.from_file import file_problems
+from asymcli.pricers.checks import box_problems
+from asymcli.pricers.python import PythonPricer
+from asymcli.structure import Structure
+from asymcli.validation.validate import tolerance_problems
+
+_OUTPUTS = ("price", "std", "in_domain")
+
+
+def for_training(draft: Draft) -> list[str]:
+    config = draft.config
+    problems = [*_label_source(draft), *_names(draft), *_inputs(draft), *_files(config)]
+    problems += [*_size(config), *_sweep_keys(config), *for_testing(draft)]
+    varying, structure = _varying(draft), _structure(draft)
+    if names := _all_names(draft):
+        problems += config.structure.unknown_inputs(names)
+    if structure is None:
+        return problems
+    problems += config.structure.contradictions(_declared(config), names)
+    if varying and "model" not in draft.unread:
+        samples = config.samples or (DEFAULT_SAMPLES if config.pricer else None)
+        categories = config.data.categories if config.data else ()
+        samples = samples if draft.sound("samples") else None
+        problems += recipe_problems(config.recipe(), [*varying, *categories], samples, structure)
+    if varying and config.tolerance:
+        problems += tolerance_problems(config.tolerance, greek_inputs(varying, structure), structure)
+    return problems
+
+
+def for_pricing(draft: Draft) -> list[str]:
+    """An input that is missing, or a range, is no mistake here: the table of points may have the column."""
+    config = draft.config
+    if not draft.given("pricer"):
+        return ["pricer: missing; only a pricer can price new points"]
+    declared = (config.pricer and config.pricer.inputs()) or config.inputs
+    unknown = [
+        f"inputs.{n}: not an input of the pricer; {suggestion(n, declared)}"
+        for n in config.inputs
+        if n not in declared
+    ]
+    return [*unknown, *_names(draft), *_files(config)]
+
+
+def for_testing(draft: Draft) -> list[str]:
+    config = draft.config
+    if config.data:
+        unused = [key for key in ("samples", "inputs") if getattr(config.test, key)]
+        return [f"test.{key}: needs a pricer to price new points; a file has data.test" for key in unused]
+    box, varying = config.box(), _varying(draft)
+    if not (config.pricer and box and varying):
+        return []
+    problems = [
+        f"test.inputs.{name}: not a sampled input; {suggestion(name, varying)}"
+        for name in config.test.inputs
+        if name not in varying
+    ]
+    ranges = {name: ends for name, ends in box_of(config.test.inputs).ranges().items() if name in varying}
+    if ranges:
+        already = box_problems(config.pricer, box)
+        found = box_problems(config.pricer, Box(box.sampled | ranges, box.fixed))
+        problems += [f"test.{line}" for line in found if line not in already and "missing" not in line]
+    return problems + list(_too_many_cells("test.samples", config.test.samples, len(varying)))
+
+
+def greek_inputs(varying: Sequence[str], structure: Structure) -> list[str]:
+    """The inputs in which a surrogate will give derivatives."""
+    return list(dict.fromkeys([*varying, *(["spot"] if "spot" in structure.scales_with else [])]))
+
+
+def _label_source(draft: Draft) -> Iterator[str]:
+    if draft.given("data"):
+        for key in filter(draft.given, ("pricer", "inputs", "sampling")):
+            yield f"{key}: has no place beside `data`, which takes the labels from a file"
+    elif not draft.given("pricer"):
+        yield "pricer: missing; a config needs `pricer` and `inputs`, or `data`"
+    elif not draft.given("inputs"):
+        yield "inputs: missing; give each input a number, or [low, high] to sample it"
+    elif draft.sound("inputs") and not _varying(draft):
+        yield "inputs: none is sampled; give at least one a range, as in [0.5, 1.5]"
+
+
+def _written_inputs(draft: Draft) -> dict[str, object]:
+    written = draft.content.get("inputs")
+    return {str(name): value for name, value in written.items()} if isinstance(written, dict) else {}
+
+
+def _all_names(draft: Draft) -> list[str]:
+    """Faulty inputs too, so that one mistake does not cause others."""
+    if {"pricer", "data"} & draft.unread:
+        return []
+    return list(dict.fromkeys([*draft.config.input_names(), *_written_inputs(draft)]))
+
+
+def _varying(draft: Draft) -> list[str]:
+    if data := draft.config.data:
+        return list(data.inputs)
+    return [name for name, value in _written_inputs(draft).items() if not isinstance(value, int | float)]
+
+
+def _names(draft: Draft) -> Iterator[str]:
+    data = draft.config.data
+    names = [*data.inputs, *data.categories] if data else list(_written_inputs(draft))
+    known = set(names)
+    for name in names:
+        greek = re.fullmatch(r"d_(.+)|d2_(.+)", name)
+        if name in _OUTPUTS or (greek and {*(greek[1] or greek[2]).split("__")} <= known):
+            yield f"{'data.inputs' if data else 'inputs.' + name}: '{name}' is the name of an output; rename it"
+        elif not name.strip():
+            yield "inputs: an input's name is empty"
+
+
+def _inputs(draft: Draft) -> list[str]:
+    config = draft.config
+    if not config.pricer or not _written_inputs(draft) or "inputs" in draft.unread:
+        return []
+    faulty = tuple(f"inputs.{name}: missing" for name in _written_inputs(draft))
+    return [
+        line for line in box_problems(config.pricer, box_of(config.inputs)) if not line.startswith(faulty)
+    ]
+
+
+def _files(config: Config) -> list[str]:
+    try:
+        if isinstance(config.pricer, PythonPricer):
+            config.pricer.source_hashes()
+    except InputError as error:
+        return [str(error)]
+    return file_problems(config.data) if config.data else []
+
+
+def _size(config: Config) -> Iterator[str]:
+    return _too_many_cells("samples", config.samples, len(box_of(config.inputs).sampled))
+
+
+def _too_many_cells(key: str, samples: int | None, inputs: int) -> Iterator[str]:
+    most = limits.LABEL_CELLS // (2 * inputs + 1)
+    if samples and samples > most:
+        yield f"{key}: {samples:,} labels of {inputs} inputs would not fit in memory; the limit is {most:,}"
+
+
+def _sweep_keys(config: Config) -> Iterator[str]:
+    valid = [key for key in Config.model_fields if key != "sweep"]
+    for key in config.sweep:
+        if (block := key.partition(".")[0]) not in valid:
+            yield f"sweep.{key}: not a key of the config; {suggestion(block, valid)}"
+
+
+def _declared(config: Config) -> Structure:
+    box = config.box()
+    if not (config.pricer and box):
+        return Structure()
+    # A faulty or missing input stands at 1, which is enough to tell what kind of price this is.
+    stand_ins = {name: 1.0 for name in config.pricer.inputs() or {} if name not in box.ranges()}
+    return config.pricer.structure(Box(box.sampled, box.fixed | stand_ins))
+
+
+def _structure(draft: Draft) -> Structure | None:
+    config = draft.config
+    if not (config.pricer or config.data) or not draft.sound("structure"):
+        return None
+    return config.structure.added_to(_declared(config), _all_names(draft))

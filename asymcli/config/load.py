@@ -1,0 +1,47 @@
+"""A config and its overrides, checked so that every mistake is reported at once."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from asymcli.config import checks
+from asymcli.config.blocks import Draft, read_blocks
+from asymcli.config.overrides import apply_override
+from asymcli.config.schema import DEFAULT_SAMPLES, Config
+from asymcli.config.sources import Source, read_source
+from asymcli.errors import InputError
+
+
+def load_config(source: Source, overrides: Sequence[str] = (), *, for_pricing: bool = False) -> Config:
+    """A config to train from; or, `for_pricing`, one whose inputs may be left to a table of points."""
+    return _load(source, overrides, checks.for_pricing if for_pricing else checks.for_training)
+
+
+def load_stored(path: Path, overrides: Sequence[str] = ()) -> Config:
+    """A run's own config, which needs neither the files nor the device that it names."""
+    return _load(path, overrides, checks.for_testing)
+
+
+def _load(source: Source, overrides: Sequence[str], check: Callable[[Draft], list[str]]) -> Config:
+    content, problems = read_source(source), []
+    for override in [overrides] if isinstance(overrides, str) else overrides:
+        try:
+            apply_override(content, override)
+        except InputError as error:
+            problems.append(str(error))
+    draft = read_blocks(content)
+    if problems := list(dict.fromkeys(problems + draft.problems + check(draft))):
+        raise mistakes("the config" if isinstance(source, Mapping) else source, problems)
+    config = draft.config
+    return (
+        config.model_copy(update={"samples": DEFAULT_SAMPLES})
+        if config.pricer and not config.samples
+        else config
+    )
+
+
+def mistakes(source: Any, problems: Sequence[str]) -> InputError:
+    if len(problems) == 1:
+        return InputError(f"{source}: {problems[0]}")
+    lines = [*problems[:50], f"and {len(problems) - 50} more"] if len(problems) > 50 else problems
+    return InputError(f"{source} has {len(problems)} mistakes:" + "".join(f"\n  - {line}" for line in lines))

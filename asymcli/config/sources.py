@@ -1,0 +1,65 @@
+"""Where a config comes from: a file, a bundled name or a mapping; and the paths inside it."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from asymcli.config.bundled import bundled_configs
+from asymcli.config.yaml_text import read_yaml
+from asymcli.errors import InputError, suggestion
+
+Source = str | os.PathLike[str] | Mapping[str, Any]
+
+_PATH_KEYS = {"data.file", "data.test", "pricer.depends_on"}
+_DEEPEST = 12
+
+
+def read_source(source: Source) -> dict[Any, Any]:
+    """The config's content, sharing nothing with `source`, and with its paths absolute."""
+    if isinstance(source, Mapping):
+        return anchored(source, Path.cwd())
+    path = _locate(os.fspath(source))
+    content = read_yaml(path)
+    if not isinstance(content, dict):
+        found = "it is empty" if content is None else f"it holds {content!r:.40}"
+        raise InputError(
+            f"{path}: a config is a mapping of keys such as `pricer:` and `inputs:`, but {found}"
+        )
+    return anchored(content, path.absolute().parent)
+
+
+def _locate(name: str) -> Path:
+    path, bundled = Path(name).expanduser(), bundled_configs()
+    if path.exists() and not path.is_dir():
+        return path
+    if name in bundled:
+        return bundled[name]
+    if path.is_dir():
+        raise InputError(f"{name}: expected a config file, and this is a folder")
+    known = [*bundled, *(str(beside) for beside in path.parent.glob("*.y*ml"))]
+    raise InputError(f"{name}: there is no such file or bundled config; {suggestion(name, known)}")
+
+
+def anchored(value: Any, folder: Path, keys: tuple[str, ...] = ()) -> Any:
+    """A plain copy of the value at `keys` in a config, with each path in it taken from `folder`."""
+    key = ".".join(filter(None, keys)).removeprefix("sweep.")
+    if len(keys) > _DEEPEST:
+        raise InputError(f"{keys[0]}: nested more than {_DEEPEST} deep")
+    if isinstance(value, Mapping):
+        return {name: anchored(item, folder, (*keys, str(name))) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [anchored(item, folder, (*keys, "")) for item in value]
+    if hasattr(value, "tolist"):  # NumPy's arrays and scalars
+        return value.tolist()
+    if key in _PATH_KEYS and isinstance(value, str | Path):
+        return _absolute(value, folder)
+    if key == "pricer.function" and isinstance(value, str):
+        file, _, name = value.rpartition(":")
+        return f"{_absolute(file, folder)}:{name}" if file.endswith(".py") else value
+    return value
+
+
+def _absolute(path: str | Path, folder: Path) -> str:
+    # os.path leaves an unknown "~name" alone, where pathlib raises.
+    return os.path.realpath(folder / os.path.expanduser(path)) if "\0" not in str(path) else str(path)  # noqa: PTH111

@@ -1,0 +1,111 @@
+"""The `structure` block: what a user knows about a function's or a file's prices."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from asymcli.box import Box
+from asymcli.errors import suggestion
+from asymcli.pricers.options import vanilla_structure
+from asymcli.settings import Number, Settings, Whole
+from asymcli.structure import Formula, Option, Structure, Term, intrinsic
+
+_LISTS = ("scales_with", "increasing", "decreasing", "convex")
+_NEEDS = {
+    "european": ("spot", "strike", "maturity"),
+    "american": ("spot", "strike", "maturity"),
+    "knock_out": ("spot", "barrier"),
+}
+
+
+class Bounds(Settings):
+    """Each is a number or an input's name."""
+
+    lower: Number | str | None = None
+    upper: Number | str | None = None
+
+
+class StructureSettings(Settings):
+    scales_with: tuple[str, ...] = ()
+    degree: Annotated[Whole, Field(ge=-4, le=4)] | None = None
+    bounds: Bounds = Field(default_factory=Bounds)
+    increasing: tuple[str, ...] = ()
+    decreasing: tuple[str, ...] = ()
+    convex: tuple[str, ...] = ()
+    european: Option | None = None
+    american: Option | None = None
+    knock_out: Literal["down", "up"] | None = None
+
+    def added_to(self, declared: Structure, inputs: Sequence[str]) -> Structure:
+        own = Structure(
+            lower=_bound(self.bounds.lower),
+            upper=_bound(self.bounds.upper),
+            **{key: getattr(self, key) for key in _LISTS},
+        )
+        parts = (declared, self._model_free(inputs), own)
+        merged: dict[str, Any] = {
+            key: tuple(dict.fromkeys(item for part in parts for item in getattr(part, key)))
+            for key in (*_LISTS, "lower", "upper")
+        }
+        merged |= {key: getattr(self, key) for key in ("degree", *_NEEDS) if getattr(self, key) is not None}
+        return replace(declared, asymptotes=parts[1].asymptotes | declared.asymptotes, **merged)
+
+    def _model_free(self, inputs: Sequence[str]) -> Structure:
+        """What follows from `european` or `american` under any dynamics. A rate that is no input is 0."""
+
+        def known(formulas: Sequence[Formula]) -> Any:
+            return tuple(
+                tuple(term if term.discount in inputs else term._replace(discount=None) for term in formula)
+                for formula in formulas
+            )
+
+        option = self.european or self.american
+        if option is None:
+            return Structure()
+        slope: dict[str, Any] = {"decreasing" if option == "call" else "increasing": ("strike",)}
+        in_strike = Structure(convex=("strike",), **slope)
+        if self.american:
+            return replace(in_strike, lower=((), intrinsic(option, discounted=False)))
+        vanilla = vanilla_structure(option, Box({}))
+        asymptotes = {axis: known(lines) for axis, lines in vanilla.asymptotes.items()}
+        return replace(
+            in_strike, lower=known(vanilla.lower), upper=known(vanilla.upper), asymptotes=asymptotes
+        )
+
+    def unknown_inputs(self, inputs: Sequence[str]) -> Iterator[str]:
+        named = [(key, name) for key in _LISTS for name in getattr(self, key)]
+        named += [(f"bounds.{side}", bound) for side, bound in self.bounds if isinstance(bound, str)]
+        for key, name in named:
+            if name not in inputs:
+                yield f"structure.{key}: '{name}' is not a numeric input; {suggestion(name, inputs)}"
+        for key, needed in _NEEDS.items():
+            if getattr(self, key) and (missing := [name for name in needed if name not in inputs]):
+                yield f"structure.{key}: needs an input named {' and one named '.join(missing)}"
+
+    def contradictions(self, declared: Structure, inputs: Sequence[str]) -> Iterator[str]:
+        """Within the block, and with what a built-in pricer has `declared`."""
+        full = self.added_to(declared, inputs)
+        for key in ("scales_with", "degree", *_NEEDS) if declared != Structure() else ():
+            if getattr(full, key) != getattr(declared, key):
+                yield f"structure.{key}: the pricer declares this itself, and differently"
+        if self.european and self.american:
+            yield "structure: an option is european or american, not both"
+        if self.degree is not None and not full.scales_with:
+            yield "structure.degree: means nothing without scales_with"
+        for name in (*self.increasing, *self.decreasing):
+            if name in full.increasing and name in full.decreasing:
+                yield f"structure: the price is declared both increasing and decreasing in {name}"
+        lower, upper = self.bounds.lower, self.bounds.upper
+        if isinstance(lower, float) and isinstance(upper, float) and lower >= upper:
+            yield f"structure.bounds: the lower bound, {lower:g}, must be below the upper, {upper:g}"
+        for side, bound in self.bounds:
+            if bound and full.scales_with and int(bound in full.scales_with) != full.degree:
+                yield f"structure.bounds.{side}: {bound} does not scale as the price does (see scales_with)"
+
+
+def _bound(bound: float | str | None) -> tuple[Formula, ...]:
+    if bound is None:
+        return ()
+    return ((Term(1.0, bound),) if isinstance(bound, str) else (Term(bound),) if bound else (),)

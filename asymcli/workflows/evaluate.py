@@ -1,0 +1,124 @@
+"""Validate a run again, on fresh points or a file of prices."""
+
+import secrets
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from asymcli.config.load import load_stored, mistakes
+from asymcli.config.overrides import apply_override
+from asymcli.config.schema import Config
+from asymcli.errors import InputError
+from asymcli.files import sha256
+from asymcli.labels.from_file import read_test_file
+from asymcli.models.surrogate import Surrogate
+from asymcli.parallel import Workers
+from asymcli.progress import log
+from asymcli.runs import Evaluation, Run, find_run, writing
+from asymcli.runs.lookup import PathLike
+from asymcli.runs.run import CONFIG, LABELS
+from asymcli.validation.validate import tolerance_problems
+from asymcli.workflows.assessment import assess, evidence_from, publish
+from asymcli.workflows.material import Material, with_test_points
+from asymcli.workflows.provenance import changed_files, source_hashes
+
+
+def evaluate(
+    run: PathLike | Run,
+    overrides: Sequence[str] = (),
+    *,
+    data: PathLike | None = None,
+    samples: int | None = None,
+    seed: int | None = None,
+    jobs: int | None = None,
+    runs_dir: PathLike | None = None,
+) -> Evaluation:
+    """Score a run on new points (the same ones for the same `seed`), or on the table `data`.
+
+    The result is stored in the run's `evals/<n>/`; training's own verdict stays as it was.
+    """
+    run = find_run(run, runs_dir)
+    surrogate, stored = run.surrogate(), Material.load(run.path / LABELS)
+    options = [
+        f"test.{key}={value}" for key, value in (("samples", samples), ("seed", seed)) if value is not None
+    ]
+    changes = [*overrides, *options]
+    config = _config(run, surrogate, changes)
+    sampling = {key for change in changes for key in _test_keys(change)}
+    workers, started = Workers(jobs), time.perf_counter()
+    if (data or config.data) and sampling:
+        raise InputError("a file's rows are scored as they are: --samples, --seed and test.… do not apply")
+    if data:
+        seed, material = config.test_seed(), _on_file(Path(data), surrogate, config, stored)
+    elif config.data:
+        seed, material = config.test_seed(), stored
+        log.info(
+            "This run has no pricer, so it is scored again on its %s; --data gives new ones.",
+            stored.tested_on,
+        )
+    else:
+        seed = config.test_seed() if "seed" in sampling else secrets.randbits(32)
+        material = _on_fresh_points(run, config, stored, seed, workers)
+    label_seconds = time.perf_counter() - started
+
+    trained = run.metrics
+    evidence = evidence_from(
+        config, material, workers, None, trained["seconds"]["label"] + trained["seconds"]["fit"]
+    )
+    validation, seconds = assess(surrogate, evidence, config.tolerance, seed)
+    facts = {key: trained[key] for key in ("subject", "model", "loss", "samples", "stopped")} | {
+        "tested_on": material.tested_on,
+        "notes": material.notes,
+        "seed": seed,
+        "hashes": material.hashes,
+        "seconds": {"label": label_seconds, "fit": 0.0, "validate": seconds},
+    }
+    with writing.next_evaluation(run) as evaluation:
+        publish(run, evaluation.path, validation, facts | {"evaluation": int(evaluation.path.name)})
+    return evaluation
+
+
+def _test_keys(override: str) -> list[str]:
+    """The keys of `test` that an override sets."""
+    content: dict[str, dict[str, object]] = {}
+    apply_override(content, override)
+    return list(content.get("test") or ())
+
+
+def _config(run: Run, surrogate: Surrogate, overrides: Sequence[str]) -> Config:
+    keys = [override.partition("=")[0].strip() for override in overrides]
+    if fixed := [key for key in keys if key.partition(".")[0] not in ("tolerance", "test")]:
+        raise InputError(
+            f"{', '.join(fixed)}: eval changes only `tolerance` and `test`; the rest takes a new run"
+        )
+    config = load_stored(run.path / CONFIG, overrides)
+    if config.tolerance and (
+        problems := tolerance_problems(config.tolerance, surrogate.greek_inputs, surrogate.structure)
+    ):
+        raise mistakes(f"run {run.id}", problems)
+    return config
+
+
+def _on_file(path: Path, surrogate: Surrogate, config: Config, stored: Material) -> Material:
+    test = read_test_file(path, surrogate.inputs, surrogate.fixed, surrogate.categories, config.data)
+    hashes = {str(path.resolve()): sha256(path)}
+    seen = config.data and stored.hashes.get(str(config.data.file)) in hashes.values()
+    notes = (
+        [f"{path.name} is the file that the run was trained on, so its rows are not unseen"] if seen else []
+    )
+    return Material(stored.train, test, f"rows of {path.name}", notes=notes, hashes=hashes)
+
+
+def _on_fresh_points(run: Run, config: Config, stored: Material, seed: int, workers: Workers) -> Material:
+    changed = changed_files(run.environment["hashes"])
+    try:
+        hashes = source_hashes(config)
+    except InputError as error:
+        raise InputError(
+            f"{error}; without its pricer, a run can be scored on a table with --data"
+        ) from error
+    notes = [f"{changed}: these errors are against the pricer as it is now"] if changed else []
+    # No cache: this is a check of the pricer as it is today, on points that will not come again.
+    fresh = with_test_points(stored.train, config, seed, 1, workers, None)
+    return replace(fresh, tested_on="fresh points", notes=notes, hashes=hashes)

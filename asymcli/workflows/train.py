@@ -1,0 +1,139 @@
+"""Label, fit, validate on unseen points, and write a run folder."""
+
+import shutil
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from asymcli.config.load import load_config, load_stored
+from asymcli.config.schema import Config
+from asymcli.config.sources import Source
+from asymcli.config.yaml_text import dump_yaml
+from asymcli.errors import AsymcliError, InputError
+from asymcli.files import write_atomically
+from asymcli.fitting.fit import fit
+from asymcli.parallel import Workers
+from asymcli.progress import log
+from asymcli.runs import Run, label_cache, lookup, runs_folder, writing
+from asymcli.runs import run as files
+from asymcli.runs.environment import describe_environment
+from asymcli.workflows.assessment import assess, evidence_from, publish
+from asymcli.workflows.material import Material, gather
+from asymcli.workflows.provenance import changed_files, source_hashes
+
+
+def train(
+    config: Source | None = None,
+    overrides: Sequence[str] = (),
+    *,
+    runs_dir: lookup.PathLike | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    cache: bool = True,
+    resume: lookup.PathLike | Run | None = None,
+) -> Run:
+    """Train from a config (a file, a bundled name or a mapping), or `resume` a run that was stopped.
+
+    A missed tolerance is no error: see the result's `passed`.
+    """
+    workers = Workers(jobs, scheduler)
+    if resume is not None:
+        if config is not None or overrides:
+            raise InputError("a resumed run keeps its own config: give neither a config nor overrides")
+        run = lookup.find_unfinished(resume, runs_dir)
+        settings = load_stored(run.path / files.REQUESTED)
+        cache = cache and run.environment["cache"]
+    elif config is None:
+        raise InputError("give a config to train from, or a run to resume; `asymcli init` lists some configs")
+    else:
+        settings = load_config(config, overrides)
+        folder = runs_folder(runs_dir) / writing.new_id(settings.subject())
+        run = _begin(folder, settings, source_hashes(settings), cache)
+    cache_folder = label_cache(runs_dir) if cache else None
+    try:
+        with writing.sole_writer(run):
+            if resume is not None:
+                _check_resumable(run, settings)
+            if not (run.path / files.LABELS).exists():
+                gather(settings, workers, cache_folder).save(run.path / files.LABELS)
+            _finish(run, settings, Material.load(run.path / files.LABELS), workers, cache_folder)
+    except BaseException as error:
+        # With a wrong input, or no labels, there is nothing to go on from: the cache has what was paid for.
+        hopeless = isinstance(error, InputError) or not (run.path / files.LABELS).exists()
+        if resume is None and isinstance(error, AsymcliError) and hopeless:
+            shutil.rmtree(run.path, ignore_errors=True)
+        elif not isinstance(error, AsymcliError) and not run.finished:
+            error.add_note(f"To go on from here: {lookup.resume_command(run)}")
+        raise
+    return run
+
+
+def complete(
+    config: Config,
+    material: Material,
+    folder: Path,
+    workers: Workers | None = None,
+    cache: Path | None = None,
+) -> Run:
+    """Make `folder` a finished run from labels already gathered, going on from whatever it holds."""
+    run = Run(folder) if folder.exists() else _begin(folder, config, material.hashes, cache is not None)
+    with writing.sole_writer(run):
+        if not run.finished:
+            writing.clear_leftovers(run)
+            if not (folder / files.LABELS).exists():
+                material.save(folder / files.LABELS)
+            _finish(run, config, material, workers or Workers(jobs=1), cache)
+    return run
+
+
+def _begin(folder: Path, config: Config, hashes: dict[str, str], cache: bool) -> Run:
+    with writing.whole_folder(folder) as scratch:
+        for name in (files.REQUESTED, files.CONFIG):
+            _write_config(scratch / name, config)
+        facts = {"started": writing.now(), "cache": cache, "hashes": hashes}
+        writing.write_record(scratch / files.ENVIRONMENT, facts | describe_environment())
+    return Run(folder)
+
+
+def _write_config(path: Path, config: Config) -> None:
+    write_atomically(path, dump_yaml(config.model_copy(update={"sweep": {}}).as_data()))
+
+
+def _check_resumable(run: Run, config: Config) -> None:
+    lookup.find_unfinished(run)  # again, now that no one else can finish it
+    writing.clear_leftovers(run)
+    if changed := changed_files(run.environment["hashes"]):
+        # Stored rows are all that a run needs of a data file, but validation calls a pricer again.
+        if config.pricer or not (run.path / files.LABELS).exists():
+            raise InputError(f"run {run.id} cannot go on: {changed}; restore it, or train anew")
+        log.warning("%s; going on with the rows that the run stored", changed)
+
+
+def _finish(run: Run, config: Config, material: Material, workers: Workers, cache: Path | None) -> None:
+    started = time.perf_counter()
+    result = fit(
+        material.train, config.box(), config.full_structure(), config.recipe(), run.path / files.CHECKPOINT
+    )
+    # A resumed fit's history counts the time before the checkpoint too.
+    fit_seconds = max([time.perf_counter() - started, *(row["seconds"] for row in result.history)])
+    recipe = result.recipe
+    test = config.test.model_copy(update={"samples": len(material.test)}) if config.pricer else config.test
+    resolved = {"model": recipe.model, "loss": recipe.loss, "optimizer": recipe.optimizer, "test": test}
+    _write_config(run.path / files.CONFIG, config.model_copy(update=resolved))
+    writing.write_history(run, result.history)
+    result.surrogate.save(run.model_path)
+
+    # What is validated is the file that users will load.
+    evidence = evidence_from(config, material, workers, cache, material.label_seconds + fit_seconds)
+    validation, seconds = assess(run.surrogate(), evidence, config.tolerance, config.test_seed())
+    facts = {
+        "subject": config.subject(),
+        "model": recipe.model.type,
+        "loss": recipe.loss.type,
+        "samples": len(material.train),
+        "stopped": result.stopped,
+        "tested_on": material.tested_on,
+        "notes": material.notes,
+        "seconds": {"label": material.label_seconds, "fit": fit_seconds, "validate": seconds},
+    }
+    publish(run, run.path, validation, facts)
