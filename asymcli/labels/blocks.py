@@ -1,0 +1,127 @@
+"""Labels for a sequence of points: what the cache has, and the rest from the workers, block by block."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from asymcli import progress
+from asymcli.box import Column, Points
+from asymcli.errors import PricerError
+from asymcli.labels.cache import Block, LabelCache
+from asymcli.labels.engines import Engine
+from asymcli.parallel import Workers, as_finished
+from asymcli.pricers.base import Prices
+from asymcli.pricers.python_process import describe_row
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Consecutive points of a sequence, with their path noise if they are to be training labels."""
+
+    points: Points
+    noise: Column | None = None
+    start: int = 0
+
+    def __len__(self) -> int:
+        return len(next(iter(self.points.values())))
+
+    def part(self, start: int, stop: int) -> "Rows":
+        points = {name: np.array(column[start:stop], np.float64) for name, column in self.points.items()}
+        return Rows(points, None if self.noise is None else self.noise[start:stop].copy(), start)
+
+
+class Labels:
+    """The labels of some rows, filled in as blocks arrive."""
+
+    def __init__(self, rows: Rows, derivatives: Sequence[str]) -> None:
+        self.rows = rows
+        self.derivatives = tuple(derivatives)
+        self.missing = np.ones(len(rows), bool)
+        self.prices = Prices(np.empty(len(rows)), {name: np.empty(len(rows)) for name in derivatives})
+        self.best_seconds_per_row = np.inf
+        self._outputs: tuple[set[str], bool] | None = None
+
+    def add(self, block: Block) -> None:
+        self._expect_outputs_of(block)
+        here = slice(block.start, min(block.stop, len(self.rows)))
+        used = here.stop - here.start
+        self.prices.price[here] = block.prices.price[:used]
+        for name, column in self.prices.derivatives.items():
+            column[here] = block.prices.derivatives[name][:used]
+        if self.prices.std is not None and block.prices.std is not None:
+            self.prices.std[here] = block.prices.std[:used]
+        self.missing[here] = False
+        self.best_seconds_per_row = min(self.best_seconds_per_row, block.seconds / (block.stop - block.start))
+
+    def gaps(self) -> list[list[int]]:
+        """The start and stop of each run of missing rows."""
+        return np.flatnonzero(np.diff(self.missing, prepend=False, append=False)).reshape(-1, 2).tolist()
+
+    def _expect_outputs_of(self, block: Block) -> None:
+        outputs = set(block.offered), block.prices.std is not None
+        if self._outputs is None:
+            self._outputs, count = outputs, len(self.rows)
+            slopes = {name: np.empty(count) for name in (*self.derivatives, *block.offered)}
+            self.prices = Prices(self.prices.price, slopes, np.empty(count) if outputs[1] else None)
+        elif outputs != self._outputs:
+            where = describe_row(self.rows.points, block.start)
+            raise PricerError(f"the pricer returned other keys than at other points, at {where}")
+
+
+def label_rows(
+    engine: Engine,
+    rows: Rows,
+    derivatives: Sequence[str],
+    workers: Workers,
+    cache: LabelCache | None,
+    title: str,
+) -> Labels:
+    labels = Labels(rows, derivatives)
+    for block in cache.blocks(len(rows), derivatives) if cache else ():
+        labels.add(block)
+    if labels.missing.any():
+        _label_missing(engine, labels, workers, cache, title)
+    return labels
+
+
+def _label_missing(
+    engine: Engine, labels: Labels, workers: Workers, cache: LabelCache | None, title: str
+) -> None:
+    failures: list[tuple[int, PricerError]] = []
+    seconds_per_row = None
+
+    def parts(gaps: list[list[int]]) -> Iterator[Rows]:
+        for start, end in gaps:
+            # After a failure nothing new starts, but the blocks under way are finished and kept.
+            while start < end and not failures:
+                stop = min(end, engine.block_stop(start, seconds_per_row))
+                yield labels.rows.part(start, stop)
+                start = stop
+
+    missing = int(labels.missing.sum())
+    status = f"{len(labels.rows) - missing:,} more from the cache" if missing < len(labels.rows) else ""
+    work = partial(_attempt, engine, labels.derivatives)
+    with threadpool_limits(1), progress.task(title, missing) as advance:
+        for start, block in as_finished(work, parts(labels.gaps()), workers):
+            if isinstance(block, PricerError):
+                failures.append((start, block))
+                continue
+            labels.add(block)
+            if cache:
+                cache.keep(block)
+            seconds_per_row = block.seconds / (block.stop - start)
+            advance(block.stop - start, status)
+    if failures:
+        error = min(failures, key=lambda failure: failure[0])[1]
+        done = int((~labels.missing).sum())
+        raise PricerError(f"{error}\nLabels kept in the cache: {done:,}.") if cache and done else error
+
+
+def _attempt(engine: Engine, derivatives: Sequence[str], rows: Rows) -> tuple[int, Block | PricerError]:
+    try:
+        return rows.start, engine.run(rows.start, rows.points, rows.noise, derivatives)
+    except PricerError as error:
+        return rows.start, error

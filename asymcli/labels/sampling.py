@@ -1,0 +1,49 @@
+"""Points in a box. A larger sample always begins with the smaller one of the same seed."""
+
+import warnings
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+
+from asymcli.box import Box, Column
+
+Sampling = Literal["sobol", "uniform"]
+
+# Each purpose has its own generator, so that no choice of seeds can put a test point in training.
+TRAINING, TESTING, TIMING = range(3)
+
+_CHUNK = 8192
+_SOBOL_BITS = 30
+
+
+def sample(
+    box: Box, count: int, sampling: Sampling, seed: int, stream: tuple[int, ...], noise_dimensions: int = 0
+) -> tuple[dict[str, Column], Column]:
+    """A column for each sampled input, and for each point a row of path noise, uniform in (0, 1)."""
+    dimensions = len(box.sampled) + noise_dimensions
+    draw = _generator(sampling, dimensions, np.random.SeedSequence(seed, spawn_key=stream))
+    unit = np.empty((dimensions, count))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The balance properties of Sobol")
+        for start in range(0, count, _CHUNK):
+            unit[:, start : start + _CHUNK] = draw(min(_CHUNK, count - start)).T
+
+    # Sobol's early dimensions are the most even, and the leading noise moves a label more than any input.
+    first = min(1, noise_dimensions)
+    last = first + len(box.sampled)
+    columns = dict(zip(box.sampled, unit[first:last], strict=True))
+    for name, (low, high) in box.sampled.items():
+        np.minimum(low + (high - low) * columns[name], high, out=columns[name])
+    return columns, np.concatenate([unit[:first], unit[last:]]).T
+
+
+def _generator(sampling: Sampling, dimensions: int, seed: np.random.SeedSequence) -> Callable[[int], Column]:
+    random = np.random.default_rng(seed)
+    if sampling == "uniform":
+        return lambda rows: np.maximum(random.random((rows, dimensions)), 2.0**-54)
+    from scipy.stats import qmc
+
+    sobol = qmc.Sobol(dimensions, bits=_SOBOL_BITS, rng=random)
+    # The centre of each cell: its corner can be 0, which has no normal quantile.
+    return lambda rows: sobol.random(rows) + 2.0 ** -(_SOBOL_BITS + 1)
