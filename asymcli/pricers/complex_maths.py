@@ -1,4 +1,8 @@
-"""Functions of complex arrays, or `Dual`s of them, that stay accurate near zero."""
+"""Functions of complex arrays, or `Dual`s of them, that stay accurate near zero.
+
+NumPy vectorises its real `exp`, `log` and `tan` but not its complex functions, so these are built
+from the real ones.
+"""
 
 import math
 from collections.abc import Sequence
@@ -13,19 +17,32 @@ _MEAN_DECAY = [(-1.0) ** n / math.factorial(n + 1) for n in range(9)]
 _LOG1P_RATIO = [(-1.0) ** n / (n + 1) for n in range(12)]
 
 
+def _joined(real: np.ndarray, imag: np.ndarray, factor: np.ndarray | float) -> np.ndarray:
+    z = np.empty(real.shape, dtype=complex)
+    np.multiply(real, factor, out=z.real)
+    np.multiply(imag, factor, out=z.imag)
+    return z
+
+
 def exp(z: np.ndarray) -> np.ndarray:
-    return np.exp(z)
+    tangent = np.tan(0.5 * z.imag)
+    square = tangent * tangent
+    # The floor keeps later products clear of slow subnormal numbers.
+    return _joined(1.0 - square, tangent + tangent, np.exp(np.maximum(z.real, -200.0)) / (1.0 + square))
 
 
 def _log(z: np.ndarray) -> np.ndarray:
-    return np.log(z)
+    return _joined(np.log(np.abs(z)), np.arctan2(z.imag.copy(), z.real.copy()), 1.0)
 
 
 def sqrt(z: Value) -> Value:
+    """The principal root, off the negative real axis: `z + |z|` points halfway round to z."""
     if isinstance(z, Dual):
         root = sqrt(z.value)
         return chain(lambda _: (root, (0.5 / root,)), z)
-    return np.sqrt(z)
+    size = np.abs(z)
+    real = size + z.real
+    return _joined(real, z.imag, np.sqrt(size / (real * real + z.imag * z.imag)))
 
 
 def _mend_near_zero(values: np.ndarray, z: np.ndarray, series: Sequence[float] | np.ndarray) -> np.ndarray:

@@ -26,14 +26,19 @@ from asymcli.pricers.complex_maths import exp
 from asymcli.pricers.formula import prices_of
 from asymcli.structure import Option
 
-ANGLE = 0.3  # ω; a Gaussian decays only within π/4 of the real axis
-FIRST_STEP = 0.16
+ANGLE = 0.37  # ω; a Gaussian decays only within π/4 of the real axis
+FIRST_STEP = 0.08
 HALVINGS = 6
-CHUNK = 12  # nodes added at a time: a multiple of 2 and 3, for the coarser rules
+CHUNK = 12  # nodes added at a time
 FARTHEST = 60.0  # in y
-BLOCK = 512
-NEGLIGIBLE = 1e-13
-AGREEMENT = {2: 1e-7, 3: 2e-5}  # with the rules of twice and three times the step
+BLOCK = 1024
+NEGLIGIBLE = 1e-12
+AGREEMENT = 1e-9
+DERIVATIVE_SLACK = 30.0
+
+# The first row turns the terms into the error of the rule with twice the step, which is their
+# spectrum's last coefficient. That may vanish by chance, so the second row looks just below it.
+_ALIASES = np.cos(2.0 * np.pi / CHUNK * np.outer([6, 5], np.arange(CHUNK))) * [[1.0], [0.05]]
 
 
 @dataclass(frozen=True)
@@ -82,7 +87,11 @@ class _Integrand:
         # Far from the money, the terms vanish while ψ is still near a Gaussian and has no phase of its own.
         frequency = np.where(np.abs(x) > 9.0 * deviation, x, x + dynamics.phase(point))
         self.side = np.copysign(1.0, frequency)
-        self.scale = np.minimum(dynamics.reach(point), 1.5 / (deviation + 0.3 * np.abs(x) + 1e-16))
+        width = deviation + 0.3 * np.abs(x)
+        # With no variance the strike is a kink, where the gap is zero and has no derivatives.
+        self.scale = np.where(width > 1e-15, np.minimum(2.0 * dynamics.reach(point), 3.0 / width), 0.0)
+        # Terms may be tiny at first and grow, until the Gaussian and the wave start to damp them.
+        self.peak = np.where(self.scale > 0.0, np.arcsinh(3.0 / (width * self.scale)), 0.0)
 
     def __call__(self, y: Column, rows: np.ndarray, varied: Sequence[str]) -> np.ndarray:
         """The integrand, or its derivative in each of `varied`, indexed by [output, node, row]."""
@@ -108,10 +117,8 @@ def _integrate(integrand: _Integrand, varied: Sequence[str]) -> np.ndarray:
     for halving in range(HALVINGS + 1):
         step = FIRST_STEP / 2**halving
         sums, size = _march(integrand, varied, rows, step)
-        total = sums.sum(axis=1)
-        agreed = [np.abs(n * sums[:, ::n].sum(axis=1) - total) <= gap * size for n, gap in AGREEMENT.items()]
-        converged = np.all(agreed, axis=(0, 1))
-        result[:, rows[converged]] = total[:, converged]
+        converged = (np.abs(_ALIASES @ sums) <= AGREEMENT * size[:, None]).all(axis=(0, 1))
+        result[:, rows[converged]] = sums.sum(axis=1)[:, converged]
         rows = rows[~converged]
         if not rows.size:
             break
@@ -123,17 +130,18 @@ def _march(
 ) -> tuple[Column, Column]:
     """The trapezoid rule's terms, summed by their place in a chunk, and the size to judge errors against."""
     sums = np.zeros((len(varied) or 1, CHUNK, len(rows)))
-    size = np.ones((len(varied) or 1, len(rows)))
+    size = np.full((len(varied) or 1, len(rows)), DERIVATIVE_SLACK if varied else 1.0)
     live = np.arange(len(rows))
     for start in range(0, int(FARTHEST / step), CHUNK):
-        terms = integrand(step * np.arange(start, start + CHUNK), rows[live], varied)
+        y = step * np.arange(start, start + CHUNK)
+        terms = integrand(y, rows[live], varied)
         if start == 0:
             terms[:, 0] *= 0.5
         sums[:, :, live] += step * terms.real
-        last = np.abs(terms[:, -2:]).max(axis=1)
+        last = np.abs(terms[:, -1])
         if varied:
             size[:, live] = np.maximum(size[:, live], last)
-        live = live[(last > NEGLIGIBLE * size[:, live]).any(axis=0)]
+        live = live[(last > NEGLIGIBLE * size[:, live]).any(axis=0) | (y[-1] < integrand.peak[rows[live]])]
         if not live.size:
             break
     sums[:, :, live] = np.nan

@@ -18,7 +18,7 @@ _BLOCK_PATHS = 16_384
 
 
 class OneStep(Pricer):
-    """A label's paths fall one in each of `paths` equally likely strata, at the place that its noise gives."""
+    """A label's paths fall one in each of `paths` equally likely strata, where its noise puts them."""
 
     paths: Annotated[Count, Field(le=MOST_PATHS)] = 1
     antithetic: bool = False  # adds each path's mirror image

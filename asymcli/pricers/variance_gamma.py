@@ -8,7 +8,7 @@ import numpy as np
 
 from asymcli.box import Box, Column, Points
 from asymcli.maths.black import TINY
-from asymcli.maths.dual import Value, linear
+from asymcli.maths.dual import Value
 from asymcli.pricers import options
 from asymcli.pricers.base import Input, Pricer, Prices
 from asymcli.pricers.complex_maths import log1p_ratio
