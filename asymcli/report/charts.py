@@ -1,0 +1,145 @@
+"""The look of every figure, and its way into a page.
+
+Margins are fixed in inches because matplotlib's layout engines draw each figure twice.
+"""
+
+import base64
+import io
+import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+from asymcli.files import write_atomically
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+COLOURS = BLUE, RED, GREEN, ORANGE, PINK, SKY = (
+    "#0072b2",
+    "#d55e00",
+    "#009e73",
+    "#e69f00",
+    "#cc79a7",
+    "#56b4e9",
+)
+GREY = "#6b7280"
+WIDTH, DOTS_PER_INCH = 10.0, 130
+LONGEST_NAME = 32
+
+_STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # a dollar sign in a user's name is a dollar sign
+    "text.usetex": False,
+    "font.size": 9,
+    "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#9ca3af",
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.titlesize": 9.5,
+    "axes.titleweight": "bold",
+    "axes.titlelocation": "left",
+    "axes.titley": 1.0,
+    "grid.color": "#eceef1",
+    "xtick.color": "#4b5563",
+    "ytick.color": "#4b5563",
+    "xtick.labelsize": 8,
+    "ytick.labelsize": 8,
+    "xtick.major.size": 0,
+    "ytick.major.size": 0,
+    "lines.linewidth": 1.4,
+    "legend.frameon": False,
+}
+
+
+@dataclass(frozen=True)
+class Picture:
+    name: str
+    caption: str
+    source: str  # a data URL
+
+
+@contextmanager
+def chart_style() -> Iterator[None]:
+    """Draw and save every figure inside this block."""
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        # The font lacks some scripts; the page's own text has the name in full.
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def short(name: str) -> str:
+    """A user's name, cut to fit under a panel."""
+    return name if len(name) <= LONGEST_NAME else name[: LONGEST_NAME - 1] + "…"
+
+
+def panels(count: int, columns: int = 3, height: float = 2.1) -> tuple[Figure, list[Axes]]:
+    """A page-wide figure of `count` panels, each `height` inches tall, with room for a legend on top."""
+    columns = min(columns, count)
+    rows = math.ceil(count / columns)
+    left, below, top, right = 0.8, 0.6, 0.6, 0.15
+    total = top + rows * (height + below)
+    figure = Figure(figsize=(WIDTH, total), dpi=DOTS_PER_INCH)
+    width = (WIDTH - right) / columns - left
+    axes = []
+    for row, column in (divmod(index, columns) for index in range(count)):
+        x, y = left + column * (width + left), total - top - height - row * (height + below)
+        ax = figure.add_axes((x / WIDTH, y / total, width / WIDTH, height / total))
+        for axis in (ax.xaxis, ax.yaxis):
+            axis.set_major_locator(MaxNLocator(4 if columns > 2 else 6, steps=[1, 2, 5, 10]))
+            axis.set_major_formatter(FuncFormatter(_tick))
+        # Fixed places spare matplotlib from measuring every tick label.
+        ax.xaxis.set_label_coords(0.5, -0.25 / height)
+        ax.yaxis.set_label_coords(-0.58 / width, 0.5)
+        axes.append(ax)
+    return figure, axes
+
+
+def log_axis(ax: Axes, which: Literal["x", "y"]) -> None:
+    """A logarithmic scale whose labels are plain text, as matplotlib's own need mathtext. Call it after plotting."""
+    axis = getattr(ax, f"{which}axis")
+    getattr(ax, f"set_{which}scale")("log", nonpositive="mask")
+    low, high = axis.get_view_interval()
+    if high < 3 * low:
+        axis.set_major_locator(MaxNLocator(4))
+    else:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 50 * low else (1,), numticks=7))
+    axis.set_minor_locator(NullLocator())
+    axis.set_major_formatter(FuncFormatter(_tick))
+
+
+def _tick(value: float, position: int | None) -> str:
+    if value == 0 or 1e-3 <= abs(value) < 1e6:
+        return f"{value:,.7g}"
+    mantissa, _, exponent = f"{value:.4e}".partition("e")
+    return f"{float(mantissa):g}e{int(exponent)}"
+
+
+def legend(figure: Figure) -> None:
+    """One legend above all panels, with each label once."""
+    entries = {
+        label: handle
+        for ax in figure.axes
+        for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
+    }
+    if entries:
+        shown = figure.legend(entries.values(), entries, loc="upper right", ncols=min(len(entries), 6))
+        for handle in shown.legend_handles:
+            if hasattr(handle, "set_markersize"):
+                handle.set(markersize=5, alpha=1)  # type: ignore[union-attr]
+
+
+def save(figure: Figure, folder: Path, name: str, caption: str) -> Picture:
+    """Write `folder/figures/<name>.png`, and return the same image for a page to embed."""
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=DOTS_PER_INCH, pil_kwargs={"compress_level": 2})
+    (folder / "figures").mkdir(exist_ok=True)
+    write_atomically(folder / "figures" / f"{name}.png", image.getvalue())
+    return Picture(name, caption, "data:image/png;base64," + base64.b64encode(image.getvalue()).decode())

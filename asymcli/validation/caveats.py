@@ -1,0 +1,53 @@
+"""What a run's figures do not show, in words that go beside its verdict."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from asymcli.models.surrogate import Surrogate
+from asymcli.validation.evidence import Evidence
+
+FEW_POINTS = 200  # p99 then rests on the two largest errors
+NARROW = 0.8  # of a training range
+NOISY = 0.3  # of the RMSE
+
+
+def caveats(surrogate: Surrogate, evidence: Evidence, metrics: Mapping[str, Any]) -> Iterator[str]:
+    points = metrics["points"]
+    if metrics["not_finite"]:
+        yield f"The surrogate's price is not a finite number at {metrics['not_finite']:,} points."
+    if outside := metrics["outside_domain"]:
+        yield (
+            f"{outside:,} of the {points:,} test points lie outside the domain, where the surrogate refuses "
+            "to price by default. They are scored by extrapolation, and count."
+        )
+    if points < FEW_POINTS:
+        yield f"With only {points:,} test points, p99 and max say little."
+    if narrow := list(_narrow_ranges(surrogate, metrics["tested"])):
+        more = f" and {len(narrow) - 3} more inputs" if len(narrow) > 3 else ""
+        yield f"The test points cover only part of the training box: {'; '.join(narrow[:3])}{more}."
+    if surrogate.axis is not None and list(metrics["regions"]) == ["inside"]:
+        remedy = " Widen `test.inputs` to score the asymptotes." if evidence.reference else ""
+        yield f"No test point lies past the training range of {surrogate.axis}.{remedy}"
+    yield from _noise(evidence, metrics)
+    for line in metrics["verdict"]:
+        greek = line["name"].removeprefix("greeks.").rpartition(".")[0]
+        if skipped := metrics["details"].get(greek, {}).get("skipped"):
+            yield f"{greek} is not scored at {skipped:,} test points, where the reference is not smooth."
+
+
+def _narrow_ranges(surrogate: Surrogate, tested: Mapping[str, list[float]]) -> Iterator[str]:
+    for name, (low, high) in surrogate.ranges.items():
+        start, end = tested[name]
+        if min(end, high) - max(start, low) < NARROW * (high - low):
+            yield f"{name} from {start:.4g} to {end:.4g}, against {low:.4g} to {high:.4g}"
+
+
+def _noise(evidence: Evidence, metrics: Mapping[str, Any]) -> Iterator[str]:
+    noise, rmse = metrics["noise"], metrics["price"]["rmse"]
+    if noise and rmse is not None and noise["rmse"] > NOISY * rmse:
+        yield (
+            f"The test labels' own noise (RMSE {noise['rmse']:.2g}) is part of every error measured, and is not "
+            f"taken off before a limit is judged. Without it the RMSE is about {noise['net_rmse']:.2g}."
+        )
+    elif evidence.reference is None and evidence.test.std is None:
+        yield "Any noise in the file's prices counts as error, as it gives no standard errors (`data.std`)."

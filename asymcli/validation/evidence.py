@@ -1,0 +1,68 @@
+"""What a surrogate is judged against."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from asymcli.box import Column, Points
+from asymcli.labels.dataset import Dataset
+from asymcli.models.surrogate import Surrogate
+from asymcli.pricers.base import Pricer, Prices
+
+Reference = Callable[[Points, Sequence[str]], Prices]
+"""Prices any points, given every input's column, with derivatives in the named inputs."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    test: Dataset  # points that the fit never saw
+    edges: Dataset | None = None  # the faces and corners of the test box
+    train: Dataset | None = None
+    reference: Reference | None = None
+    pricer_seconds: float | None = None  # for one price on one core
+    training_seconds: float | None = None
+    pricer: Pricer | None = None  # the one behind `reference`, which says what points are valid
+
+    def tested(self) -> dict[str, tuple[float, float]]:
+        """The range of each numeric input over the test points, faces and corners included."""
+        sets = [self.test] if self.edges is None else [self.test, self.edges]
+        varied = {
+            name: (
+                min(float(s.inputs[name].min()) for s in sets),
+                max(float(s.inputs[name].max()) for s in sets),
+            )
+            for name in self.test.inputs
+            if name not in self.test.categories
+        }
+        return varied | {name: (value, value) for name, value in self.test.fixed.items()}
+
+    def spans(self, surrogate: Surrogate) -> dict[str, tuple[float, float]]:
+        """The range of each numeric input over training and test: where the reference is known to work."""
+        spans = {name: (value, value) for name, value in surrogate.fixed.items()} | self.tested()
+        for name, (low, high) in surrogate.ranges.items():
+            spans[name] = min(low, spans[name][0]), max(high, spans[name][1])
+        return spans
+
+
+def points_at(labels: Dataset, rows: np.ndarray) -> dict[str, Column]:
+    """Every input's column at some rows, the fixed inputs included."""
+    fixed = {name: np.full(len(rows), value) for name, value in labels.fixed.items()}
+    return fixed | {name: column[rows] for name, column in labels.inputs.items()}
+
+
+def taken_by(surrogate: Surrogate, points: Points) -> dict[str, Column]:
+    return {name: points[name] for name in surrogate.accepted if name in points}
+
+
+def inputs_at(labels: Dataset, row: int) -> dict[str, float | str]:
+    """One row as its user wrote it, with categories as text."""
+    return {
+        name: labels.categories[name][int(column[row])] if name in labels.categories else float(column[row])
+        for name, column in labels.inputs.items()
+    }
+
+
+def extent(span: tuple[float, float]) -> float:
+    """The size of a typical move in an input: its range's width, or its value if it is fixed."""
+    return span[1] - span[0] or abs(span[0]) or 1.0

@@ -1,0 +1,37 @@
+"""Points on the surface of a box. Random points never land there, and a fit is at its worst there."""
+
+import numpy as np
+
+from asymcli.box import Box, Points
+
+MOST_EDGES = 2_048
+
+
+def edge_count(test_samples: int) -> int:
+    """How many faces and corners go with a test set: they add about a fifth to its cost."""
+    return min(max(test_samples // 5, 8), MOST_EDGES)
+
+
+def faces_and_corners(box: Box, count: int, seed: int) -> Points:
+    """Up to `count` points, with a column for every input.
+
+    Corners come first: all of them if they are no more than half of `count`, else a random choice.
+    The rest go round the faces in turn. A box with one sampled input has only its two ends.
+    """
+    rng = np.random.default_rng(seed)
+    size = len(box.sampled)
+    if 2**size <= max(count // 2, 2):
+        unit = (np.arange(2**size)[:, None] >> np.arange(size)) & 1
+    else:
+        unit = np.unique(rng.integers(2, size=(count // 2, size)), axis=0)
+    if size > 1:
+        turn = np.arange(count - len(unit))
+        faces = rng.random((len(turn), size))
+        faces[turn, turn // 2 % size] = turn % 2
+        unit = np.vstack([unit, faces])
+    # Unlike low + u·(high − low), this gives each end exactly.
+    sampled = {
+        name: np.clip(low * (1.0 - u) + high * u, low, high)
+        for (name, (low, high)), u in zip(box.sampled.items(), unit.T, strict=True)
+    }
+    return sampled | {name: np.full(len(unit), float(value)) for name, value in box.fixed.items()}

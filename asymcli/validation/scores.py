@@ -1,0 +1,126 @@
+"""The surrogate's values beside the reference's, row by row, and their statistics."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from asymcli.accuracy import STATISTICS, error_statistics
+from asymcli.box import Column, Points
+from asymcli.labels.dataset import Dataset
+from asymcli.models.surrogate import Surrogate
+from asymcli.validation.evidence import inputs_at, points_at, taken_by
+
+REGIONS = ("inside", "tails", "outside")
+INSIDE, TAILS, OUTSIDE = range(3)
+BLOCK_CELLS = 2_000_000  # rows × inputs gathered at a time
+
+
+def statistics(errors: Column) -> dict[str, float]:
+    """One error that is not finite makes every statistic NaN, so that none can pass a limit."""
+    return error_statistics(errors) if np.isfinite(errors).all() else dict.fromkeys(STATISTICS, np.nan)
+
+
+def rms(values: Column) -> float:
+    return float(np.sqrt(np.mean(values**2)))
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Columns by quantity: `price`, `d_<input>` and `d2_<input>`.
+
+    The rows are those of `labels` in the shuffled `order`. A costly column stops early, and is
+    still a fair sample. A reference value is NaN where the reference could not say.
+    """
+
+    labels: Dataset
+    order: np.ndarray
+    region: np.ndarray  # indexes REGIONS
+    surrogate: dict[str, Column]
+    reference: dict[str, Column]
+
+    def known(self, quantity: str) -> np.ndarray:
+        return np.flatnonzero(np.isfinite(self.reference[quantity]))
+
+    def errors(self, quantity: str, rows: np.ndarray) -> Column:
+        return self.surrogate[quantity][rows] - self.reference[quantity][rows]
+
+    def summary(self, region: int | None = None) -> dict[str, Any]:
+        """The statistics of each quantity, over one region or all."""
+        chosen = np.ones(len(self.order), bool) if region is None else self.region == region
+        greeks = {}
+        for quantity in self.reference:
+            rows = self.known(quantity)
+            if len(rows := rows[chosen[rows]]):
+                greeks[quantity] = statistics(self.errors(quantity, rows))
+        return {"points": int(chosen.sum()), "price": greeks.pop("price"), "greeks": greeks}
+
+    def worst_rows(self, quantity: str, count: int) -> np.ndarray:
+        rows = self.known(quantity)
+        size = np.nan_to_num(np.abs(self.errors(quantity, rows)), nan=np.inf)
+        return rows[np.argsort(-size, kind="stable")[:count]]
+
+    def worst(self, quantity: str, count: int) -> list[dict[str, Any]]:
+        return [self._point(quantity, row) for row in self.worst_rows(quantity, count)]
+
+    def _point(self, quantity: str, row: int) -> dict[str, Any]:
+        labels, index = self.labels, self.order[row]
+        value, truth = self.surrogate[quantity][row], self.reference[quantity][row]
+        return {
+            "error": value - truth,
+            "surrogate": value,
+            "reference": truth,
+            "std": labels.std[index] if labels.std is not None and quantity == "price" else None,
+            "region": REGIONS[self.region[row]],
+            "row": None if labels.rows is None else int(labels.rows[index]),
+            "inputs": inputs_at(labels, index),
+        }
+
+
+def score(surrogate: Surrogate, labels: Dataset, wanted: Mapping[str, int], seed: int) -> Scores:
+    """Score every row's price, and each `wanted` Greek on as many rows as it maps to."""
+    order = np.random.default_rng(seed).permutation(len(labels))
+    counts = {"price": len(labels)} | {greek: min(rows, len(labels)) for greek, rows in wanted.items()}
+    values = {quantity: np.empty(rows) for quantity, rows in counts.items()}
+    region = np.empty(len(labels), np.int8)
+    block = BLOCK_CELLS // len(surrogate.accepted)
+    for start, stop in pairwise(sorted({*range(0, len(labels), block), *counts.values()})):
+        points = taken_by(surrogate, points_at(labels, order[start:stop]))
+        needed = [quantity for quantity, rows in counts.items() if rows > start]
+        computed = _compute(surrogate, points, needed)
+        for quantity in needed:
+            values[quantity][start:stop] = computed[quantity]
+        region[start:stop] = _regions(surrogate, points)
+    given = labelled(labels)
+    reference = {name: given[name][order[:rows]] for name, rows in counts.items() if name in given}
+    return Scores(labels, order, region, values, reference)
+
+
+def labelled(labels: Dataset) -> dict[str, Column]:
+    """The labels' columns by quantity."""
+    first = {f"d_{name}": column for name, column in labels.derivatives.items()}
+    second = {f"d2_{name}": column for name, column in labels.second_derivatives.items()}
+    return {"price": labels.price} | first | second
+
+
+def _compute(surrogate: Surrogate, points: Points, needed: list[str]) -> dict[str, Column]:
+    if needed == ["price"]:
+        return {"price": surrogate.price(points, outside="extrapolate")}
+    order = 2 if any(quantity.startswith("d2_") for quantity in needed) else 1
+    return surrogate.greeks(points, order=order, outside="extrapolate")
+
+
+def _regions(surrogate: Surrogate, points: Points) -> np.ndarray:
+    region = np.where(surrogate.in_domain(points), INSIDE, OUTSIDE)
+    if surrogate.axis is not None:
+        x, (low, high) = points[surrogate.axis], surrogate.ranges[surrogate.axis]
+        if (
+            surrogate.axis in surrogate.structure.scales_with
+            and "spot" in surrogate.fixed
+            and "spot" in points
+        ):
+            x = x * (surrogate.fixed["spot"] / points["spot"])
+        region[(region == INSIDE) & ((x < low) | (x > high))] = TAILS
+    return region

@@ -1,0 +1,106 @@
+"""Score a surrogate against the evidence, and judge it."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from asymcli.accuracy import Tolerance
+from asymcli.labels.dataset import Dataset
+from asymcli.models.surrogate import Surrogate
+from asymcli.validation.caveats import caveats
+from asymcli.validation.evidence import Evidence
+from asymcli.validation.greeks import affordable_rows, score_with_greeks
+from asymcli.validation.samples import drawn_rows, exceedance
+from asymcli.validation.scores import OUTSIDE, REGIONS, Scores, labelled, rms, score
+from asymcli.validation.slices import slices
+from asymcli.validation.speed import speed
+from asymcli.validation.uncertainty import band, noise
+from asymcli.validation.verdict import tolerance_problems, verdict
+from asymcli.validation.violations import violations
+
+__all__ = ["Evidence", "Validation", "tolerance_problems", "validate"]
+
+WORST_POINTS, WORST_EDGES = 10, 5
+DRAWN_LABELS = 600
+
+
+@dataclass(frozen=True)
+class Validation:
+    metrics: dict[str, Any]  # strict JSON: None stands for a value that is not finite
+    arrays: dict[str, np.ndarray]  # what the report draws
+
+
+# An extrapolated price may overflow. That is a finding to report, not a fault.
+@np.errstate(all="ignore")
+def validate(surrogate: Surrogate, evidence: Evidence, tolerance: Tolerance | None, seed: int) -> Validation:
+    tolerance = tolerance or Tolerance()
+    test, edges = score_with_greeks(surrogate, evidence, tolerance, seed)
+    sets = {"test": test} | ({} if edges is None else {"edges": edges})
+    train = None if evidence.train is None else _score_training(surrogate, evidence.train, seed)
+    overall = _summary(test, WORST_POINTS)
+    band_metrics, arrays = band(surrogate, test)
+    slice_metrics, slice_arrays = slices(surrogate, evidence)
+    metrics = _strict(
+        {
+            "passed": None,
+            **overall,
+            "in_sample": None if train is None else train.summary()["price"],
+            "not_finite": sum(int((~np.isfinite(s.surrogate["price"])).sum()) for s in sets.values()),
+            "details": {quantity: _details(test, quantity) for quantity in ("price", *overall["greeks"])},
+            "regions": {REGIONS[code]: test.summary(code) for code in np.unique(test.region)},
+            "edges": None if edges is None else _summary(edges, WORST_EDGES),
+            "tested": evidence.tested(),
+            "noise": noise(test, overall["price"]["rmse"]),
+            "violations": violations(surrogate, list(sets.values()), evidence.spans(surrogate)),
+            "band": band_metrics,
+            "speed": speed(surrogate, evidence),
+            "slices": slice_metrics,
+        }
+    )
+    metrics["verdict"] = lines = verdict(metrics, tolerance)
+    metrics["passed"] = all(line["passed"] for line in lines) if lines else None
+    metrics["caveats"] = list(dict.fromkeys(caveats(surrogate, evidence, metrics)))
+
+    arrays |= slice_arrays
+    for prefix, scores in sets.items():
+        arrays |= drawn_rows(scores, prefix) | exceedance(scores, prefix)
+    if train is not None and len(surrogate.inputs) == 1:
+        shown = train.labels.take(train.order[:DRAWN_LABELS])
+        arrays["train/x"] = shown.inputs[surrogate.inputs[0]]
+        arrays |= {f"train/{quantity}": column for quantity, column in labelled(shown).items()}
+    return Validation(metrics, arrays)
+
+
+def _score_training(surrogate: Surrogate, train: Dataset, seed: int) -> Scores:
+    most = min(affordable_rows(surrogate, 0), affordable_rows(surrogate, 1))
+    if len(train) > most:
+        train = train.take(np.random.default_rng(seed).choice(len(train), most, replace=False))
+    return score(surrogate, train, {}, seed)
+
+
+def _summary(scores: Scores, worst: int) -> dict[str, Any]:
+    outside = int(np.sum(scores.region == OUTSIDE))
+    return scores.summary() | {"outside_domain": outside, "worst": scores.worst("price", worst)}
+
+
+def _details(test: Scores, quantity: str) -> dict[str, Any]:
+    known = test.known(quantity)
+    return {
+        "points": len(known),
+        "skipped": len(test.reference[quantity]) - len(known),
+        "size": rms(test.reference[quantity][known]),
+        "source": "labels" if quantity in labelled(test.labels) else "differences",
+        "worst": test.worst(quantity, 1)[0],
+    }
+
+
+def _strict(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(item) for item in value]
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    return value
