@@ -26,7 +26,7 @@ def evaluate(formula: Formula, point: Mapping[str, Value]) -> Value:
     total: Value = 0.0
     for weight, name, discount in formula:
         term = weight if name is None else weight * point[name]
-        total = total + (term if discount is None else term * ops.exp(-point[discount] * point["maturity"]))
+        total = total + (term if discount is None else term * ops.exp(-point.get(discount, 0.0) * point["maturity"]))
     return total
 
 

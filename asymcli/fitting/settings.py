@@ -12,16 +12,16 @@ from asymcli.settings import Count, Number, Positive, Settings
 
 class Model(Settings):
     clip: bool = True
-
-
-class AutoModel(Model):
-    type: Literal["auto"] = "auto"
+    features: Literal["auto", "raw"] = "auto"
 
 
 class NetworkModel(Model):
     hidden: Annotated[tuple[Count, ...], Field(min_length=1, max_length=limits.HIDDEN_LAYERS)] | None = None
     activation: Literal["tanh", "softplus"] = "tanh"
-    features: Literal["auto", "raw"] = "auto"
+
+
+class AutoModel(NetworkModel):
+    type: Literal["auto"] = "auto"
 
 
 class Dnn(NetworkModel):
@@ -53,6 +53,8 @@ class Asymptotic(NetworkModel):
     axis: str | None = None
     limits: Literal["auto"] | Annotated[tuple[Number, Number], AfterValidator(_ascending)] = "auto"
     asymptotes: Literal["auto", "pricer", "least-squares"] | GivenLines = "auto"
+    tails: Literal["auto", "straight", "exponential"] = "auto"
+    start: Literal["asymptotes", "zero"] = "asymptotes"  # of trainable lines
 
 
 class Gpr(Model):
@@ -60,7 +62,6 @@ class Gpr(Model):
     kernel: Literal["matern52", "squared-exponential"] = "matern52"
     length_scales: Literal["per-input", "shared"] = "per-input"
     mean: Literal["zero", "constant", "linear", "quadratic"] = "linear"
-    features: Literal["auto", "raw"] = "auto"
 
 
 class AutoLoss(Settings):

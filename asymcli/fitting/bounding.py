@@ -1,0 +1,57 @@
+"""The domain that a set of labels supports."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from asymcli import threads
+from asymcli.box import Box
+from asymcli.fitting.coordinates import sample_of, spread
+from asymcli.labels.dataset import Dataset
+from asymcli.models.domain import Cloud, Domain
+
+_MARGIN = 0.01  # of a file's range
+_CLOUD_MARGIN = 1.25  # over the farthest row's distance: enough to reach the corners of an evenly filled box
+_DRIFT = 0.01  # of the prices' spread: how far three standard errors of an estimated tail may drift
+_ENDLESS = 1000.0  # ranges
+
+
+def _with_margin(low: float, high: float) -> tuple[float, float]:
+    """A little wider, but never across zero, which is where most inputs stop making sense."""
+    margin = _MARGIN * (high - low)
+    return max(low - margin, 0.0) if low >= 0 else low - margin, min(high + margin, 0.0) if high <= 0 else high + margin
+
+
+def _cloud(labels: Dataset, names: tuple[str, ...]) -> Cloud:
+    sample = sample_of(labels)
+    rows = np.stack([sample.inputs[name] for name in names])
+    scales = np.array([np.ptp(labels.inputs[name]) or 1.0 for name in names])
+    variances, axes = np.linalg.eigh(np.cov(rows / scales[:, None], bias=True))
+    # Along an exact dependence between inputs, only rounding is allowed.
+    whitening = (axes / np.sqrt(np.maximum(variances, 1e-16))).T / scales
+    cloud = Cloud(names, rows.mean(axis=1, keepdims=True), whitening, 0.0)
+    farthest = max(cloud.distance(labels.take(block).inputs).max() for block in threads.blocks(len(labels), 8192))
+    return replace(cloud, radius=_CLOUD_MARGIN * float(farthest))
+
+
+def domain_of(labels: Dataset, box: Box | None) -> Domain:
+    """The box that was sampled or, for a file, the region that its rows cover."""
+    categories = {name: tuple(levels) for name, levels in labels.categories.items()}
+    if box is not None:
+        return Domain(dict(box.sampled), dict(box.sampled), dict(labels.fixed), categories)
+    trained = {n: (float(c.min()), float(c.max())) for n, c in labels.inputs.items() if n not in categories}
+    allowed = {name: _with_margin(*ends) for name, ends in trained.items()}
+    cloud = _cloud(labels, tuple(trained)) if len(trained) > 1 else None
+    return Domain(trained, dict(allowed), dict(labels.fixed), categories, cloud)
+
+
+def opened(domain: Domain, axis: str, slope_doubts: list[float], labels: Dataset) -> Domain:
+    """The domain reaching along the axis as far as each asymptote can be trusted."""
+    low, high = domain.trained[axis]
+    reaches = [_DRIFT * spread(labels.price) / (3.0 * doubt) if doubt else np.inf for doubt in slope_doubts]
+    below, above = (reach if reach < _ENDLESS * (high - low) else np.inf for reach in reaches)
+    wide_low, wide_high = domain.allowed[axis]
+    assert wide_low is not None and wide_high is not None
+    ends = max(min(low - below, wide_low), 0.0 if low >= 0 else -np.inf), max(high + above, wide_high)
+    allowed = tuple(float(end) if np.isfinite(end) else None for end in ends)
+    return replace(domain, allowed={**domain.allowed, axis: (allowed[0], allowed[1])}, axis=axis)

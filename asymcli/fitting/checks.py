@@ -1,0 +1,58 @@
+"""What can be known to be wrong with a recipe before any label is paid for."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from asymcli import limits
+from asymcli.errors import suggestion
+from asymcli.fitting.settings import Asymptotic, GivenLines, Gpr, NetworkModel, Recipe
+from asymcli.structure import Structure
+
+
+def default_axis(inputs: Sequence[str]) -> str | None:
+    return inputs[0] if len(inputs) == 1 else next((name for name in ("spot", "strike") if name in inputs), None)
+
+
+def weight_count(inputs: int, hidden: Sequence[int]) -> int:
+    return sum((fan_in + 1) * fan_out for fan_in, fan_out in pairwise([inputs, *hidden, 1]))
+
+
+def _asymptotic_problems(model: Asymptotic, inputs: Sequence[str], structure: Structure) -> Iterator[str]:
+    axis = model.axis or default_axis(inputs)
+    if axis is None:
+        yield f"model.axis: name the input along which the price becomes straight: one of {', '.join(inputs)}"
+    elif axis not in inputs:
+        yield f"model.axis: '{axis}' is not a sampled input; {suggestion(axis, inputs)}"
+    elif model.asymptotes == "pricer" and axis not in structure.asymptotes:
+        yield f"model.asymptotes: the pricer declares none along {axis}; use least-squares, or give them"
+    if isinstance(model.asymptotes, GivenLines) and model.limits == "auto":
+        yield "model.limits: given asymptotes need given limits, as an intercept is the value at its limit"
+    if model.tails == "straight" and len(inputs) > 1:
+        yield "model.tails: straight tails are for one sampled input; with more, use exponential"
+
+
+def _problems(recipe: Recipe, inputs: Sequence[str], samples: int | None, structure: Structure) -> Iterator[str]:
+    model = recipe.model
+    if isinstance(model, Asymptotic) and inputs:
+        yield from _asymptotic_problems(model, inputs, structure)
+    if model.type == "implied-vol" and (structure.american or structure.knock_out or structure.degree != 1):
+        yield "model: implied-vol is for a plain European call or put; use auto"
+    if isinstance(model, NetworkModel) and model.hidden:
+        weights = weight_count(len(inputs), model.hidden)
+        if weights > limits.NETWORK_WEIGHTS:
+            yield f"model.hidden: {weights:,} weights are more than the limit of {limits.NETWORK_WEIGHTS:,}"
+        elif weights > limits.SECOND_ORDER_WEIGHTS and recipe.optimizer.type == "levenberg-marquardt":
+            yield (
+                f"model.hidden: {weights:,} weights are more than levenberg-marquardt's limit of"
+                f" {limits.SECOND_ORDER_WEIGHTS:,}; use a smaller network, or optimizer: adam"
+            )
+    if isinstance(model, Gpr) and samples is not None and samples > limits.GP_ROWS:
+        yield (
+            f"model: an exact GP on {samples:,} labels needs {8e-9 * samples**2:,.1f} GB, and the limit is"
+            f" {limits.GP_ROWS:,} labels; use fewer, or model: auto, whose memory does not grow with them"
+        )
+
+
+def recipe_problems(recipe: Recipe, inputs: Sequence[str], samples: int | None, structure: Structure) -> list[str]:
+    """Each as "key: cause". `inputs` are those that vary, and `samples` is None if not yet known."""
+    return list(_problems(recipe, inputs, samples, structure))

@@ -1,0 +1,84 @@
+"""What each `auto` becomes. Every choice follows from the labels and the config, never from the clock."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from asymcli import limits
+from asymcli.accuracy import Tolerance
+from asymcli.errors import InputError
+from asymcli.fitting.checks import default_axis
+from asymcli.fitting.coordinates import Coordinates
+from asymcli.fitting.residuals import Problem
+from asymcli.fitting.settings import (
+    Adam, Asymptotic, AutoModel, Dml, Dnn, ImpliedVol, LevenbergMarquardt, ModelSettings, OptimizerSettings, Recipe, Vml,
+)
+from asymcli.fitting.shaping import european_option, find_market
+from asymcli.fitting.straight_tails import find_limits
+from asymcli.labels.dataset import Dataset
+from asymcli.models.domain import Domain
+from asymcli.structure import Structure
+
+
+def _best_model(auto: AutoModel, labels: Dataset, structure: Structure) -> ModelSettings:
+    shared = auto.model_dump(exclude={"type"})
+    market = find_market(labels, structure)
+    if market and structure.european:
+        return ImpliedVol(**shared)
+    if len(labels.inputs) == 1 and next(iter(labels.inputs)) in structure.asymptotes and not structure.american:
+        return Asymptotic(type="asymptotic-fixed", **shared)
+    return Dnn(**shared)
+
+
+def _settle_asymptotic(model: Asymptotic, labels: Dataset, structure: Structure, domain: Domain) -> Asymptotic:
+    axis = model.axis or default_axis(list(labels.inputs))
+    if axis not in domain.trained:
+        raise InputError(f"model.axis: '{axis}' is a category, and an axis must be a number")
+    changes: dict[str, Any] = {"axis": axis}
+    if model.asymptotes == "auto":
+        changes["asymptotes"] = "pricer" if axis in structure.asymptotes else "least-squares"
+    model = model.model_copy(update=changes)
+    may_be_straight = len(labels.inputs) == 1 and model.tails != "exponential"
+    found = model.limits if model.limits != "auto" else may_be_straight and find_limits(labels, structure, model, axis)
+    if model.tails == "straight" and not found:
+        raise InputError(f"model.tails: the labels do not become straight at both ends of {axis}; give model.limits, or use exponential tails")
+    tails = "straight" if may_be_straight and found else "exponential"
+    return model.model_copy(update={"limits": found or domain.trained[axis], "tails": tails})
+
+
+def settle_model_and_loss(recipe: Recipe, labels: Dataset, structure: Structure, domain: Domain) -> Recipe:
+    model, loss = recipe.model, recipe.loss
+    if loss.type == "auto":
+        loss = Dml() if labels.derivatives and model.type != "gpr" else Vml()
+    if loss.type == "dml" and not labels.derivatives:
+        raise InputError("loss: dml needs derivatives, and the labels have none; add d_<input> columns, or use vml")
+    if isinstance(model, AutoModel):
+        model = _best_model(model, labels, structure)
+    if isinstance(model, Asymptotic):
+        seen = labels if loss.type == "dml" else replace(labels, derivatives={})
+        model = _settle_asymptotic(model, seen, structure, domain)
+    return replace(recipe, model=model, loss=loss)
+
+
+def hidden_layers(labels: Dataset, coordinates: Coordinates) -> tuple[int, ...]:
+    return (16, 16, 16) if len(coordinates.matrix) > 1 else (10, 10)
+
+
+def settle_optimizer(optimizer: OptimizerSettings, problem: Problem, labels: Dataset) -> Adam | LevenbergMarquardt:
+    if isinstance(optimizer, Adam):
+        return optimizer
+    if optimizer.type == "auto" and problem.size > limits.SECOND_ORDER_WEIGHTS:
+        return Adam()
+    return LevenbergMarquardt(steps=getattr(optimizer, "steps", None) or 300)
+
+
+def held_out_share(labels: Dataset, optimizer: Adam | LevenbergMarquardt, tolerance: Tolerance | None) -> float:
+    """Labels are held out only if enough can be spared to say something, or to stop at a tolerance."""
+    if isinstance(optimizer, Adam):
+        share = optimizer.holdout
+    elif tolerance is not None:
+        share = 0.1
+    else:
+        share = 0.0 if labels.noisy or len(labels) < 2000 else 0.05
+    return min(share, 8192 / len(labels)) if share * len(labels) >= 20 else 0.0

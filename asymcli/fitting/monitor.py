@@ -1,0 +1,109 @@
+"""What both optimisers share: the held-out score, the best model so far, the history and the checkpoint."""
+
+import time
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from asymcli.accuracy import ErrorLimits, Tolerance, error_statistics
+from asymcli.errors import FitError
+from asymcli.fitting.residuals import Problem
+from asymcli.labels.dataset import Dataset
+from asymcli.maths.dual import differentiate
+from asymcli.models.domain import Domain
+from asymcli.models.model import Model
+from asymcli.structure import Structure
+from asymcli.tensors import Arrays, read_tensors, write_tensors
+
+_CHECKPOINT_SECONDS = 1.0
+_AS_GOOD = 1.05  # a later model is preferred unless its held-out RMSE is worse than this times the best
+# The share of each limit that the held-out labels must meet. A few hundred points say less about the
+# tail of many thousands than about their mean.
+_SAFE = {"mean": 0.8, "rmse": 0.7, "p99": 0.5, "max": 0.2}
+
+
+@dataclass
+class _Record:
+    history: list[dict[str, Any]] = field(default_factory=list)
+    best_rmse: float | None = None
+    kept_step: int = 0
+
+
+class Monitor:
+    def __init__(
+        self, problem: Problem, held_out: Dataset, tolerance: Tolerance | None, checkpoint: Path | None
+    ) -> None:
+        self._problem, self._held_out, self._tolerance, self._checkpoint = problem, held_out, tolerance, checkpoint
+        self._record, self._kept = _Record(), np.empty(0)
+        self._started = self._saved = time.perf_counter()
+
+    @property
+    def history(self) -> list[dict[str, Any]]:
+        return self._record.history
+
+    @property
+    def kept_step(self) -> int:
+        return self._record.kept_step
+
+    def best(self) -> np.ndarray:
+        if not len(self._kept):
+            raise FitError("the fit diverged: its loss was never finite; try a smaller optimizer.learning_rate")
+        return self._kept
+
+    def _errors(self, theta: np.ndarray) -> dict[str, np.ndarray]:
+        labels = self._held_out
+        model = Model("", *self._problem.finished(theta), Structure(), Domain({}, {}))
+        asked = [name for name in labels.derivatives if self._tolerance and f"d_{name}" in self._tolerance.greeks]
+        price, slopes = differentiate(model.fitted, labels.fixed | labels.inputs, asked)
+        return {"price": price - labels.price} | {f"d_{n}": slopes[n] - labels.derivatives[n] for n in asked}
+
+    def _safely_met(self, errors: dict[str, np.ndarray]) -> bool:
+        """Never true of a tolerance with a part that only the final validation can measure."""
+        tolerance = self._tolerance
+        if tolerance is None or tolerance.violations is not None or not errors.keys() >= set(tolerance.greeks):
+            return False
+        limits: dict[str, ErrorLimits] = {"price": tolerance, **tolerance.greeks}
+        met = [
+            error_statistics(errors[quantity])[name] <= _SAFE[name] * limit
+            for quantity in limits
+            for name, limit in limits[quantity].limits().items()
+        ]
+        return bool(met) and all(met)
+
+    def observe(self, step: int, theta: np.ndarray, loss: float) -> bool:
+        """Record a point of the fit, and say whether it safely meets the tolerance."""
+        record = self._record
+        errors = self._errors(theta) if len(self._held_out) else None
+        rmse = float(np.sqrt(np.mean(errors["price"] ** 2))) if errors else None
+        if not np.isfinite([loss, rmse or 0.0]).all():
+            return False
+        seconds = time.perf_counter() - self._started
+        record.history.append({"step": step, "seconds": seconds, "loss": loss, "validation_rmse": rmse})
+        met = errors is not None and self._safely_met(errors)
+        score = np.sqrt(loss) if rmse is None else rmse
+        record.best_rmse = float(min(score, record.best_rmse or np.inf))
+        if met or score <= _AS_GOOD * record.best_rmse:
+            self._kept, record.kept_step = theta.copy(), step
+        return met
+
+    def status(self) -> str:
+        last = self.history[-1] if self.history else {"validation_rmse": None}
+        return "" if last["validation_rmse"] is None else f"held-out RMSE {last['validation_rmse']:.2e}"
+
+    def save(self, arrays: Arrays, numbers: dict[str, Any], *, final: bool = False) -> None:
+        """Checkpoint the optimiser's state with our own, now and then."""
+        if self._checkpoint and (final or time.perf_counter() - self._saved > _CHECKPOINT_SECONDS):
+            description = {"optimizer": numbers, "record": asdict(self._record)}
+            write_tensors(self._checkpoint, {**arrays, "kept": self._kept}, description)
+            self._saved = time.perf_counter()
+
+    def restore(self) -> tuple[Arrays, dict[str, Any]] | None:
+        """What `save` last wrote, if anything."""
+        if not self._checkpoint or not self._checkpoint.exists():
+            return None
+        arrays, saved = read_tensors(self._checkpoint)
+        self._record, self._kept = _Record(**saved["record"]), arrays.pop("kept")
+        self._started -= self.history[-1]["seconds"] if self.history else 0.0
+        return arrays, saved["optimizer"]

@@ -1,0 +1,42 @@
+"""Fit a form around a network with the recipe's optimiser."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from asymcli.fitting import choices, levenberg_marquardt
+from asymcli.fitting.backend import Backend
+from asymcli.fitting.coordinates import Coordinates
+from asymcli.fitting.monitor import Monitor
+from asymcli.fitting.residuals import Problem
+from asymcli.fitting.settings import Adam, Dml, NetworkModel, Recipe
+from asymcli.labels.dataset import Dataset
+from asymcli.models.model import Shape
+from asymcli.models.network import Network
+
+
+def fit_network(
+    shape: Shape, labels: Dataset, recipe: Recipe, checkpoint: Path | None
+) -> tuple[Recipe, Shape, Network, list[dict[str, Any]], str]:
+    """The recipe with its sizes settled, the fitted parts, the history, and why the fit stopped."""
+    model = recipe.model
+    assert isinstance(model, NetworkModel)
+    coordinates = Coordinates.of(shape, labels, may_rotate=model.features == "auto")
+    hidden = model.hidden or choices.hidden_layers(labels, coordinates)
+    trains_form = model.type == "asymptotic-trainable" and bool(shape.form.parameters)
+    problem = Problem(shape, coordinates, hidden, model.activation, trains_form, Backend())
+    optimizer = choices.settle_optimizer(recipe.optimizer, problem, labels)
+    problem = replace(problem, backend=Backend.choose(recipe.device, needs_autograd=isinstance(optimizer, Adam)))
+
+    train, held_out = labels.split(choices.held_out_share(labels, optimizer, recipe.tolerance), recipe.seed)
+    monitor = Monitor(problem, held_out, recipe.tolerance, checkpoint)
+    weight = recipe.loss.weight if isinstance(recipe.loss, Dml) else None
+    if isinstance(optimizer, Adam):
+        from asymcli.fitting import adam  # imports torch
+
+        stopped = adam.minimise(problem, train, monitor, settings=optimizer, slope_weight=weight or 0.1, seed=recipe.seed)
+    else:
+        assert optimizer.steps is not None
+        stopped = levenberg_marquardt.minimise(problem, train, monitor, steps=optimizer.steps, slope_weight=weight, seed=recipe.seed)
+    recipe = replace(recipe, model=model.model_copy(update={"hidden": hidden}), optimizer=optimizer)
+    return recipe, *problem.finished(monitor.best()), monitor.history, stopped

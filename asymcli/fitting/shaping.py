@@ -1,0 +1,98 @@
+"""The features and the form that suit a problem, from its declared structure and its labels."""
+
+import numpy as np
+
+from asymcli.errors import InputError
+from asymcli.fitting.coordinates import sample_of, spread
+from asymcli.labels.dataset import Dataset
+from asymcli.maths.black import black
+from asymcli.models.features import Features
+from asymcli.models.forms import EarlyExercise, Form, ImpliedVolatility, Plain
+from asymcli.models.market import Market
+from asymcli.models.model import Shape
+from asymcli.structure import Option, Structure
+
+OPTION_INPUTS = ("spot", "strike", "maturity")
+SIGNS: dict[Option, float] = {"call": 1.0, "put": -1.0}
+
+_WIDE = 4.0  # the ratio of a positive range's ends, past which the input enters by its logarithm
+
+
+def _ends(labels: Dataset, name: str) -> tuple[float, float]:
+    values = labels.inputs.get(name, labels.fixed.get(name, np.nan))
+    return float(np.min(values)), float(np.max(values))
+
+
+def find_market(labels: Dataset, structure: Structure) -> Market | None:
+    """A market, if the inputs are named as an option's and are of sizes that such names suggest."""
+    point = labels.fixed | labels.inputs
+    if not all(name in point and name not in labels.categories and _ends(labels, name)[0] >= 0 for name in OPTION_INPUTS):
+        return None
+    if structure.dynamics:
+        return Market(structure.dynamics)
+    carry = max(np.abs(point.get(name, 0.0) * point["maturity"]).max() for name in ("rate", "dividend"))
+    if carry > 5.0:  # per cent, or days
+        return None
+    has_vol = "vol" in point and 0 < _ends(labels, "vol")[0] <= _ends(labels, "vol")[1] < 3
+    return Market("black-scholes") if has_vol and labels.noisy is not True else Market(None, 0.25)
+
+
+def _features(labels: Dataset, structure: Structure, market: Market | None, *, guided: bool) -> Features:
+    numeric = tuple(name for name in labels.inputs if name not in labels.categories)
+    categories = {name: len(levels) for name, levels in labels.categories.items()}
+    if not guided or len(numeric) < 2:
+        return Features(numeric, {}, categories)
+    shifts = {}
+    for name in numeric:
+        low, high = _ends(labels, name)
+        # A range that starts at zero is most often a rate or a weight, with nothing special at zero.
+        if low > 0 and _WIDE < high / low < LOG_MOST:
+            shifts[name] = LOG_SHIFT * high
+    moneyness = market is not None and all(_ends(labels, n)[1] < 100 * _ends(labels, n)[0] for n in ("spot", "strike"))
+    has_barrier = moneyness and "barrier" in structure.scales_with and _ends(labels, "barrier")[0] > 0
+    return Features(numeric, shifts, categories, moneyness and MONEYNESS, has_barrier)
+
+LOG_MOST = 400
+LOG_SHIFT = 0.02
+MONEYNESS = True
+EXERCISE = 0.3
+
+def european_option(labels: Dataset, market: Market) -> Option | None:
+    """The kind of option whose no-arbitrage bounds hold for every label, if there is just one."""
+    quantities = market.quantities(labels.fixed | labels.inputs)
+    asset, cash = quantities["asset"], quantities["cash"]
+    slack = 1e-7 * np.max(asset) + (0.0 if labels.std is None else 5.0 * labels.std)
+    found = [
+        option
+        for option, gain, cap in (("call", asset - cash, asset), ("put", cash - asset, cash))
+        if np.all((labels.price >= np.maximum(gain, 0.0) - slack) & (labels.price <= cap + slack))
+    ]
+    return found[0] if len(found) == 1 else None  # type: ignore[return-value]
+
+
+def _calibrated(market: Market, labels: Dataset, sign: float) -> Market:
+    """The guide volatility at the level that best fits the labels, so that the network starts near zero."""
+    labels = sample_of(labels, 512)
+    guide = market.quantities(labels.fixed | labels.inputs)
+    levels = 2.0 ** np.linspace(-8, 4, 97)
+    errors = [np.abs(black(guide["asset"], guide["cash"], guide["deviation"] * float(level), sign) - labels.price).sum() for level in levels]
+    return Market(market.dynamics, market.level * float(levels[np.argmin(errors)]))
+
+
+def choose_shape(model: str, labels: Dataset, structure: Structure, *, guided: bool) -> Shape:
+    """The shape of any model but the straight-tailed one, whose form `fitting.straight_tails` finds."""
+    market = find_market(labels, structure)
+    features = _features(labels, structure, market, guided=guided)
+    form: Form = Plain(float(labels.price.mean()), spread(labels.price))
+    if model == "implied-vol":
+        option = market and (structure.european or european_option(labels, market))
+        if not market or not option:
+            raise InputError(
+                "model: implied-vol needs the price of a European call or put, with maturity in years and"
+                " rates as decimals, and these labels do not keep to the bounds of just one of them;"
+                " declare `structure: {european: call}` or `put`, or use another model"
+            )
+        form, market = ImpliedVolatility(SIGNS[option]), _calibrated(market, labels, SIGNS[option])
+    elif model == "dnn" and guided and market and structure.american and EXERCISE:
+        form = EarlyExercise(SIGNS[structure.american], EXERCISE * float(np.sqrt(spread(labels.price))))
+    return Shape(features, form, market if features.moneyness or not isinstance(form, Plain) else None)

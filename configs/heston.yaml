@@ -1,0 +1,14 @@
+# A Heston call in nine inputs.
+pricer: {type: heston, option: call}
+inputs:
+  spot: 1
+  strike: [0.4, 1.6]
+  maturity: [0.9166666666666666, 1]
+  rate: [0.015, 0.025]
+  dividend: [0, 0.05]
+  v0: [0.01, 0.1]
+  kappa: [1.4, 2.6]
+  long_var: [0.01, 0.1]
+  vol_of_vol: [0.45, 0.75]
+  rho: [-0.85, -0.55]
+samples: 10000

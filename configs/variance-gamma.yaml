@@ -1,0 +1,12 @@
+# A variance-gamma call in seven inputs.
+pricer: {type: variance-gamma, option: call}
+inputs:
+  spot: 1
+  strike: [0.4, 1.6]
+  maturity: [0.9166666666666666, 1]
+  rate: [0.015, 0.025]
+  dividend: [0, 0.05]
+  vol: [0.05, 0.45]
+  nu: [0.55, 0.95]
+  skew: [-0.35, -0.05]
+samples: 10000
