@@ -14,7 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="To begin: asymcli train heston\n\n"
-    "Exit status: 0 done; 1 tolerance missed; 2 wrong input; 3 the pricer or the fit failed; 130 interrupted.",
+    "Exit status: 0 done; 1 tolerance missed; 2 wrong input; 3 pricer or fit failed; 130 interrupted.",
 )
 
 

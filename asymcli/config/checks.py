@@ -8,11 +8,10 @@ from asymcli.box import Box
 from asymcli.config.blocks import Draft
 from asymcli.config.inputs import box_of
 from asymcli.config.schema import DEFAULT_SAMPLES, Config
-from asymcli.errors import InputError, suggestion
+from asymcli.errors import suggestion
 from asymcli.fitting.checks import recipe_problems
 from asymcli.labels.from_file import file_problems
 from asymcli.pricers.checks import box_problems
-from asymcli.pricers.python import PythonPricer
 from asymcli.structure import Structure
 from asymcli.validation.validate import tolerance_problems
 
@@ -21,7 +20,8 @@ _OUTPUTS = ("price", "std", "in_domain")
 
 def for_training(draft: Draft) -> list[str]:
     config = draft.config
-    problems = [*_label_source(draft), *_names(draft), *_inputs(draft), *_files(config)]
+    problems = [*_label_source(draft), *_names(draft), *_inputs(draft)]
+    problems += file_problems(config.data) if config.data else []
     problems += [*_size(config), *_sweep_keys(config), *for_testing(draft)]
     varying, structure = _varying(draft), _structure(draft)
     if names := _all_names(draft):
@@ -50,7 +50,7 @@ def for_pricing(draft: Draft) -> list[str]:
         for n in config.inputs
         if n not in declared
     ]
-    return [*unknown, *_names(draft), *_files(config)]
+    return [*unknown, *_names(draft)]
 
 
 def for_testing(draft: Draft) -> list[str]:
@@ -93,7 +93,7 @@ def _label_source(draft: Draft) -> Iterator[str]:
 
 def _written_inputs(draft: Draft) -> dict[str, object]:
     written = draft.content.get("inputs")
-    return {str(name): value for name, value in written.items()} if isinstance(written, dict) else {}
+    return written if isinstance(written, dict) else {}
 
 
 def _all_names(draft: Draft) -> list[str]:
@@ -105,7 +105,7 @@ def _all_names(draft: Draft) -> list[str]:
 
 def _varying(draft: Draft) -> list[str]:
     if data := draft.config.data:
-        return list(data.inputs)
+        return data.numeric_inputs()
     return [name for name, value in _written_inputs(draft).items() if not isinstance(value, int | float)]
 
 
@@ -116,28 +116,20 @@ def _names(draft: Draft) -> Iterator[str]:
     for name in names:
         greek = re.fullmatch(r"d_(.+)|d2_(.+)", name)
         if name in _OUTPUTS or (greek and {*(greek[1] or greek[2]).split("__")} <= known):
-            yield f"{'data.inputs' if data else 'inputs.' + name}: '{name}' is the name of an output; rename it"
+            key = "data.inputs" if data else f"inputs.{name}"
+            yield f"{key}: '{name}' is the name of an output; rename it"
         elif not name.strip():
             yield "inputs: an input's name is empty"
 
 
 def _inputs(draft: Draft) -> list[str]:
     config = draft.config
-    if not config.pricer or not _written_inputs(draft) or "inputs" in draft.unread:
+    if not config.pricer:
         return []
-    faulty = tuple(f"inputs.{name}: missing" for name in _written_inputs(draft))
+    faulty = tuple(f"inputs.{name}: missing" for name in _written_inputs(draft)) or "inputs."
     return [
         line for line in box_problems(config.pricer, box_of(config.inputs)) if not line.startswith(faulty)
     ]
-
-
-def _files(config: Config) -> list[str]:
-    try:
-        if isinstance(config.pricer, PythonPricer):
-            config.pricer.source_hashes()
-    except InputError as error:
-        return [str(error)]
-    return file_problems(config.data) if config.data else []
 
 
 def _size(config: Config) -> Iterator[str]:

@@ -50,7 +50,7 @@ def _keys(detail: ErrorDetails, content: Any) -> Keys:
 def _cause(keys: Keys, details: list[ErrorDetails], settings: Sequence[type[BaseModel]]) -> str:
     kinds = {detail["type"]: detail for detail in details}
     given = details[0]["input"]
-    if "extra_forbidden" in kinds or "invalid_key" in kinds:
+    if "extra_forbidden" in kinds:
         return f"unknown key; {suggestion(str(keys[-1]), _valid_keys(settings, keys[:-1]))}"
     if "missing" in kinds:
         return "missing"

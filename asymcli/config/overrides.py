@@ -11,6 +11,7 @@ from asymcli.progress import log
 
 # The keys of these blocks are names that may themselves hold dots.
 _NAMED_BY_USERS = ("inputs.", "test.inputs.", "sweep.")
+_NULL_IS_A_VALUE = ("data.derivatives.", "pricer.args.")
 
 
 def apply_override(content: dict[Any, Any], override: str) -> None:
@@ -22,11 +23,11 @@ def apply_override(content: dict[Any, Any], override: str) -> None:
     *parents, last = keys = _split(key)
     # A path typed in a shell is relative to where it is typed.
     value = anchored(parse_yaml(text, key), Path.cwd(), tuple(keys))
-    block = content
+    block, removing = content, value is None and not key.startswith(_NULL_IS_A_VALUE)
     for depth, name in enumerate(parents):
         if depth == 0 and name in TYPED_BLOCKS and isinstance(block.get(name), str):
             block[name] = {"type": block[name]}
-        if block.get(name) is None and value is None:
+        if block.get(name) is None and removing:
             return
         if block.get(name) in (None, "auto"):
             block[name] = {}
@@ -36,8 +37,8 @@ def apply_override(content: dict[Any, Any], override: str) -> None:
     if last == "type" and len(parents) == 1 and parents[0] in TYPED_BLOCKS:
         _drop_what_no_longer_applies(parents[0], block, str(value))
     # An unknown key set to null stays, to be reported as the typo that it is.
-    if value is None and last in block:
-        del block[last]
+    if removing and (last in block or key.startswith(_NAMED_BY_USERS)):
+        block.pop(last, None)
     else:
         block[last] = value
 

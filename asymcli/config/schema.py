@@ -1,7 +1,6 @@
 """The whole config, assembled from each part's own settings."""
 
 import re
-from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, Field, SerializeAsAny
@@ -84,7 +83,7 @@ class Config(Settings):
     def input_names(self) -> list[str]:
         """The numeric inputs, fixed ones included."""
         box = self.box()
-        return list(box.ranges() if box else self.data.inputs if self.data else ())
+        return list(box.ranges() if box else self.data.numeric_inputs() if self.data else ())
 
     def full_structure(self) -> Structure:
         """What the pricer declares and what the user adds."""
@@ -99,10 +98,10 @@ class Config(Settings):
         """A word for what is priced."""
         if self.pricer:
             return getattr(self.pricer, "function", self.pricer.type).rpartition(":")[2]
-        return Path(self.data.file).stem if self.data else ""
+        return self.data.file.stem if self.data else ""
 
     def as_data(self) -> dict[str, Any]:
-        """Plain data that loads to this config. Defaults are spelled out, so a later version cannot move them."""
+        """Plain data that loads to this config. Defaults are spelled out, as a later version's may differ."""
         data = self.model_dump(mode="json", exclude_none=True)
         data["structure"] = self.structure.model_dump(mode="json", exclude_defaults=True)
         data["test"] = self.test.model_dump(mode="json", exclude_defaults=True)

@@ -47,7 +47,7 @@ def anchored(value: Any, folder: Path, keys: tuple[str, ...] = ()) -> Any:
     if len(keys) > _DEEPEST:
         raise InputError(f"{keys[0]}: nested more than {_DEEPEST} deep")
     if isinstance(value, Mapping):
-        return {name: anchored(item, folder, (*keys, str(name))) for name, item in value.items()}
+        return {str(name): anchored(item, folder, (*keys, str(name))) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return [anchored(item, folder, (*keys, "")) for item in value]
     if hasattr(value, "tolist"):  # NumPy's arrays and scalars
@@ -61,5 +61,9 @@ def anchored(value: Any, folder: Path, keys: tuple[str, ...] = ()) -> Any:
 
 
 def _absolute(path: str | Path, folder: Path) -> str:
-    # os.path leaves an unknown "~name" alone, where pathlib raises.
-    return os.path.realpath(folder / os.path.expanduser(path)) if "\0" not in str(path) else str(path)  # noqa: PTH111
+    try:
+        whole = folder / Path(path).expanduser()
+        # A link keeps its own name, whose ending tells the file's format.
+        return str(whole.parent.resolve() / whole.name)
+    except (ValueError, RuntimeError, OSError) as error:
+        raise InputError(f"{str(path)!r:.80} is not a usable path: {error}") from error

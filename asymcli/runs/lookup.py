@@ -57,7 +57,7 @@ def _latest(runs_dir: PathLike | None, *, finished: bool) -> Run:
     runs = [run for run in all_runs(runs_dir) if run.finished == finished]
     if not runs:
         raise InputError(f"there is no {'' if finished else 'un'}finished run in {runs_folder(runs_dir)}")
-    # By the recorded time, which a copy keeps. A run that cannot be read may be the newest, so it is an error.
+    # By the recorded time, which a copy keeps. An unreadable run may be the newest, so it is an error.
     return max(runs, key=lambda run: run.metrics["finished"] if finished else run.environment["started"])
 
 

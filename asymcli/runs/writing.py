@@ -54,7 +54,7 @@ def _scratch_folder(parent: Path) -> Iterator[Path]:
 
 @contextmanager
 def whole_folder(path: Path) -> Iterator[Path]:
-    """Yield a scratch folder that becomes `path` if the block succeeds. It replaces no folder with content."""
+    """Yield a scratch folder that becomes `path` if the block succeeds. It replaces no full folder."""
     with _scratch_folder(path.parent) as scratch:
         yield scratch
         scratch.rename(path)

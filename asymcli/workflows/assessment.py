@@ -26,13 +26,14 @@ def evidence_from(
 ) -> Evidence:
     def reference(points: Points, derivatives: Sequence[str]) -> Prices:
         assert config.pricer
-        return prices_at(config.pricer, points, derivatives, workers, cache)
+        return prices_at(config.pricer, points, derivatives, workers, cache, box=config.box())
 
     return Evidence(
         test=material.test,
         edges=material.edges,
         train=material.train,
         reference=reference if material.pricer_seconds is not None else None,
+        pricer=config.pricer,
         pricer_seconds=material.pricer_seconds,
         training_seconds=training_seconds,
     )
@@ -53,8 +54,7 @@ def publish(run: Run, folder: Path, validation: Validation, facts: Mapping[str, 
     from asymcli.report.run_report import write_report
 
     heading = {"run": run.id, "path": str(folder), "finished": writing.now()}
-    notes = [*facts["notes"], *validation.metrics.get("notes", ())]
-    ending = {"notes": notes, "model_sha256": sha256(run.model_path)}
+    ending = {"model_sha256": sha256(run.model_path)}
     with task("Writing the report", None), writing.metrics_last(folder) as scratch:
         write_tensors(scratch / VALIDATION, validation.arrays)
         writing.write_record(scratch / METRICS, heading | validation.metrics | dict(facts) | ending)

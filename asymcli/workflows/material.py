@@ -9,6 +9,7 @@ import numpy as np
 from asymcli.box import Box
 from asymcli.config.checks import greek_inputs
 from asymcli.config.schema import Config
+from asymcli.errors import InputError
 from asymcli.labels import labelling
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.from_file import read_labels
@@ -17,8 +18,7 @@ from asymcli.pricers.python import PythonPricer
 from asymcli.progress import log
 from asymcli.runs.run import read_record
 from asymcli.runs.writing import whole_folder, write_record
-from asymcli.validation.probes import faces_and_corners
-from asymcli.workflows.pricer_speed import seconds_per_price
+from asymcli.validation.probes import edge_count, faces_and_corners
 from asymcli.workflows.provenance import source_hashes
 
 _DATASETS = ("train", "test", "edges")
@@ -74,16 +74,14 @@ def with_test_points(
 ) -> Material:
     pricer, box, test_box = config.pricer, config.box(), config.test_box()
     assert pricer and box and test_box
-    samples, greeks = (
-        config.test.samples or labelling.default_test_samples(pricer),
-        _tested_greeks(config, box),
-    )
+    samples = config.test.samples or labelling.default_test_samples(pricer, box, len(train), cache)
+    greeks = _tested_greeks(config, box)
     test = labelling.test_labels(pricer, test_box, samples, seed, greeks, workers, cache, stream=stream)
-    points = faces_and_corners(_overlap(box, test_box), min(max(samples // 5, 2), 10_000), seed)
-    prices = labelling.prices_at(pricer, points, greeks, workers, cache)
+    points = faces_and_corners(test_box, edge_count(samples), seed)
+    prices = labelling.prices_at(pricer, points, greeks, workers, cache, box=test_box)
     sampled = {name: points[name] for name in box.sampled}
     edges = Dataset(sampled, prices.price, prices.derivatives, std=prices.std, fixed=box.fixed)
-    speed = seconds_per_price(pricer, test_box, cache)
+    speed = labelling.seconds_per_price(pricer, box, cache)
     return Material(train, test, "unseen points", edges, pricer_seconds=speed)
 
 
@@ -94,28 +92,27 @@ def _fits_derivatives(config: Config) -> bool:
 
 
 def _tested_greeks(config: Config, box: Box) -> list[str]:
-    """All of them, unless each would cost more calls of the user's function: then only those asked for."""
+    """All of them; but a user's function, whose own come with each price, is bumped only when asked."""
     names = greek_inputs(list(box.sampled), config.full_structure())
-    pricer = config.pricer
-    if not isinstance(pricer, PythonPricer) or config.loss.type == "dml" or pricer.cheap_derivatives():
+    if not isinstance(config.pricer, PythonPricer) or config.loss.type == "dml":
         return names
     limited = config.tolerance.greeks if config.tolerance else {}
     return [name for name in names if f"d_{name}" in limited or f"d2_{name}" in limited]
 
 
-def _overlap(box: Box, test_box: Box) -> Box:
-    """The part of the training box that is tested; an input's whole range where none of it is."""
-    sampled = {}
-    for name, (low, high) in box.sampled.items():
-        start, end = max(low, test_box.sampled[name][0]), min(high, test_box.sampled[name][1])
-        sampled[name] = (start, end) if start <= end else (low, high)
-    return Box(sampled, box.fixed)
+def check_measurable(config: Config, test: Dataset) -> None:
+    """A table can test only the Greeks that it has columns for."""
+    held = [f"d_{name}" for name in test.derivatives] + [f"d2_{name}" for name in test.second_derivatives]
+    for greek in config.tolerance.greeks if config.tolerance else ():
+        if greek not in held:
+            raise InputError(f"tolerance.greeks.{greek}: the test rows have no column to measure it against")
 
 
 def _from_file(config: Config) -> Material:
     assert config.data
     labels = read_labels(config.data, config.test_seed())
     train, notes = labels.train, list(labels.notes)
+    check_measurable(config, labels.test)
     if config.samples and config.samples < len(train):
         order = np.random.default_rng(config.seed).permutation(len(train))
         train = train.take(np.sort(order[: config.samples]))

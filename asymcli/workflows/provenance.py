@@ -10,9 +10,9 @@ from asymcli.pricers.python import PythonPricer
 
 def source_hashes(config: Config) -> dict[str, str]:
     if isinstance(config.pricer, PythonPricer):
-        return {str(path): digest for path, digest in config.pricer.source_hashes().items()}
+        return config.pricer.source_hashes()
     paths = (config.data.file, config.data.test) if config.data else ()
-    return {str(path): sha256(Path(path)) for path in paths if path}
+    return {str(path): sha256(path) for path in paths if path}
 
 
 def changed_files(hashes: Mapping[str, str]) -> str:

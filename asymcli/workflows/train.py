@@ -12,6 +12,7 @@ from asymcli.config.yaml_text import dump_yaml
 from asymcli.errors import AsymcliError, InputError
 from asymcli.files import write_atomically
 from asymcli.fitting.fit import fit
+from asymcli.fitting.settings import Recipe
 from asymcli.parallel import Workers
 from asymcli.progress import log
 from asymcli.runs import Run, label_cache, lookup, runs_folder, writing
@@ -117,9 +118,7 @@ def _finish(run: Run, config: Config, material: Material, workers: Workers, cach
     # A resumed fit's history counts the time before the checkpoint too.
     fit_seconds = max([time.perf_counter() - started, *(row["seconds"] for row in result.history)])
     recipe = result.recipe
-    test = config.test.model_copy(update={"samples": len(material.test)}) if config.pricer else config.test
-    resolved = {"model": recipe.model, "loss": recipe.loss, "optimizer": recipe.optimizer, "test": test}
-    _write_config(run.path / files.CONFIG, config.model_copy(update=resolved))
+    _write_config(run.path / files.CONFIG, _resolved(config, recipe, material))
     writing.write_history(run, result.history)
     result.surrogate.save(run.model_path)
 
@@ -137,3 +136,17 @@ def _finish(run: Run, config: Config, material: Material, workers: Workers, cach
         "seconds": {"label": material.label_seconds, "fit": fit_seconds, "validate": seconds},
     }
     publish(run, run.path, validation, facts)
+
+
+def _resolved(config: Config, recipe: Recipe, material: Material) -> Config:
+    """The config with each `auto` replaced by what it became."""
+    chosen: dict[str, object] = {"model": recipe.model, "loss": recipe.loss, "optimizer": recipe.optimizer}
+    if config.pricer:
+        chosen["test"] = config.test.model_copy(update={"samples": len(material.test)})
+        if (
+            not material.train.inputs.keys() <= material.train.derivatives.keys()
+            and recipe.loss.type == "dml"
+        ):
+            # The function gave some derivatives of its own; `dml` would bump it for the rest.
+            chosen["loss"] = config.loss
+    return config.model_copy(update=chosen)

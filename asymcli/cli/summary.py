@@ -1,0 +1,114 @@
+"""A validation in one screen: the verdict, the errors, and what else a reader must know."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from rich.table import Table
+from rich.text import Text
+
+from asymcli.cli.terminal import duration, error_size, out, plain, print_table, table
+from asymcli.runs import Evaluation
+
+Metrics = Mapping[str, Any]
+
+_VERDICTS = {
+    True: ("PASSED", "green", "every limit of the tolerance is met"),
+    False: ("FAILED", "red", "the tolerance is missed"),
+    None: ("DONE", "blue", "no tolerance was set, so there is no verdict"),
+}
+_REGIONS = {"inside": "in the training box", "tails": "in the tails", "outside": "outside the domain"}
+_GREEKS_SHOWN = 10
+
+
+def print_summary(result: Evaluation) -> None:
+    metrics = result.metrics
+    word, colour, meaning = _VERDICTS[result.passed]
+    out.print(Text.assemble((word, f"bold {colour}"), ": ", meaning))
+    for line in metrics["verdict"]:
+        out.print(_limit(line), soft_wrap=not out.is_terminal)
+    out.print()
+    out.print(plain(f"Absolute error on {metrics['points']:,} {metrics['tested_on']}", "bold"))
+    print_table(_errors(metrics))
+    out.print()
+    facts = Table.grid(padding=(0, 2))
+    facts.add_column(style="dim", no_wrap=True)
+    facts.add_column(overflow="fold")
+    for label, text in _facts(metrics):
+        facts.add_row(label, plain(text, "yellow" if label == "Note" else ""))
+    print_table(facts)
+    report = result.report_path
+    nearby = report.relative_to(Path.cwd()) if report.is_relative_to(Path.cwd()) else report
+    out.print(Text.assemble("\n", ("Report: ", "bold"), plain(nearby)), soft_wrap=True)
+
+
+def _limit(line: Metrics) -> Text:
+    measured, limit = line["measured"], line["limit"]
+    mark = ("  met    ", "green") if line["passed"] else ("  missed ", "bold red")
+    if measured is None:
+        return Text.assemble(mark, plain(f"{line['name']}: {line['where']}"))
+    size = f"{measured:,}" if isinstance(measured, int) else f"{measured:.3g}"
+    return Text.assemble(
+        mark, plain(f"{line['name']} is {size}, limit {limit:g}"), (f" ({line['where']})", "dim")
+    )
+
+
+def _errors(metrics: Metrics) -> Table:
+    names = ("mean", "rmse", "p99", "max")
+    # Five columns of numbers need about this much room.
+    names = names if out.width >= 60 or not out.is_terminal else ("rmse", "max")
+    rows = table("", *names)
+
+    def add(label: str, statistics: Metrics | None, style: str = "") -> None:
+        if statistics:
+            rows.add_row(plain(label), *(error_size(statistics[name]) for name in names), style=style)
+
+    add("price", metrics["price"], "bold")
+    if list(metrics["regions"]) != ["inside"]:
+        for region, scored in metrics["regions"].items():
+            add(f"  {scored['points']:,} {_REGIONS[region]}", scored["price"])
+    add("  faces and corners", metrics["edges"] and metrics["edges"]["price"])
+    add("  training labels", metrics["in_sample"], "dim")
+    greeks = [name for name in metrics["greeks"] if name.startswith("d_")][:_GREEKS_SHOWN]
+    second = [name for name in metrics["greeks"] if name.startswith("d2_")]
+    greeks += ["d2_spot"] if "d2_spot" in second else second[:1]
+    for name in greeks:
+        add(name, metrics["greeks"][name])
+    if hidden := len(metrics["greeks"]) - len(greeks):
+        rows.caption, rows.caption_justify = f"and {hidden} more in the report", "left"
+    return rows
+
+
+def _facts(metrics: Metrics) -> Iterator[tuple[str, str]]:
+    yield "Run", metrics["run"] + (f", evaluation {metrics['evaluation']}" if "evaluation" in metrics else "")
+    yield "Model", f"{metrics['model']}, {metrics['loss']} on {metrics['samples']:,} labels"
+    if "evaluation" not in metrics:
+        yield "Stopped", metrics["stopped"]
+    yield (
+        "Time",
+        ", ".join(f"{step} {duration(spent)}" for step, spent in metrics["seconds"].items() if spent),
+    )
+    yield "Speed", _speed(metrics["speed"])
+    if violations := metrics["violations"]:
+        broken = [check["check"] for check in violations["checks"] if check["count"]]
+        some = ", ".join(broken[:3]) + (f" and {len(broken) - 3} more" if broken[3:] else "")
+        found = f"{violations['count']:,} of {violations['points']:,} points"
+        yield "Violations", f"{found}: {some}" if broken else f"none at {violations['points']:,} points"
+    if noise := metrics["noise"]:
+        own, net = error_size(noise["rmse"]), error_size(noise["net_rmse"])
+        yield "Noise", f"the test prices' own rmse is {own}; without it, the surrogate's is {net}"
+    for note in (*metrics["notes"], *metrics["caveats"]):
+        yield "Note", note
+
+
+def _speed(speed: Metrics) -> str:
+    text = f"{duration(speed['surrogate_seconds'])} a price"
+    if ratio := speed["speed_up"]:
+        text += (
+            f", {ratio:,.0f} times the pricer's speed"
+            if ratio >= 10
+            else f", {ratio:.2g} times the pricer's speed"
+        )
+    if speed["payback_prices"]:
+        text += f"; pays back after {float(format(speed['payback_prices'], '.2g')):,.0f} prices"
+    return text
