@@ -25,9 +25,12 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="microseconds")
 
 
+def slug(subject: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", subject.lower())[:24].strip("-") or "run"
+
+
 def new_id(subject: str) -> str:
-    word = re.sub(r"[^a-z0-9]+", "-", subject.lower())[:24].strip("-") or "run"
-    return f"{word}-{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+    return f"{slug(subject)}-{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
 
 
 def write_record(path: Path, record: Mapping[str, Any]) -> None:
