@@ -75,14 +75,14 @@ def chart_style() -> Iterator[None]:
         yield
 
 
-def short(name: str) -> str:
+def short(name: str, room: int = LONGEST_NAME) -> str:
     """A user's name, cut to fit under a panel."""
-    return name if len(name) <= LONGEST_NAME else name[: LONGEST_NAME - 1] + "…"
+    return name if len(name) <= room else name[: room - 1] + "…"
 
 
 def panels(count: int, columns: int = 3, height: float = 2.1) -> tuple[Figure, list[Axes]]:
     """A page-wide figure of `count` panels, each `height` inches tall, with room for a legend on top."""
-    columns = min(columns, count)
+    columns = 2 if count == 4 else min(columns, count)
     rows = math.ceil(count / columns)
     left, below, top, right = 0.8, 0.6, 0.6, 0.15
     total = top + rows * (height + below)
@@ -103,7 +103,7 @@ def panels(count: int, columns: int = 3, height: float = 2.1) -> tuple[Figure, l
 
 
 def log_axis(ax: Axes, which: Literal["x", "y"]) -> None:
-    """A logarithmic scale whose labels are plain text, as matplotlib's own need mathtext. Call it after plotting."""
+    """A log scale with plain labels, as matplotlib's own need mathtext. Call it after plotting."""
     axis = getattr(ax, f"{which}axis")
     getattr(ax, f"set_{which}scale")("log", nonpositive="mask")
     low, high = axis.get_view_interval()

@@ -46,8 +46,10 @@ def _noise(evidence: Evidence, metrics: Mapping[str, Any]) -> Iterator[str]:
     noise, rmse = metrics["noise"], metrics["price"]["rmse"]
     if noise and rmse is not None and noise["rmse"] > NOISY * rmse:
         yield (
-            f"The test labels' own noise (RMSE {noise['rmse']:.2g}) is part of every error measured, and is not "
-            f"taken off before a limit is judged. Without it the RMSE is about {noise['net_rmse']:.2g}."
+            f"The test labels' own noise (RMSE {noise['rmse']:.2g}) is part of every error measured, "
+            f"and counts against the limits. Without it the RMSE is about {noise['net_rmse']:.2g}."
         )
-    elif evidence.reference is None and evidence.test.std is None:
+    if noise and metrics["greeks"]:
+        yield "The reference's Greeks come from noisy prices, and their own noise counts as error."
+    if evidence.reference is None and evidence.test.std is None:
         yield "Any noise in the file's prices counts as error, as it gives no standard errors (`data.std`)."

@@ -10,9 +10,13 @@ STEP = 3e-4  # of the input's extent
 DOUBT = 1e-2  # a fourth difference this large, next to the result, means a kink or a rough pricer
 
 # Row k differentiates at the k-th of five equally spaced nodes, with an error of order step⁴.
-_SLOPES = np.array(
-    [[-25, 48, -36, 16, -3], [-3, -10, 18, -6, 1], [1, -8, 0, 8, -1], [-1, 6, -18, 10, 3], [3, -16, 36, -48, 25]]
-) / 12  # fmt: skip
+_SLOPES = np.array([
+    [-25, 48, -36, 16, -3],
+    [-3, -10, 18, -6, 1],
+    [1, -8, 0, 8, -1],
+    [-1, 6, -18, 10, 3],
+    [3, -16, 36, -48, 25],
+]) / 12  # fmt: skip
 _FOURTH_DIFFERENCE = np.array([1, -4, 6, -4, 1])
 
 

@@ -51,8 +51,12 @@ def points_at(labels: Dataset, rows: np.ndarray) -> dict[str, Column]:
     return fixed | {name: column[rows] for name, column in labels.inputs.items()}
 
 
-def taken_by(surrogate: Surrogate, points: Points) -> dict[str, Column]:
-    return {name: points[name] for name in surrogate.accepted if name in points}
+def taken_by(surrogate: Surrogate, points: Points) -> dict[str, np.ndarray]:
+    """The columns that a surrogate takes. Categories go as text, as a level may itself be a number."""
+    texts = {
+        name: np.array(levels)[points[name].astype(int)] for name, levels in surrogate.categories.items()
+    }
+    return {name: points[name] for name in surrogate.accepted if name in points} | texts
 
 
 def inputs_at(labels: Dataset, row: int) -> dict[str, float | str]:

@@ -115,12 +115,7 @@ def _compute(surrogate: Surrogate, points: Points, needed: list[str]) -> dict[st
 def _regions(surrogate: Surrogate, points: Points) -> np.ndarray:
     region = np.where(surrogate.in_domain(points), INSIDE, OUTSIDE)
     if surrogate.axis is not None:
-        x, (low, high) = points[surrogate.axis], surrogate.ranges[surrogate.axis]
-        if (
-            surrogate.axis in surrogate.structure.scales_with
-            and "spot" in surrogate.fixed
-            and "spot" in points
-        ):
-            x = x * (surrogate.fixed["spot"] / points["spot"])
+        x = surrogate.function.rescaled({**surrogate.fixed, **points})[0][surrogate.axis]
+        low, high = surrogate.ranges[surrogate.axis]
         region[(region == INSIDE) & ((x < low) | (x > high))] = TAILS
     return region

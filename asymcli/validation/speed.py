@@ -15,7 +15,7 @@ REPEATS = 5
 def speed(surrogate: Surrogate, evidence: Evidence) -> dict[str, float | None]:
     rows = np.arange(GP_BATCH if surrogate.has_std else BATCH) % len(evidence.test)
     batch = taken_by(surrogate, points_at(evidence.test, rows))
-    single = {name: float(column[0]) for name, column in batch.items()}
+    single = {name: column[0].item() for name, column in batch.items()}
 
     def quickest(points: dict) -> float:
         return min(

@@ -12,7 +12,7 @@ from asymcli.validation.evidence import extent, inputs_at
 from asymcli.validation.scores import Scores, rms
 
 ROUNDING = 1e-9
-"""A breach is rounding if, carried across the input's whole range, it is less than this share of the RMS price."""
+"""A breach is rounding if, carried across the input's range, it is under this share of the RMS price."""
 
 
 class ShapeCheck(NamedTuple):
@@ -99,8 +99,7 @@ def _breaches(
                 1.0,
             )
     if structure.knock_out:
-        gap = shuffled(point["spot"] - point["barrier"])
-        out = gap <= 0 if structure.knock_out == "down" else gap >= 0
+        out = shuffled(structure.knocked_out(point))
         yield "zero once knocked out", np.where(out, np.abs(price), 0.0), 1.0
     for check in shape_checks(structure, surrogate.greek_inputs):
         yield (
