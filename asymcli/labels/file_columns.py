@@ -13,6 +13,7 @@ from asymcli import limits
 from asymcli.errors import InputError
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.file_settings import DerivativeColumn
+from asymcli.tables.names import name_key
 
 if TYPE_CHECKING:
     from asymcli.tables.cells import Batch
@@ -108,6 +109,6 @@ def _check_spellings(table: Table, labels: _Labels, codes: np.ndarray, rows: np.
     """`Call` and `call` may be one level or two, and only the user knows."""
     first: dict[str, str] = {}
     for label, code in labels.codes.items():
-        if (other := first.setdefault(label.casefold(), label)) != label:
-            problem = f"{label!r} and {other!r} differ only in letter case. Spell each value one way"
+        if (other := first.setdefault(name_key(label), label)) != label:
+            problem = f"{label!r} and {other!r} differ only in case or spacing. Spell it one way"
             raise table.error(rows[codes == code][0], labels.name, problem)

@@ -8,7 +8,8 @@ when the rows are paired further apart.
 """
 
 from collections.abc import Mapping
-from itertools import combinations, pairwise
+from dataclasses import replace
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -19,62 +20,94 @@ from asymcli.labels.file_pairs import Pairs, pair_rows
 from asymcli.labels.file_settings import DerivativeColumn
 
 PLAUSIBLE = (0.6, 1.6)  # factors that coarse steps or a slightly biased estimator can give
-STANDARD_ERRORS = 6.0
+STANDARD_ERRORS = 5.0
 _QUOTING = (1.0, 100.0, 365.0, 252.0, 1e4, 12.0, 52.0, 1e3)  # per cent, day, basis point, month, week
 
 
 class _Finding(NamedTuple):
-    misfit: float  # what is left once it is mended, as a share of what is left now
+    misfit: float  # what is left unexplained once it is mended, as a share of what is left now
     factors: dict[int, tuple[float, float]]  # by column: the factor and its uncertainty
+    pairs: Pairs
 
 
 def check_derivatives(source: str, labels: Dataset, columns: Mapping[str, DerivativeColumn]) -> None:
+    # No factor changes a column of zeros. A negligible constant has a huge one if the price moves at all.
+    zeros = [name for name, column in labels.derivatives.items() if not column.any()]
+    stand_ins = {
+        n: np.full(len(labels), 1e-6 * np.ptp(labels.price) / (np.ptp(labels.inputs[n]) or 1)) for n in zeros
+    }
+    labels = replace(labels, derivatives=labels.derivatives | stand_ins)
     names, reaches = pair_rows(labels)
-    for near, far in pairwise(reaches):
-        if not (finding := _contradiction(near, far)):
-            continue
-        if swap := _swap(near, finding):
-            first, second = (names[index] for index in swap)
-            raise InputError(
-                f"{source}: the columns '{columns[first].column}' and '{columns[second].column}' contradict "
-                f"the prices, and look swapped. No scale mends that: set data.derivatives to "
-                f"{{{first}: {columns[second].column}, {second}: {columns[first].column}}}"
-            )
-        lines = (_advice(source, names[i], columns[names[i]], *found) for i, found in finding.factors.items())
-        raise InputError("\n".join(lines))
+    if not reaches:
+        return
+    finding = _contradiction(reaches)
+    swap = [names[index] for index in _swap(finding.pairs if finding else reaches[0], finding) or ()]
+    if swap and not {*swap} & {*zeros} and _mended_by_swap(labels, *swap):
+        first, second = swap
+        raise InputError(
+            f"{source}: the columns '{columns[first].column}' and '{columns[second].column}' contradict "
+            f"the prices, and look swapped. No scale mends that: set data.derivatives to "
+            f"{{{first}: {columns[second].column}, {second}: {columns[first].column}}}"
+        )
+    if finding:
+        factors = {
+            names[i]: (0.0, 0.0) if names[i] in zeros else found for i, found in finding.factors.items()
+        }
+        raise InputError("\n".join(_advice(source, n, columns[n], *found) for n, found in factors.items()))
 
 
-def _contradiction(near: Pairs, far: Pairs) -> _Finding | None:
-    each = np.eye(near.shares.shape[1])
-    if (finding := _test(near, far, each)) and finding.misfit < 1:
+def _contradiction(reaches: list[Pairs]) -> _Finding | None:
+    each = np.eye(reaches[0].shares.shape[1])
+    if (finding := _test(reaches, each)) and finding.misfit < 1:
         return finding
+    if len(reaches[0].shares) < 256:
+        return None
     # Collinear inputs can hide the separate factors, yet show that one column, or all alike, must be off.
-    tried = [_test(near, far, which[:, None]) for which in (*each, each.sum(0))]
+    tried = [_test(reaches, which[:, None]) for which in (*each, each.sum(0))]
     return min((f for f in tried if f and f.misfit < 0.8), key=lambda f: f.misfit, default=None)
 
 
-def _test(near: Pairs, far: Pairs, sets: np.ndarray) -> _Finding | None:
+def _test(reaches: list[Pairs], sets: np.ndarray) -> _Finding | None:
     """Give one factor to each set of columns, and find those that cannot be 1."""
-    factors, errors = near.factors(sets)
-    doubt = STANDARD_ERRORS * errors + np.abs(factors - far.factors(sets)[0])
-    wrong = (factors + doubt < PLAUSIBLE[0]) | (factors - doubt > PLAUSIBLE[1])
-    if not wrong.any():
+    factors, errors = np.array([pairs.factors(sets) for pairs in reaches]).swapaxes(0, 1)
+    doubt = STANDARD_ERRORS * errors
+    doubt[-1] = np.inf  # it only shows the curvature's effect on the one before
+    for reach in range(len(reaches) - 1):
+        with_nearer = (np.abs(factors[reach] - factors[:reach]) - 3 * errors[:reach]).max(0, initial=0)
+        doubt[reach] += np.maximum(np.abs(factors[reach] - factors[reach + 1]), with_nearer)
+    implausible = ((factors + doubt < PLAUSIBLE[0]) | (factors - doubt > PLAUSIBLE[1])).any(0)
+    wrong = np.flatnonzero(implausible & reaches[0].resolves(sets))
+    if not len(wrong):
         return None
-    mended = near.unexplained - near.shares @ (sets @ np.where(wrong, factors - 1, 0))
-    found = {
-        int(column): (factors[index], 3 * errors[index])
-        for index in np.flatnonzero(wrong)
-        for column in np.flatnonzero(sets[:, index])
+    surest = doubt.argmin(0)[wrong]
+    factor, error, pairs = factors[surest, wrong], errors[surest, wrong], reaches[surest.max()]
+    mends = pairs.shares @ sets[:, wrong] * (factor - 1)
+    left = (pairs.unexplained - mends.sum(1))[:, None]
+    # A factor that suits a few long steps and harms most pairs comes from a coarse grid.
+    votes = np.sign(np.abs(left + mends) - np.abs(left))
+    sound = votes.sum(0) >= -0.3 * np.abs(votes).sum(0)
+    found = {int(column): (factor[k], 3 * error[k]) for column, k in np.argwhere(sets[:, wrong] * sound)}
+    return _Finding(pairs.misfit(pairs.unexplained - mends @ sound), found, pairs) if found else None
+
+
+def _swap(pairs: Pairs, finding: _Finding | None) -> tuple[int, int] | None:
+    """Two columns whose exchange explains the prices much better, and better than any factors do."""
+    every = combinations(range(pairs.shares.shape[1]), 2)
+    misfits = {
+        two: pairs.misfit(pairs.swapped(*two)) for two in every if not finding or finding.factors.keys() & two
     }
-    return _Finding(np.abs(mended).sum() / np.abs(near.unexplained).sum(), found)
-
-
-def _swap(pairs: Pairs, finding: _Finding) -> tuple[int, int] | None:
-    """Two columns whose exchange explains the prices about as well as any factors do."""
-    suspects = [two for two in combinations(range(pairs.shares.shape[1]), 2) if finding.factors.keys() & two]
-    misfits = {two: np.abs(pairs.swapped(*two)).sum() / np.abs(pairs.unexplained).sum() for two in suspects}
     best = min(misfits, key=misfits.__getitem__, default=None)
-    return best if best and misfits[best] < min(1.02 * finding.misfit, 0.5 + 0.5 * finding.misfit) else None
+    if best is None or finding is None:
+        return best if best and misfits[best] < 0.4 else None
+    margin = 1.0 if finding.factors.keys() >= set(best) else 0.9
+    return best if misfits[best] < margin * finding.misfit else None
+
+
+def _mended_by_swap(labels: Dataset, first: str, second: str) -> bool:
+    exchanged = {first: labels.derivatives[second], second: labels.derivatives[first]}
+    names, reaches = pair_rows(replace(labels, derivatives=labels.derivatives | exchanged))
+    finding = _contradiction(reaches)
+    return not finding or exchanged.keys().isdisjoint(names[index] for index in finding.factors)
 
 
 def _advice(source: str, name: str, given: DerivativeColumn, factor: float, doubt: float) -> str:

@@ -7,9 +7,11 @@ import numpy as np
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.file_split import fingerprints, first_equal
 
-ROWS = 2048  # a sample of this size is paired
-FEWEST_ROWS = 48
+FEWEST_ROWS = 64
 FEWEST_VALUES = 5  # across a coarser grid, the derivatives at the ends say little about the change
+_ROWS, _CELLS = 10_240, 100_000  # the most that are sampled
+_BLOCK, _SMALLEST_BLOCK = 1024, 24
+_REACHES = np.array([0, 0.03, 0.12, 0.35, 0.65])  # the share of a block that is nearer than the partner
 _PARTNERS = 4
 _NEIGHBOURS = 8
 _FOLDS = 24
@@ -25,25 +27,35 @@ class Pairs:
     shares: np.ndarray  # step × slope
     # The shares by nearby rows' derivatives. A column's own noise would shrink its factor towards zero.
     instruments: np.ndarray
-    folds: np.ndarray  # of each of the two rows
+    folds: list[np.ndarray]  # the pairs that go when each part of the rows is left out
     other: np.ndarray  # an orthonormal basis for what inputs with no derivative may explain
 
     def factors(self, sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The factor for each set of columns that best explains the prices, and its standard error."""
-        size = np.linalg.norm(self.shares @ sets, axis=0)
+        shares = self.shares @ sets
+        size = np.linalg.norm(shares, axis=0)
         size[size == 0] = 1
         instruments = self.instruments @ sets / size
-        known = np.column_stack([self.shares @ sets / size, self.unexplained])
+        known = np.column_stack([shares / size, self.unexplained])
         whole = instruments.T @ known
-        left_out = ((self.folds == fold).any(1) for fold in range(_FOLDS))
-        moments = np.array([whole, *(whole - instruments[out].T @ known[out] for out in left_out)])
+        moments = np.array([whole, *(whole - instruments[out].T @ known[out] for out in self.folds)])
         excess = (np.linalg.pinv(moments[..., :-1], 1e-10) @ moments[..., -1:])[..., 0] / size
         return 1 + excess[0], np.sqrt(_FOLDS - 1) * excess[1:].std(0)
+
+    def resolves(self, sets: np.ndarray) -> np.ndarray:
+        """Whether nearby rows have like derivatives. If not, the price may swing unseen between them."""
+        own, nearby = self.shares @ sets, self.instruments @ sets
+        return (own * nearby).sum(0) > 0.5 * np.linalg.norm(own, axis=0) * np.linalg.norm(nearby, axis=0)
 
     def swapped(self, a: int, b: int) -> np.ndarray:
         """What would be unexplained if two columns changed places."""
         change = (self.steps[:, a] - self.steps[:, b]) * (self.slopes[:, a] - self.slopes[:, b])
         return self.unexplained + _without(self.other, change)
+
+    def misfit(self, unexplained: np.ndarray) -> float:
+        """Its size against what is unexplained now. Absolute values keep a jump from counting for much."""
+        now = np.abs(self.unexplained).sum()
+        return np.abs(unexplained).sum() / now if now > 1e-9 * np.abs(self.shares).sum() else np.inf
 
 
 def pair_rows(labels: Dataset) -> tuple[list[str], list[Pairs]]:
@@ -51,33 +63,41 @@ def pair_rows(labels: Dataset) -> tuple[list[str], list[Pairs]]:
     if not labels.derivatives:
         return [], []
     distinct = np.sort(np.unique(fingerprints(labels, list(labels.inputs)), return_index=True)[1])
-    sample = labels.take(np.random.default_rng(0).permutation(distinct)[:ROWS])
+    count = int(np.clip(_CELLS // len(labels.inputs), 8 * len(labels.inputs), _ROWS))
+    sample = labels.take(np.random.default_rng(0).permutation(distinct)[:count])
     numeric = {n: c for n, c in sample.inputs.items() if n not in sample.categories and np.ptp(c) > 0}
     names = [
         name
         for name, column in sample.derivatives.items()
         if name in numeric and column.any() and len(np.unique(numeric[name])) >= FEWEST_VALUES
     ]
-    if not names or len(sample) < max(FEWEST_ROWS, 8 * len(numeric)):
+    # Partners are sought within blocks of rows that share their categories.
+    kinds = first_equal(fingerprints(sample, list(sample.categories)))
+    alike = [np.flatnonzero(kinds == kind) for kind in np.flatnonzero(np.bincount(kinds) >= _SMALLEST_BLOCK)]
+    if not names or sum(map(len, alike)) < max(FEWEST_ROWS, 8 * len(numeric)):
         return [], []
 
     x = np.column_stack([numeric[name] for name in dict.fromkeys([*names, *numeric])])
     derivatives = np.column_stack([sample.derivatives[name] for name in names])
     standard = (x - x.mean(0)) / x.std(0)
-    kinds = fingerprints(sample, list(sample.categories))
-    distance = (standard**2).sum(1) - 2 * standard @ standard.T
-    distance[kinds[:, None] != kinds] = np.inf
-    np.fill_diagonal(distance, -np.inf)
-    nearest = np.argsort(distance, axis=1)
+    blocks = [block for rows in alike for block in np.array_split(rows, -(-len(rows) // _BLOCK))]
+    rows = np.concatenate(blocks)
+    neighbours = np.zeros((len(x), _NEIGHBOURS), int)
+    partners = np.zeros((len(x), len(_REACHES), _PARTNERS), int)
+    for block in blocks:
+        distance = (standard[block] ** 2).sum(1) - 2 * standard[block] @ standard[block].T
+        np.fill_diagonal(distance, np.inf)
+        nearest = np.argsort(distance, axis=1)
+        neighbours[block] = block[nearest[:, :_NEIGHBOURS]]
+        # Each reach has partners of its own, however small the block.
+        first = np.maximum((_REACHES * len(block)).astype(int), _PARTNERS * np.arange(len(_REACHES)))
+        partners[block] = block[nearest[:, first[:, None] + np.arange(_PARTNERS)]]
 
-    def nearby_slope(rows: np.ndarray, partners: np.ndarray) -> np.ndarray:
-        neighbours = nearest[rows, 1 : _NEIGHBOURS + 1]
-        return sum(derivatives[each] * (each != partners)[:, None] for each in neighbours.T) / _NEIGHBOURS
+    def nearby_slope(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return sum(derivatives[each] * (each != b)[:, None] for each in neighbours[a].T) / _NEIGHBOURS
 
-    def pairs(rank: int) -> Pairs:
-        a = np.repeat(np.arange(len(x)), _PARTNERS)
-        b = nearest[:, rank : rank + _PARTNERS].ravel()
-        a, b = a[kinds[a] == kinds[b]], b[kinds[a] == kinds[b]]
+    def pairs(reach: int) -> Pairs:
+        a, b = np.repeat(rows, _PARTNERS), partners[rows, reach].ravel()
         steps, slopes = (x[b] - x[a])[:, : len(names)], (derivatives[a] + derivatives[b]) / 2
         nearby = (nearby_slope(a, b) + nearby_slope(b, a)) / 2
         other = _basis((standard[b] - standard[a])[:, len(names) :], [nearby, standard[a] + standard[b]])
@@ -87,18 +107,16 @@ def pair_rows(labels: Dataset) -> tuple[list[str], list[Pairs]]:
             _without(other, sample.price[b] - sample.price[a] - (steps * slopes).sum(1)),
             _without(other, steps * slopes),
             _without(other, steps * nearby),
-            np.column_stack([a, b]) % _FOLDS,
+            [np.flatnonzero((a % _FOLDS == fold) | (b % _FOLDS == fold)) for fold in range(_FOLDS)],
             other,
         )
 
-    alike = int(np.median(np.bincount(first_equal(kinds))[first_equal(kinds)]))
-    ranks = [rank for rank in (alike // 128, alike // 32, alike // 8, alike // 3) if rank > _PARTNERS]
-    return names, [pairs(rank) for rank in (1, *ranks)]
+    return names, [pairs(reach) for reach in range(len(_REACHES))]
 
 
 def _basis(steps: np.ndarray, features: list[np.ndarray]) -> np.ndarray:
     """Each step times a slope of its own: constant, and linear in as many features as there is room for."""
-    room = min(256, len(steps) // 16) // max(steps.shape[1], 1)
+    room = min(64, len(steps) // 16) // max(steps.shape[1], 1)
     slopes = np.column_stack([np.ones(len(steps)), *features])[:, : max(room, 1)]
     terms = (steps[:, :, None] * slopes[:, None, :]).reshape(len(steps), -1)
     size = np.linalg.norm(terms, axis=0)

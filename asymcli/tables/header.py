@@ -1,26 +1,17 @@
 """Finding the header among a file's first rows, and a name among the header's."""
 
 import re
-import unicodedata
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from asymcli.errors import InputError
 from asymcli.progress import log
 from asymcli.tables.cells import is_blank
+from asymcli.tables.names import name_key
 
 ROWS_SEARCHED = 100
 
 _NUMBER = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?\s*%?\s*")
-
-
-def name_key(name: str) -> str:
-    """What two spellings of one name have in common.
-
-    >>> name_key(" Vol of-Vol ")
-    'vol_of_vol'
-    """
-    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).casefold().strip())
 
 
 class Candidate(NamedTuple):

@@ -17,7 +17,7 @@ from asymcli.box import Column
 from asymcli.errors import InputError, suggestion
 from asymcli.tables.cells import Batch, Contents, as_text, shown
 from asymcli.tables.delimited import read_delimited
-from asymcli.tables.header import name_key
+from asymcli.tables.names import name_key
 from asymcli.tables.numbers import BadCell, NumberColumn, decimal_marks
 
 COLUMNS = 16_384
@@ -97,9 +97,9 @@ class Table:
 
     def codes(self, batch: Batch, name: str, levels: list[str]) -> Column:
         """Each cell's position among a category's known levels, in any letter case."""
-        known = {level.casefold(): code for code, level in enumerate(levels)}
+        known = {name_key(level): code for code, level in enumerate(levels)}
         distinct, positions = self.labels(batch, name)
-        codes = np.array([known.get(label.casefold(), np.nan) for label in distinct], float)[positions]
+        codes = np.array([known.get(name_key(label), np.nan) for label in distinct], float)[positions]
         if np.isnan(codes).any():
             index = np.argmax(np.isnan(codes))
             problem = f"{shown(distinct[positions[index]])} was not seen in training, which had"

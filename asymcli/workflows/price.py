@@ -1,0 +1,66 @@
+"""The slow pricer's own prices for a table of points."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from asymcli.box import Column
+from asymcli.config.load import load_config
+from asymcli.config.sources import Source
+from asymcli.errors import InputError
+from asymcli.labels.labelling import prices_at
+from asymcli.parallel import Workers
+from asymcli.pricers.checks import first_invalid_row
+from asymcli.progress import log
+from asymcli.tables.read import open_table
+from asymcli.workflows.points_table import answer_table, warn_of_near_misses
+
+
+def price(
+    config: Source,
+    points: str | Path,
+    overrides: Sequence[str] = (),
+    output: str | Path | None = None,
+    *,
+    greeks: bool = False,
+    jobs: int | None = None,
+) -> int:
+    """Write the table `points` ("-" is standard input) with the pricer's prices added; return its row count.
+
+    A column overrides the config's input of that name, and the config's ranges do not apply.
+    `output` is a CSV or Parquet file, which is replaced only on success; None is standard output.
+    """
+    loaded = load_config(config, overrides, for_pricing=True)
+    pricer, box = loaded.pricer, loaded.box()
+    assert pricer and box
+    inputs = list(pricer.inputs() or loaded.inputs)
+    if not inputs:
+        raise InputError("inputs: missing; name each of the function's inputs, with a number or a range")
+    derivatives = inputs if greeks else []
+    has_std: bool | None = None  # the first rows decide, as the header is written with them
+
+    def answer(columns: dict[str, Column], rows: np.ndarray) -> dict[str, np.ndarray]:
+        nonlocal has_std
+        if not len(rows):
+            return {name: np.empty(0) for name in ("price", *(f"d_{name}" for name in derivatives))}
+        full = {
+            name: columns[name] if name in columns else np.full(len(rows), box.fixed[name]) for name in inputs
+        }
+        if invalid := first_invalid_row(pricer, full):
+            raise InputError(f"{table.source}, row {rows[invalid[0]]}: {invalid[1]}")
+        prices = prices_at(pricer, full, derivatives, Workers(jobs))
+        new = {"price": prices.price} | {f"d_{name}": prices.derivatives[name] for name in derivatives}
+        has_std = prices.std is not None if has_std is None else has_std
+        if has_std:
+            new["std"] = np.full(len(rows), np.nan) if prices.std is None else prices.std
+        return new
+
+    with open_table(points, inputs) as table:
+        # With no input among its columns, the table is not the one that was meant.
+        some = any(table.find(name) is not None for name in inputs)
+        table.require([name for name in inputs if name not in box.fixed] or ([] if some else inputs[:1]))
+        warn_of_near_misses(table, inputs, box.fixed)
+        if assumed := [f"{name} = {box.fixed[name]:g}" for name in inputs if table.find(name) is None]:
+            log.info("With no column of their own: %s.", ", ".join(assumed))
+        return answer_table(table, inputs, {}, answer, output)
