@@ -4,9 +4,9 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from rich import progress
-from rich.table import Column
 
 from asymcli.cli.terminal import duration, err, plain, say
 from asymcli.progress import Advance, log, shown_by
@@ -26,7 +26,7 @@ def _bar(title: str, total: int | None) -> Iterator[Advance]:
         progress.BarColumn(bar_width=24),
         progress.TaskProgressColumn(),
         progress.TimeRemainingColumn(compact=True) if total else progress.TimeElapsedColumn(),
-        progress.TextColumn("{task.fields[status]}", style="dim", markup=False, table_column=Column()),
+        progress.TextColumn("{task.fields[status]}", style="dim", markup=False),
     )
     # Results may be streaming to standard output, which must not be redirected to the bar's console.
     with progress.Progress(*columns, console=err, transient=True, redirect_stdout=False) as bar:
@@ -35,8 +35,8 @@ def _bar(title: str, total: int | None) -> Iterator[Advance]:
 
 
 @contextmanager
-def _lines(title: str, total: int | None) -> Iterator[Advance]:
-    """For a log file: a line now and then."""
+def _lines(announced: set[str], title: str, total: int | None) -> Iterator[Advance]:
+    """For a log file: each kind of work once, and then a line now and then."""
     started = printed = time.monotonic()
     done = 0
 
@@ -49,7 +49,9 @@ def _lines(title: str, total: int | None) -> Iterator[Advance]:
                 state += f" of {total:,}, about {duration((now - started) * (total - done) / done)} left"
             say("", "", f"{title}: {state}" + (f" ({status})" if status else ""))
 
-    say("", "", f"{title}...")
+    if title not in announced:
+        announced.add(title)
+        say("", "", f"{title}...")
     yield advance
 
 
@@ -59,7 +61,7 @@ def showing_progress() -> Iterator[None]:
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
-        with shown_by(_bar if err.is_interactive else _lines):
+        with shown_by(_bar if err.is_interactive else partial(_lines, set())):
             yield
     finally:
         log.removeHandler(handler)

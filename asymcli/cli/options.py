@@ -35,7 +35,7 @@ RunName = Annotated[
 ]
 Overrides = Annotated[
     list[str] | None,
-    Argument(metavar="KEY=VALUE...", help="Changes to the config. Each value is YAML.", show_default=False),
+    Argument(metavar="KEY=VALUE", help="Changes to the config. Each value is YAML.", show_default=False),
 ]
 RunsDir = Annotated[
     Path | None,

@@ -45,9 +45,11 @@ def table(*headers: str, text_columns: int = 1) -> Table:
 
 def print_table(rows: Table) -> None:
     """A pipe has no width, so there each row stays on one line."""
-    natural = out.measure(rows, options=out.options.update_width(10_000)).maximum
-    console = out if out.is_terminal else _Console(markup=False, highlight=False, emoji=False, width=natural)
-    console.print(rows)
+    if out.is_terminal:
+        out.print(rows)
+        return
+    for line in out.render_lines(rows, out.options.update_width(10_000), pad=False):
+        out.out("".join(segment.text for segment in line).rstrip())
 
 
 def error_size(value: float | None) -> str:

@@ -43,7 +43,7 @@ def train(
 def evaluate(
     run: options.RunName,
     overrides: Annotated[
-        list[str] | None, Argument(metavar="KEY=VALUE...", help="Changes to 'tolerance' and 'test'.")
+        list[str] | None, Argument(metavar="KEY=VALUE", help="Changes to 'tolerance' and 'test'.")
     ] = None,
     data: Annotated[Path | None, Option(metavar="FILE", help="Score against this table of prices.")] = None,
     samples: Annotated[int | None, Option(metavar="N", help="The number of points.")] = None,

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from asymcli.errors import InputError
+from asymcli.files import sha256
 
 if TYPE_CHECKING:
     from asymcli.models.surrogate import Surrogate
@@ -93,4 +94,7 @@ class Run(Evaluation):
     def surrogate(self) -> "Surrogate":
         from asymcli.models.surrogate import Surrogate
 
-        return Surrogate.load(self.model_path)
+        surrogate = Surrogate.load(self.model_path)
+        if self.finished and sha256(self.model_path) != self.metrics.get("model_sha256"):
+            raise InputError(f"{self.model_path}: this is not the model that the run validated")
+        return surrogate

@@ -9,7 +9,7 @@ from asymcli.config.load import load_config, load_stored
 from asymcli.config.schema import Config
 from asymcli.config.sources import Source
 from asymcli.config.yaml_text import dump_yaml
-from asymcli.errors import AsymcliError, InputError
+from asymcli.errors import AsymcliError, FitError, InputError
 from asymcli.files import write_atomically
 from asymcli.fitting.fit import fit
 from asymcli.fitting.settings import Recipe
@@ -59,11 +59,9 @@ def train(
                 gather(settings, workers, cache_folder).save(run.path / files.LABELS)
             _finish(run, settings, Material.load(run.path / files.LABELS), workers, cache_folder)
     except BaseException as error:
-        # With a wrong input, or no labels, there is nothing to go on from: the cache has what was paid for.
-        hopeless = isinstance(error, InputError) or not (run.path / files.LABELS).exists()
-        if resume is None and isinstance(error, AsymcliError) and hopeless:
+        if resume is None and _is_worthless(run, error):
             shutil.rmtree(run.path, ignore_errors=True)
-        elif not isinstance(error, AsymcliError) and not run.finished:
+        elif not isinstance(error, InputError | FitError) and not run.finished:
             error.add_note(f"To go on from here: {lookup.resume_command(run)}")
         raise
     return run
@@ -94,6 +92,12 @@ def _begin(folder: Path, config: Config, hashes: dict[str, str], cache: bool) ->
         facts = {"started": writing.now(), "cache": cache, "hashes": hashes}
         writing.write_record(scratch / files.ENVIRONMENT, facts | describe_environment())
     return Run(folder)
+
+
+def _is_worthless(run: Run, error: BaseException) -> bool:
+    """Whether resuming would only fail again, or start over: labels that were paid for are in the cache."""
+    needed = files.MODEL if isinstance(error, InputError | FitError) else files.LABELS
+    return isinstance(error, AsymcliError) and not (run.path / needed).exists()
 
 
 def _write_config(path: Path, config: Config) -> None:

@@ -16,16 +16,16 @@ SMALL = ["samples=256", "test.samples=200", "model={type: dnn, hidden: [6]}", "o
 TRAIN = ["train", "config.yaml", *SMALL, "--jobs", "1"]
 
 # The command itself, which signals its own process just before a file of the given name is put in place.
-# It checkpoints at every step, and lets the first few pass, so that a quick fit can be killed midway.
+# It checkpoints at every step, and lets the first one pass, so that a quick fit can be killed midway.
 SIGNALLED = """
 import os, signal, sys
 name, number = sys.argv.pop(1), int(sys.argv.pop(1))
 signal.signal(signal.SIGINT, signal.default_int_handler)
 from asymcli.fitting import monitor
-monitor._CHECKPOINT_SECONDS, spared = 0, list(range(4 * (name == "checkpoint")))
+monitor._CHECKPOINT_SECONDS, spared = 0, ["checkpoint"]
 def hook(event, arguments):
     if event == "os.rename" and os.fspath(arguments[1]).split("/")[-1].startswith(name):
-        if spared:
+        if name in spared:
             return spared.pop()
         os.kill(os.getpid(), number)
 sys.addaudithook(hook)

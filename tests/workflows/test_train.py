@@ -101,6 +101,13 @@ def test_load_takes_an_id_a_copy_or_a_model_file_and_imports_nothing_heavy(run, 
     assert (float(price), heavy) == (run.surrogate().price(spot=100), "[]")
 
 
+def test_a_model_swapped_for_another_does_not_inherit_the_verdict(run, own_file, no_report):
+    other = asymcli.train(own_file)
+    shutil.copy(run.model_path, other.model_path)
+    with pytest.raises(asymcli.InputError, match="not the model that the run validated"):
+        asymcli.load(other.path)
+
+
 def test_one_test_seed_gives_every_training_seed_the_same_test_set(no_report):
     runs = [asymcli.train(CALL | QUICK, [f"seed={seed}", "test.seed=5"], jobs=1) for seed in (1, 2)]
     assert len({sha256(run.path / "labels" / "test.safetensors") for run in runs}) == 1
