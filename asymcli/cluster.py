@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from asymcli import __version__
 from asymcli.errors import AsymcliError, InputError
+from asymcli.parallel import WorkerDied
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -21,7 +22,7 @@ _WAIT_FOR_WORKER_SECONDS = 60
 
 def on_cluster(function: Callable[[Item], Result], items: Iterable[Item], address: str) -> Iterator[Result]:
     """The results in the order in which they finish."""
-    with _connect(address) as client:
+    with connect(address) as client:
         from distributed import KilledWorker, as_completed
         from distributed.client import FutureCancelledError
 
@@ -40,12 +41,13 @@ def on_cluster(function: Callable[[Item], Result], items: Iterable[Item], addres
                 yield future.result()
                 fill()
         except KilledWorker as error:
-            raise AsymcliError(f"{address}: several workers in turn died on the same task") from error
+            raise WorkerDied(f"{address}: several workers in turn died on the same task") from error
         except (FutureCancelledError, OSError) as error:
             raise AsymcliError(f"{address}: the connection to the Dask scheduler was lost") from error
 
 
-def _connect(address: str) -> Any:
+def connect(address: str) -> Any:
+    """A client of a scheduler that has at least one worker."""
     try:
         from distributed import Client
     except ImportError as error:

@@ -1,11 +1,22 @@
 """One function over many items, on this machine's cores or on a Dask cluster."""
 
+import os
+import signal
+import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass
 from typing import TypeVar
 
+from asymcli.errors import AsymcliError
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+class WorkerDied(AsymcliError):
+    """A worker process ended in the middle of a task."""
 
 
 @dataclass(frozen=True)
@@ -30,17 +41,38 @@ def as_finished(
     if workers.scheduler:
         from asymcli.cluster import on_cluster
 
-        return on_cluster(function, items, workers.scheduler)
-    if workers.jobs == 1:
-        return map(function, items)
-    from joblib import Parallel, delayed
+        yield from on_cluster(function, items, workers.scheduler)
+    elif workers.jobs == 1:
+        yield from map(function, items)
+    else:
+        from joblib import Parallel, delayed
 
-    parallel = Parallel(
-        n_jobs=workers.count(),
-        backend="loky" if processes else "threading",
-        return_as="generator_unordered",
-        batch_size=1,
-        pre_dispatch="n_jobs",
-        max_nbytes=None,
-    )
-    return parallel(delayed(function)(item) for item in items)
+        in_processes = {
+            "backend": "loky",
+            "initializer": _obey,
+            "initargs": (os.getpid(),),
+            "max_nbytes": None,
+        }
+        parallel = Parallel(
+            n_jobs=workers.count(),
+            return_as="generator_unordered",
+            batch_size=1,
+            pre_dispatch="n_jobs",
+            **(in_processes if processes else {"backend": "threading"}),
+        )
+        try:
+            yield from parallel(delayed(function)(item) for item in items)
+        except BrokenExecutor as error:
+            raise WorkerDied("the worker process died; if memory ran out, use fewer --jobs") from error
+
+
+def _obey(parent: int) -> None:
+    """Leave Ctrl-C to the parent process, and end with it however it ends."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()

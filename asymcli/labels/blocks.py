@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from asymcli import progress
+from asymcli import progress, threads
 from asymcli.box import Column, Points
 from asymcli.errors import PricerError
 from asymcli.labels.cache import Block, LabelCache
@@ -41,7 +40,6 @@ class Labels:
         self.derivatives = tuple(derivatives)
         self.missing = np.ones(len(rows), bool)
         self.prices = Prices(np.empty(len(rows)), {name: np.empty(len(rows)) for name in derivatives})
-        self.best_seconds_per_row = np.inf
         self._outputs: tuple[set[str], bool] | None = None
 
     def add(self, block: Block) -> None:
@@ -54,7 +52,6 @@ class Labels:
         if self.prices.std is not None and block.prices.std is not None:
             self.prices.std[here] = block.prices.std[:used]
         self.missing[here] = False
-        self.best_seconds_per_row = min(self.best_seconds_per_row, block.seconds / (block.stop - block.start))
 
     def gaps(self) -> list[list[int]]:
         """The start and stop of each run of missing rows."""
@@ -104,7 +101,7 @@ def _label_missing(
     missing = int(labels.missing.sum())
     status = f"{len(labels.rows) - missing:,} more from the cache" if missing < len(labels.rows) else ""
     work = partial(_attempt, engine, labels.derivatives)
-    with threadpool_limits(1), progress.task(title, missing) as advance:
+    with threads.serial_blas, progress.task(title, missing) as advance:
         for start, block in as_finished(work, parts(labels.gaps()), workers):
             if isinstance(block, PricerError):
                 failures.append((start, block))

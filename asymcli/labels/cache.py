@@ -36,7 +36,7 @@ class LabelCache:
     """The blocks of one sequence. `identity` is JSON that holds all that decides its labels."""
 
     def __init__(self, root: Path, identity: Any) -> None:
-        text = json.dumps([identity, _own_source(), np.__version__])
+        text = json.dumps([identity, own_source("maths", "pricers"), np.__version__])
         self._key = hashlib.sha256(text.encode()).hexdigest()[:32]
         self._folder = root / self._key
         self._writable = True
@@ -74,6 +74,7 @@ class LabelCache:
 
 
 @cache
-def _own_source() -> list[str]:
+def own_source(*folders: str) -> list[str]:
+    """The hashes of our own code in these folders of the package."""
     package = Path(__file__).parents[1]
-    return [sha256(path) for part in ("maths", "pricers") for path in sorted((package / part).glob("*.py"))]
+    return [sha256(path) for folder in folders for path in sorted(package.glob(f"{folder}/*.py"))]

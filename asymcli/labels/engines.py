@@ -18,9 +18,14 @@ from asymcli.pricers.python_process import Program, describe_row
 # About the work that a kill may lose on each worker.
 _BLOCK_SECONDS = 0.5
 _LARGEST_BLOCK = 2048
+_BATCHES = (1, 8, 64, 512, 4096)
 
 
 class Engine(Protocol):
+    @property
+    def timing_batches(self) -> tuple[int, ...]:
+        """Batch sizes to try in turn, up to one at which it is at its quickest."""
+
     def identity(self) -> Any:
         """JSON that changes whenever the labels could."""
 
@@ -40,6 +45,7 @@ def engine_for(pricer: Pricer, box: Box | None) -> Engine:
 @dataclass(frozen=True)
 class BuiltIn:
     pricer: Pricer
+    timing_batches = _BATCHES
 
     def identity(self) -> Any:
         return self.pricer.model_dump(mode="json")
@@ -69,6 +75,10 @@ class UserFunction:
     bumps: Mapping[str, float]
     ranges: Mapping[str, tuple[float, float]]
 
+    @property
+    def timing_batches(self) -> tuple[int, ...]:
+        return _BATCHES if self.program.vectorized else _BATCHES[:2]
+
     def identity(self) -> Any:
         return [self.program.identity(), self.bumps, self.ranges]
 
@@ -83,10 +93,10 @@ class UserFunction:
 
     def run(self, start: int, points: Points, noise: Column | None, derivatives: Sequence[str]) -> Block:
         with self.program.worker() as worker:
-            began = time.perf_counter()
+            began = worker.seconds
             own = worker.price(points)
             prices = with_differences(worker.price, points, own, derivatives, self.bumps, self.ranges)
-            return Block(start, prices, time.perf_counter() - began, tuple(own.derivatives))
+            return Block(start, prices, worker.seconds - began, tuple(own.derivatives))
 
 
 def _next_multiple(start: int, size: int) -> int:

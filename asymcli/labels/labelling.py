@@ -2,11 +2,13 @@
 
 import hashlib
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from asymcli import progress, threads
 from asymcli.box import Box, Column, Points
 from asymcli.labels.blocks import Labels, Rows, label_rows
 from asymcli.labels.cache import LabelCache
@@ -19,6 +21,7 @@ from asymcli.pricers.python import PythonPricer
 
 _CACHE_SECONDS_PER_LABEL = 2e-6  # a cheaper label is quicker to compute than to store
 _PARALLEL_SECONDS = 0.1  # less work than this is done before workers could start
+_TIMING_SECONDS = 0.005  # long enough to measure
 _TEST_SECONDS = 30
 _TEST_SIZES = (32, 50, 100, 200, 500, 1000, 2000, 5000, 10_000)
 
@@ -69,13 +72,22 @@ def prices_at(
 
 
 def seconds_per_price(pricer: Pricer, box: Box, cache: Path | None) -> float:
-    """The measured cost of a price on one core. It is cached like a label, so a second run pays nothing."""
-    rows = 2
-    while True:
-        labels = _sampled(pricer, box, rows, "uniform", 0, (TIMING, rows), (), Workers(jobs=1), cache)
-        if rows >= 1024 or rows * labels.best_seconds_per_row > 0.005:
-            return labels.best_seconds_per_row
-        rows *= 8
+    """The measured cost of a price on one core. A slow pricer's is cached, so a second run pays nothing."""
+    engine = engine_for(pricer, box)
+    slow = pricer.seconds_per_label() > _TIMING_SECONDS
+    store = LabelCache(cache, [engine.identity(), box.ranges(), TIMING]) if cache and slow else None
+    block = next(store.blocks(1, ()), None) if store else None
+    if block is None:
+        rows = _rows(box, sample(box, engine.timing_batches[-1], "uniform", 0, (TIMING,))[0], None)
+        with threads.serial_blas, progress.task("Timing the pricer", None) if slow else nullcontext():
+            block = engine.run(0, rows.part(0, 1).points, None, ())  # it may compile or load on first use
+            for size in engine.timing_batches:
+                block = engine.run(0, rows.part(0, size).points, None, ())
+                if block.seconds > _TIMING_SECONDS:
+                    break
+        if store:
+            store.keep(block)
+    return block.seconds / block.stop
 
 
 def default_test_samples(pricer: Pricer, box: Box, samples: int, cache: Path | None) -> int:
@@ -99,13 +111,17 @@ def _sampled(
 ) -> Labels:
     training = stream[0] == TRAINING
     columns, noise = sample(box, count, sampling, seed, stream, pricer.noise_dimensions() if training else 0)
-    fixed = {name: np.broadcast_to(float(value), count) for name, value in box.fixed.items()}
-    rows = Rows(columns | fixed, noise if training else None)
+    rows = _rows(box, columns, noise if training else None)
     # The first point stands for the generator, which a new version of SciPy may change.
     first = [column[0] for column in columns.values()]
     sequence = [box.sampled, sorted(box.fixed.items()), sampling, seed, stream, first]
-    title = {TRAINING: "Labelling", TESTING: "Pricing test points", TIMING: "Timing the pricer"}[stream[0]]
+    title = "Labelling" if training else "Pricing test points"
     return _label(pricer, box, rows, derivatives, workers, cache, sequence, title)
+
+
+def _rows(box: Box, columns: dict[str, Column], noise: Column | None) -> Rows:
+    count = len(next(iter(columns.values())))
+    return Rows(columns | {name: np.broadcast_to(value, count) for name, value in box.fixed.items()}, noise)
 
 
 def _label(
@@ -119,11 +135,12 @@ def _label(
     title: str,
 ) -> Labels:
     engine, cost = engine_for(pricer, box), pricer.seconds_per_label()
-    if cost * len(rows) < _PARALLEL_SECONDS and not workers.scheduler:
-        workers = Workers(jobs=1)
     worth_keeping = cost >= _CACHE_SECONDS_PER_LABEL
     store = LabelCache(cache, [engine.identity(), sequence]) if cache and worth_keeping else None
-    return label_rows(engine, rows, derivatives, workers, store, title)
+    if cost * len(rows) >= _PARALLEL_SECONDS or workers.scheduler:
+        return label_rows(engine, rows, derivatives, workers, store, title)
+    with progress.shown_by(progress.silent):
+        return label_rows(engine, rows, derivatives, Workers(jobs=1), store, title)
 
 
 def _dataset(pricer: Pricer, box: Box, labels: Labels, *, simulated: bool) -> Dataset:

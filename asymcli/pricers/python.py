@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from pydantic import Field, JsonValue, field_validator
+from pydantic import Field, InstanceOf, JsonValue, field_validator
 
 from asymcli.box import Box, Points
 from asymcli.errors import InputError, suggestion
@@ -82,5 +82,16 @@ class PythonPricer(Pricer):
             _programs[id(self)] = current
         return _programs[id(self)]
 
+    def portable(self) -> "PythonPricer":
+        """A copy that holds its files as they are now, and so works on a machine that lacks them."""
+        return _Portable(**dict(self), sources=self._sources())
+
     def _sources(self) -> Sources:
         return read_sources(self.function.rpartition(":")[0], [Path(path) for path in self.depends_on])
+
+
+class _Portable(PythonPricer):
+    sources: InstanceOf[Sources] = Field(exclude=True, repr=False)
+
+    def _sources(self) -> Sources:
+        return self.sources

@@ -71,6 +71,7 @@ class Worker:
     """A process that has loaded the function. It ends with this object, or with this process."""
 
     def __init__(self, program: Program) -> None:
+        self.seconds = 0.0  # spent in calls so far
         self._program = program
         self._title = f"{Path(program.sources.entry).name}:{program.name}"
         scratch = Path(tempfile.mkdtemp(prefix="asymcli-"))
@@ -106,9 +107,11 @@ class Worker:
 
     def price(self, points: Points) -> Prices:
         """The function's prices, with the derivatives and standard errors that it returns."""
-        status, outputs = self._ask(dict(points), self._program.timeout)
+        status, reply = self._ask(dict(points), self._program.timeout)
         if status != "done":
-            raise PricerError(f"the pricer {self._title} {outputs}\nInputs: {self._current_inputs(points)}")
+            raise PricerError(f"the pricer {self._title} {reply}\nInputs: {self._current_inputs(points)}")
+        outputs, seconds = reply
+        self.seconds += seconds
         slopes = {name: outputs[f"d_{name}"] for name in points if f"d_{name}" in outputs}
         return Prices(outputs["price"], slopes, outputs.get("std"))
 

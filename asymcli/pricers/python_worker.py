@@ -14,6 +14,7 @@ import shutil
 import signal
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -167,7 +168,9 @@ def _serve(scratch: Path) -> None:
             price = function.all_at_once if setup["vectorized"] else function.one_by_one
             reply("done", None)
             while True:
-                reply("done", price(requests.get()))
+                points = requests.get()
+                began = time.perf_counter()
+                reply("done", (price(points), time.perf_counter() - began))
         reply("missing", f"has no function named '{setup['name']}'")
     except BaseException as error:
         reply("failed", _cause(error))

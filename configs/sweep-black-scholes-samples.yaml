@@ -1,0 +1,24 @@
+# The asymptotic paper's Black–Scholes call: 2¹⁰ against 2¹⁶ samples.
+pricer: {type: black-scholes, option: call}
+inputs:
+  spot: [0, 20]
+  strike: 10
+  maturity: 1
+  vol: 0.1
+samples: 50000
+model:
+  type: asymptotic-fixed
+  hidden: [20, 20]
+  activation: softplus
+  features: raw
+  clip: false
+  limits: [7, 13]
+  asymptotes: least-squares
+  start: zero                 # for model.type=asymptotic-trainable
+loss: {type: dml, weight: 1}  # the paper states no weight and no batch size
+optimizer: {type: adam, epochs: 200, learning_rate: 0.05, batch_size: full, schedule: constant, holdout: 0}
+sampling: uniform
+sweep:
+  model.type: [dnn, asymptotic-trainable, asymptotic-fixed]
+  loss.type: [vml, dml]
+  samples: [1024, 65536]
