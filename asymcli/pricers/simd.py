@@ -1,4 +1,8 @@
-"""Elementary functions for numba kernels, free of branches and library calls so that loops vectorise."""
+"""Elementary functions for numba kernels, free of branches and library calls so that loops vectorise.
+
+numba's cache notices a change to a kernel's own file only. After editing a function that kernels in other
+files call, delete `__pycache__`.
+"""
 
 import math
 
