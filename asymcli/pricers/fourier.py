@@ -31,10 +31,10 @@ FIRST_STEP = 0.08
 HALVINGS = 6
 CHUNK = 12  # nodes added at a time
 FARTHEST = 60.0  # in y
-BLOCK = 1024
-NEGLIGIBLE = 1e-12
-AGREEMENT = 1e-9
-DERIVATIVE_SLACK = 30.0
+BLOCK = 1024  # rows
+NEGLIGIBLE = 1e-12  # a term this small ends the sum
+AGREEMENT = 1e-9  # with the rule of twice the step; the error that remains is far smaller
+DERIVATIVE_SLACK = 30.0  # on both of those
 
 # The first row turns the terms into the error of the rule with twice the step, which is their
 # spectrum's last coefficient. That may vanish by chance, so the second row looks just below it.
@@ -61,8 +61,9 @@ def fourier_prices(dynamics: Dynamics, option: Option, points: Points, derivativ
         integrand = _Integrand(dynamics, {name: plain(value) for name, value in arguments.items()})
         (gap,) = _integrate(integrand, ())
         if varied := [name for name, value in arguments.items() if isinstance(value, Dual)]:
+            # A pass of their own, so that asking for derivatives never changes a price.
             slopes = _integrate(integrand, varied)
-            gap = chain(lambda *_: (gap, slopes), *[arguments[name] for name in varied])
+            gap = chain(lambda *_: (gap, list(slopes)), *[arguments[name] for name in varied])
         size = ops.sqrt(ops.maximum(asset, TINY)) * ops.sqrt(ops.maximum(cash, TINY))
         price = black(asset, cash, np.sqrt(integrand.variance), sign) + size * gap
         return _within_bounds(price, plain(asset), plain(cash), sign)
@@ -80,10 +81,13 @@ def _within_bounds(price: Value, asset: Column, cash: Column, sign: float) -> Va
 
 
 class _Integrand:
+    """Each row's path of integration, chosen from its inputs, and the terms along it."""
+
     def __init__(self, dynamics: Dynamics, point: dict[str, Column]) -> None:
         self.exponent, self.point = dynamics.exponent, point
         self.variance = dynamics.variance(point)
         x, deviation = point["x"], np.sqrt(self.variance)
+        # The path bends to the side where the whole oscillation decays, ψ's own phase included.
         # Far from the money, the terms vanish while ψ is still near a Gaussian and has no phase of its own.
         frequency = np.where(np.abs(x) > 9.0 * deviation, x, x + dynamics.phase(point))
         self.side = np.copysign(1.0, frequency)
@@ -133,7 +137,7 @@ def _march(
     size = np.full((len(varied) or 1, len(rows)), DERIVATIVE_SLACK if varied else 1.0)
     live = np.arange(len(rows))
     for start in range(0, int(FARTHEST / step), CHUNK):
-        y = step * np.arange(start, start + CHUNK)
+        y = step * np.arange(start, start + CHUNK, dtype=np.float64)
         terms = integrand(y, rows[live], varied)
         if start == 0:
             terms[:, 0] *= 0.5

@@ -19,7 +19,13 @@ _STILL = 1e-10
 
 
 def _exponent(point: Mapping[str, Value], u: Value) -> Value:
-    """The solution of Heston's Riccati equations, arranged so that nothing divides by `vol_of_vol`."""
+    """The solution of Heston's Riccati equations, arranged so that nothing divides by `vol_of_vol`.
+
+    With σ for it, a = u² + ¼, β = κ − ρσ(½ + iu), d = √(β² + σ²a), r = −a / (β + d),
+    h = (1 − exp(−dT)) / d and y = σ²rh / 2, it is
+
+        −v0 · ah / (2 (1 + y)) + κθ · r (T − h · log(1 + y) / y).
+    """
     maturity, sigma, rho = point["maturity"], point["vol_of_vol"], point["rho"]
     # With neither reversion nor noise in the variance, the formula is 0 / 0.
     kappa = point["kappa"] + _STILL * (plain(point["kappa"]) + plain(sigma) < _STILL)
@@ -52,6 +58,7 @@ def _phase(point: Points) -> Column:
 
 
 def _reach(point: Points) -> Column:
+    # Moments in [0, 1] always exist; further ones explode sooner as the variance wanders more.
     return 0.4 + 1.0 / np.maximum(point["vol_of_vol"] * _memory(point), TINY)
 
 

@@ -143,7 +143,9 @@ def test_derivatives_match_finite_differences(pricer):
         up, down = (price(points | {name: points[name] + bump}).price for bump in (step, -step))
         difference = (up - down) / (2 * step)
         tolerance = 2e-2 if rough else 1e-4 if pricer.type == "american" else 1e-7
-        np.testing.assert_allclose(slope, difference, rtol=tolerance, atol=tolerance, err_msg=name)
+        missed = ~np.isclose(slope, difference, rtol=tolerance, atol=tolerance)
+        # A path that crosses the barrier within one bump and not the other puts a jump in its row.
+        assert missed.sum() <= (1 if simulated else 0), name
 
 
 @pricers()

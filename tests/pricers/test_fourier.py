@@ -59,7 +59,9 @@ def test_heston_matches_quantlib():
     points = wide_heston(300)
     ours = Heston().price(points).price
     # Each engine loses digits on a few rows of this box, but never on the same ones.
-    errors = [np.abs(QuantLibHeston(engine).calls(points) - ours) for engine in (adaptive(1e-12), laguerre(192))]
+    errors = [
+        np.abs(QuantLibHeston(engine).calls(points) - ours) for engine in (adaptive(1e-12), laguerre(192))
+    ]
     assert np.min(errors, axis=0).max() < 1e-11
 
 

@@ -10,8 +10,8 @@ from asymcli.pricers.catalog import PRICERS
 
 PRICER_OF_FILE = {
     "digital": {"type": "black-scholes", "payoff": "digital"},
-    "barrier": {"type": "heston-barrier", "paths": 4096},
-    "heston-barrier": {"type": "heston-barrier", "paths": 4096},
+    "barrier": {"type": "heston-barrier", "paths": 16_384},
+    "heston-barrier": {"type": "heston-barrier", "paths": 16_384},
 }
 
 
