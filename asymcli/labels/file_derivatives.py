@@ -41,7 +41,7 @@ def check_derivatives(source: str, labels: Dataset, columns: Mapping[str, Deriva
     if not reaches:
         return
     finding = _contradiction(reaches)
-    swap = [names[index] for index in _swap(finding.pairs if finding else reaches[0], finding) or ()]
+    swap = [names[index] for index in _swap(reaches[0], finding) or ()]
     if swap and not {*swap} & {*zeros} and _mended_by_swap(labels, *swap):
         first, second = swap
         raise InputError(
@@ -58,10 +58,11 @@ def check_derivatives(source: str, labels: Dataset, columns: Mapping[str, Deriva
 
 def _contradiction(reaches: list[Pairs]) -> _Finding | None:
     each = np.eye(reaches[0].shares.shape[1])
-    if (finding := _test(reaches, each)) and finding.misfit < 1:
+    finding = _test(reaches, each)
+    if reaches[0].rows < 100:  # chance can do more in a small file, so the mend must be plain to see
+        return finding if finding and finding.misfit < 0.3 else None
+    if finding and finding.misfit < 1:
         return finding
-    if len(reaches[0].shares) < 256:
-        return None
     # Collinear inputs can hide the separate factors, yet show that one column, or all alike, must be off.
     tried = [_test(reaches, which[:, None]) for which in (*each, each.sum(0))]
     return min((f for f in tried if f and f.misfit < 0.8), key=lambda f: f.misfit, default=None)
@@ -83,22 +84,24 @@ def _test(reaches: list[Pairs], sets: np.ndarray) -> _Finding | None:
     factor, error, pairs = factors[surest, wrong], errors[surest, wrong], reaches[surest.max()]
     mends = pairs.shares @ sets[:, wrong] * (factor - 1)
     left = (pairs.unexplained - mends.sum(1))[:, None]
-    # A factor that suits a few long steps and harms most pairs comes from a coarse grid.
+    # A small factor that suits a few long steps and harms most pairs comes from a coarse grid.
     votes = np.sign(np.abs(left + mends) - np.abs(left))
-    sound = votes.sum(0) >= -0.3 * np.abs(votes).sum(0)
+    sound = (np.abs(factor) > 1) | (votes.sum(0) >= -0.3 * np.abs(votes).sum(0))
     found = {int(column): (factor[k], 3 * error[k]) for column, k in np.argwhere(sets[:, wrong] * sound)}
     return _Finding(pairs.misfit(pairs.unexplained - mends @ sound), found, pairs) if found else None
 
 
-def _swap(pairs: Pairs, finding: _Finding | None) -> tuple[int, int] | None:
+def _swap(nearest: Pairs, finding: _Finding | None) -> tuple[int, int] | None:
     """Two columns whose exchange explains the prices much better, and better than any factors do."""
-    every = combinations(range(pairs.shares.shape[1]), 2)
+    pairs = finding.pairs if finding else nearest
+    resolved = np.flatnonzero(nearest.resolves(np.eye(pairs.shares.shape[1]))).tolist()
+    every = combinations(resolved, 2)
     misfits = {
         two: pairs.misfit(pairs.swapped(*two)) for two in every if not finding or finding.factors.keys() & two
     }
     best = min(misfits, key=misfits.__getitem__, default=None)
     if best is None or finding is None:
-        return best if best and misfits[best] < 0.4 else None
+        return best if best and misfits[best] < 0.35 else None
     margin = 1.0 if finding.factors.keys() >= set(best) else 0.9
     return best if misfits[best] < margin * finding.misfit else None
 

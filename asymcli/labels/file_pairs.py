@@ -7,7 +7,7 @@ import numpy as np
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.file_split import fingerprints, first_equal
 
-FEWEST_ROWS = 64
+FEWEST_ROWS = 48
 FEWEST_VALUES = 5  # across a coarser grid, the derivatives at the ends say little about the change
 _ROWS, _CELLS = 10_240, 100_000  # the most that are sampled
 _BLOCK, _SMALLEST_BLOCK = 1024, 24
@@ -29,6 +29,10 @@ class Pairs:
     instruments: np.ndarray
     folds: list[np.ndarray]  # the pairs that go when each part of the rows is left out
     other: np.ndarray  # an orthonormal basis for what inputs with no derivative may explain
+
+    @property
+    def rows(self) -> int:
+        return len(self.steps) // _PARTNERS
 
     def factors(self, sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The factor for each set of columns that best explains the prices, and its standard error."""

@@ -73,7 +73,8 @@ class _Body:
     def batches(self, start: str, stream: TextIO, lines: Iterator[str]) -> Iterator[Batch]:
         while block := start + stream.read(BLOCK_CHARACTERS) + next(lines, ""):
             start = ""
-            yield self._regular(block) or self._irregular(block, lines)
+            batch = self._regular(block)
+            yield self._irregular(block, lines) if batch is None else batch
 
     def _regular(self, block: str) -> Batch | None:
         content = _encode(self.source, block, self.row)
