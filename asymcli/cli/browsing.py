@@ -2,8 +2,9 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
+from rich.table import Table
 from typer import Argument, Option
 
 from asymcli.cli import options
@@ -65,17 +66,23 @@ def runs(runs_dir: options.RunsDir = None, as_json: options.AsJson = False) -> N
     elif not listed:
         say("", "", f"There are no runs in {runs_folder(runs_dir)}. To make one: asymcli train heston")
     else:
-        rows = table("run", "status", "model", "labels", "rmse", "max", text_columns=3)
-        # An id is there to be copied.
-        rows.columns[0].no_wrap = out.width >= 72
-        for run in listed:
-            price = run["price"] or {}
-            rows.add_row(
-                plain(run["run"]),
-                plain(run["status"], _STATUS_STYLES.get(run["status"], "")),
-                plain(f"{run['model']} {run['loss']}" if run["model"] else "-"),
-                f"{run['samples']:,}" if run["samples"] else "-",
-                error_size(price.get("rmse")),
-                error_size(price.get("max")),
-            )
-        print_table(rows)
+        print_table(_runs_table(listed))
+
+
+def _runs_table(listed: list[dict[str, Any]]) -> Table:
+    columns = {
+        "run": [plain(run["run"]) for run in listed],
+        "status": [plain(run["status"], _STATUS_STYLES.get(run["status"], "")) for run in listed],
+        "model": [plain(run["model"] or "-") for run in listed],
+        "loss": [plain(run["loss"] or "-") for run in listed],
+        "labels": [plain(f"{run['samples']:,}" if run["samples"] else "-") for run in listed],
+    }
+    for name in ("rmse", "max"):
+        columns[name] = [plain(error_size(run["price"] and run["price"][name])) for run in listed]
+    for least_needed in ("loss", "labels", "model", "max") if out.is_terminal else ():
+        if sum(max(len(name), *map(len, cells)) + 2 for name, cells in columns.items()) - 2 > out.width:
+            del columns[least_needed]
+    rows = table(*columns, text_columns=len(columns.keys() - {"labels", "rmse", "max"}))
+    for cells in zip(*columns.values(), strict=True):
+        rows.add_row(*cells)
+    return rows

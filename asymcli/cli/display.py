@@ -26,7 +26,7 @@ def _bar(title: str, total: int | None) -> Iterator[Advance]:
         progress.BarColumn(bar_width=24),
         progress.TaskProgressColumn(),
         progress.TimeRemainingColumn(compact=True) if total else progress.TimeElapsedColumn(),
-        progress.TextColumn("{task.fields[status]}", style="dim", markup=False),
+        progress.TextColumn("{task.fields[status]}" if err.width >= 72 else "", style="dim", markup=False),
     )
     # Results may be streaming to standard output, which must not be redirected to the bar's console.
     with progress.Progress(*columns, console=err, transient=True, redirect_stdout=False) as bar:

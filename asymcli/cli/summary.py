@@ -27,6 +27,8 @@ def print_summary(result: Evaluation) -> None:
     out.print(Text.assemble((word, f"bold {colour}"), ": ", meaning))
     for line in metrics["verdict"]:
         out.print(_limit(line), soft_wrap=not out.is_terminal)
+    for note in (*metrics["notes"], *metrics["caveats"]):
+        out.print(Text.assemble(("  note   ", "yellow"), plain(note)), soft_wrap=not out.is_terminal)
     out.print()
     out.print(plain(f"Absolute error on {metrics['points']:,} {metrics['tested_on']}", "bold"))
     print_table(_errors(metrics))
@@ -35,7 +37,7 @@ def print_summary(result: Evaluation) -> None:
     facts.add_column(style="dim", no_wrap=True)
     facts.add_column(overflow="fold")
     for label, text in _facts(metrics):
-        facts.add_row(label, plain(text, "yellow" if label == "Note" else ""))
+        facts.add_row(label, plain(text))
     print_table(facts)
     report = result.report_path
     nearby = report.relative_to(Path.cwd()) if report.is_relative_to(Path.cwd()) else report
@@ -97,18 +99,17 @@ def _facts(metrics: Metrics) -> Iterator[tuple[str, str]]:
     if noise := metrics["noise"]:
         own, net = error_size(noise["rmse"]), error_size(noise["net_rmse"])
         yield "Noise", f"the test prices' own rmse is {own}; without it, the surrogate's is {net}"
-    for note in (*metrics["notes"], *metrics["caveats"]):
-        yield "Note", note
 
 
 def _speed(speed: Metrics) -> str:
     text = f"{duration(speed['surrogate_seconds'])} a price"
     if ratio := speed["speed_up"]:
-        text += (
-            f", {ratio:,.0f} times the pricer's speed"
-            if ratio >= 10
-            else f", {ratio:.2g} times the pricer's speed"
-        )
+        text += f", {_roughly(ratio)} times the pricer's speed" if ratio >= 1 else ", slower than the pricer"
     if speed["payback_prices"]:
-        text += f"; pays back after {float(format(speed['payback_prices'], '.2g')):,.0f} prices"
+        text += f"; pays back after {_roughly(speed['payback_prices'])} prices"
     return text
+
+
+def _roughly(value: float) -> str:
+    """A timing is good to two figures at best."""
+    return f"{float(f'{value:.2g}'):,.12g}"

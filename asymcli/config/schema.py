@@ -1,6 +1,7 @@
 """The whole config, assembled from each part's own settings."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, Field, SerializeAsAny
@@ -15,6 +16,7 @@ from asymcli.labels.from_file import DataSettings
 from asymcli.pricers.base import Pricer
 from asymcli.pricers.catalog import PRICERS
 from asymcli.pricers.checks import with_defaults
+from asymcli.pricers.python import PythonPricer
 from asymcli.settings import Count, Settings, Whole
 from asymcli.structure import Structure
 
@@ -96,8 +98,11 @@ class Config(Settings):
 
     def subject(self) -> str:
         """A word for what is priced."""
+        if isinstance(self.pricer, PythonPricer):
+            place, _, name = self.pricer.function.rpartition(":")
+            return f"{Path(place).name.removesuffix('.py')}.{name}"
         if self.pricer:
-            return getattr(self.pricer, "function", self.pricer.type).rpartition(":")[2]
+            return self.pricer.type
         return self.data.file.stem if self.data else ""
 
     def as_data(self) -> dict[str, Any]:
