@@ -16,7 +16,8 @@ from typing import Any, Literal
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.lines import Line2D
+from matplotlib.ticker import Formatter, LogLocator, MaxNLocator, NullLocator
 
 from asymcli.files import write_atomically
 
@@ -84,8 +85,8 @@ def panels(count: int, columns: int = 3, height: float = 2.1) -> tuple[Figure, l
     """A page-wide figure of `count` panels, each `height` inches tall, with room for a legend on top."""
     columns = 2 if count == 4 else min(columns, count)
     rows = math.ceil(count / columns)
-    left, below, top, right = 0.8, 0.6, 0.6, 0.15
-    total = top + rows * (height + below)
+    left, below, top, right = 0.85, 0.75, 0.6, 0.15
+    total = top + rows * (height + below) - 0.2
     figure = Figure(figsize=(WIDTH, total), dpi=DOTS_PER_INCH)
     width = (WIDTH - right) / columns - left
     axes = []
@@ -94,7 +95,7 @@ def panels(count: int, columns: int = 3, height: float = 2.1) -> tuple[Figure, l
         ax = figure.add_axes((x / WIDTH, y / total, width / WIDTH, height / total))
         for axis in (ax.xaxis, ax.yaxis):
             axis.set_major_locator(MaxNLocator(4 if columns > 2 else 6, steps=[1, 2, 5, 10]))
-            axis.set_major_formatter(FuncFormatter(_tick))
+            axis.set_major_formatter(_Ticks())
         # Fixed places spare matplotlib from measuring every tick label.
         ax.xaxis.set_label_coords(0.5, -0.25 / height)
         ax.yaxis.set_label_coords(-0.58 / width, 0.5)
@@ -112,14 +113,18 @@ def log_axis(ax: Axes, which: Literal["x", "y"]) -> None:
     else:
         axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 50 * low else (1,), numticks=7))
     axis.set_minor_locator(NullLocator())
-    axis.set_major_formatter(FuncFormatter(_tick))
+    axis.set_major_formatter(_Ticks())
 
 
-def _tick(value: float, position: int | None) -> str:
-    if value == 0 or 1e-3 <= abs(value) < 1e6:
-        return f"{value:,.7g}"
-    mantissa, _, exponent = f"{value:.4e}".partition("e")
-    return f"{float(mantissa):g}e{int(exponent)}"
+class _Ticks(Formatter):
+    """Whole values on every tick, with no offset to overlook, and one notation for each axis."""
+
+    def format_ticks(self, values: list[float]) -> list[str]:
+        sizes = [abs(value) for value in values if value]
+        if not sizes or (min(sizes) >= 1e-4 and 0.005 <= max(sizes) < 1e6):
+            return [f"{value:,.8g}" for value in values]
+        parts = [f"{value:.6e}".split("e") for value in values]
+        return [f"{float(digits):.7g}" + f"e{int(power)}" * bool(int(power)) for digits, power in parts]
 
 
 def legend(figure: Figure) -> None:
@@ -132,8 +137,8 @@ def legend(figure: Figure) -> None:
     if entries:
         shown = figure.legend(entries.values(), entries, loc="upper right", ncols=min(len(entries), 6))
         for handle in shown.legend_handles:
-            if hasattr(handle, "set_markersize"):
-                handle.set(markersize=5, alpha=1)  # type: ignore[union-attr]
+            if isinstance(handle, Line2D) and handle.get_marker() == "o":
+                handle.set(markersize=5, alpha=1)
 
 
 def save(figure: Figure, folder: Path, name: str, caption: str) -> Picture:

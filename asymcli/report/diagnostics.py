@@ -24,8 +24,8 @@ def distribution(stored: Stored) -> Iterator[Drawing]:
     bulk.set(title="The central 99% of errors", xlabel="surrogate − reference", ylabel="share of points")
 
     for prefix, label, colour in (("test", "test points", BLUE), ("edges", "faces and corners", ORANGE)):
-        if curve := stored.under(f"{prefix}/exceedance"):
-            shown = (curve["error"] > reach * 1e-3) & (curve["error"] < HUGE)
+        curve = stored.under(f"{prefix}/exceedance")
+        if curve and (shown := (curve["error"] > reach * 1e-3) & (curve["error"] < HUGE)).any():
             tail.plot(
                 curve["error"][shown], curve["share"][shown], color=colour, label=label, marker=".", ms=2
             )

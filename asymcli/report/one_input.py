@@ -17,6 +17,8 @@ from asymcli.report.marks import (
 )
 from asymcli.report.stored import Stored
 
+ROUNDING = 1e-15
+
 
 def curves(stored: Stored) -> Iterator[Drawing]:
     (name,) = stored.surrogate.inputs
@@ -58,9 +60,10 @@ def curves(stored: Stored) -> Iterator[Drawing]:
         ax.set(title=f"{titles[quantity]}: surrogate − reference", xlabel=short(name))
     caption = "Differences to the reference at the test points."
     if beyond:
-        axes[-1].plot(x[known], size[known], linewidth=1)
-        if (size > 0).any():
-            log_axis(axes[-1], "y")
+        # Below the rounding of a typical price, an error's size means nothing.
+        floor = ROUNDING * (stored.metrics["details"]["price"]["size"] or 1.0)
+        axes[-1].plot(x[known], np.maximum(size[known], floor), linewidth=1)
+        log_axis(axes[-1], "y")
         frame(axes[-1], "Absolute price error, past the range too")
         caption += (
             " The last panel follows the price's error past the training range; the verdict does not use it."

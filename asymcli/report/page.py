@@ -23,6 +23,7 @@ def number(value: float | str | None, digits: int = 3) -> str:
     if value == 0 or 0.01 <= abs(value) < 1e9:
         return f"{value:.{digits}g}"
     mantissa, _, exponent = f"{value:.{digits - 1}e}".partition("e")
+    mantissa = mantissa if digits <= 3 else f"{float(mantissa):.{digits}g}"
     return f"{mantissa}e{int(exponent)}" if exponent else mantissa
 
 

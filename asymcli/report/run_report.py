@@ -14,7 +14,7 @@ from asymcli.runs.run import REPORT
 
 
 def write_report(folder: Path, run_folder: Path | None = None) -> None:
-    """Write `report.html` and `figures/` in `folder`, from the validation stored there and its run's files."""
+    """Write `report.html` and `figures/` in `folder`, from its validation and its run's files."""
     stored = Stored.read(folder, run_folder or folder)
     pictures = {}
     with chart_style(), np.errstate(all="ignore"):
@@ -33,7 +33,7 @@ def write_report(folder: Path, run_folder: Path | None = None) -> None:
 
 
 def _drawings(stored: Stored) -> Iterator[Drawing]:
-    if len(stored.surrogate.inputs) == len(stored.surrogate.ranges) == 1:
+    if stored.metrics["slices"]["one_input"]:
         yield from one_input.curves(stored)
     else:
         yield from many_inputs.errors_by_input(stored)

@@ -7,7 +7,7 @@ from asymcli.models.surrogate import Surrogate
 from asymcli.validation.evidence import Evidence
 
 FEW_POINTS = 200  # p99 then rests on the two largest errors
-NARROW = 0.8  # of a training range
+COVERED, COVERED_BY_ROWS = 0.99, 0.5  # of a training range; without faces, a sample falls short by chance
 NOISY = 0.3  # of the RMSE
 
 
@@ -20,13 +20,16 @@ def caveats(surrogate: Surrogate, evidence: Evidence, metrics: Mapping[str, Any]
             f"{outside:,} of the {points:,} test points lie outside the domain, where the surrogate refuses "
             "to price by default. They are scored by extrapolation, and count."
         )
+    broken = metrics["violations"] and metrics["violations"]["count"]
+    if broken and metrics["passed"] and all(line["name"] != "violations" for line in metrics["verdict"]):
+        yield f"{broken:,} points break a declared bound or shape, on which the tolerance sets no limit."
     if points < FEW_POINTS:
         yield f"With only {points:,} test points, p99 and max say little."
-    if narrow := list(_narrow_ranges(surrogate, metrics["tested"])):
+    if narrow := list(_narrow_ranges(surrogate, evidence)):
         more = f" and {len(narrow) - 3} more inputs" if len(narrow) > 3 else ""
         yield f"The test points cover only part of the training box: {'; '.join(narrow[:3])}{more}."
     if surrogate.axis is not None and list(metrics["regions"]) == ["inside"]:
-        remedy = " Widen `test.inputs` to score the asymptotes." if evidence.reference else ""
+        remedy = " Widen test.inputs to score the asymptotes." if evidence.reference else ""
         yield f"No test point lies past the training range of {surrogate.axis}.{remedy}"
     yield from _noise(evidence, metrics)
     for line in metrics["verdict"]:
@@ -35,10 +38,11 @@ def caveats(surrogate: Surrogate, evidence: Evidence, metrics: Mapping[str, Any]
             yield f"{greek} is not scored at {skipped:,} test points, where the reference is not smooth."
 
 
-def _narrow_ranges(surrogate: Surrogate, tested: Mapping[str, list[float]]) -> Iterator[str]:
+def _narrow_ranges(surrogate: Surrogate, evidence: Evidence) -> Iterator[str]:
+    enough, rescaled = COVERED if evidence.edges else COVERED_BY_ROWS, evidence.rescaled(surrogate)
     for name, (low, high) in surrogate.ranges.items():
-        start, end = tested[name]
-        if min(end, high) - max(start, low) < NARROW * (high - low):
+        start, end = evidence.tested[name]
+        if name not in rescaled and min(end, high) - max(start, low) < enough * (high - low):
             yield f"{name} from {start:.4g} to {end:.4g}, against {low:.4g} to {high:.4g}"
 
 
@@ -52,4 +56,4 @@ def _noise(evidence: Evidence, metrics: Mapping[str, Any]) -> Iterator[str]:
     if noise and metrics["greeks"]:
         yield "The reference's Greeks come from noisy prices, and their own noise counts as error."
     if evidence.reference is None and evidence.test.std is None:
-        yield "Any noise in the file's prices counts as error, as it gives no standard errors (`data.std`)."
+        yield "Any noise in the file's prices counts as error, as it gives no standard errors (data.std)."

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from asymcli.labels.dataset import Dataset
 from asymcli.models.surrogate import Surrogate
 from asymcli.pricers.base import Pricer, Prices
 
+Span = tuple[float, float]
 Reference = Callable[[Points, Sequence[str]], Prices]
 """Prices any points, given every input's column, with derivatives in the named inputs."""
 
@@ -24,7 +26,8 @@ class Evidence:
     training_seconds: float | None = None
     pricer: Pricer | None = None  # the one behind `reference`, which says what points are valid
 
-    def tested(self) -> dict[str, tuple[float, float]]:
+    @cached_property
+    def tested(self) -> dict[str, Span]:
         """The range of each numeric input over the test points, faces and corners included."""
         sets = [self.test] if self.edges is None else [self.test, self.edges]
         varied = {
@@ -37,12 +40,25 @@ class Evidence:
         }
         return varied | {name: (value, value) for name, value in self.test.fixed.items()}
 
-    def spans(self, surrogate: Surrogate) -> dict[str, tuple[float, float]]:
+    def spans(self, surrogate: Surrogate) -> dict[str, Span]:
         """The range of each numeric input over training and test: where the reference is known to work."""
-        spans = {name: (value, value) for name, value in surrogate.fixed.items()} | self.tested()
+        spans = {name: (value, value) for name, value in surrogate.fixed.items()} | self.tested
         for name, (low, high) in surrogate.ranges.items():
             spans[name] = min(low, spans[name][0]), max(high, spans[name][1])
         return spans
+
+    def scales(self, surrogate: Surrogate) -> dict[str, float]:
+        """A large move in each input: the width of its training range, or its value if it was fixed."""
+        spans, rescaled = self.spans(surrogate), self.rescaled(surrogate)
+        spans |= {name: span for name, span in surrogate.ranges.items() if name not in rescaled}
+        return {name: high - low or abs(low) or 1.0 for name, (low, high) in spans.items()}
+
+    def rescaled(self, surrogate: Surrogate) -> tuple[str, ...]:
+        """The inputs that are tested in other units than training's, because the spot has moved."""
+        if (anchor := surrogate.function.anchor) is None:
+            return ()
+        given = self.test.inputs.get(anchor, self.test.fixed.get(anchor, surrogate.fixed[anchor]))
+        return surrogate.structure.scales_with if np.any(given != surrogate.fixed[anchor]) else ()
 
 
 def points_at(labels: Dataset, rows: np.ndarray) -> dict[str, Column]:
@@ -65,8 +81,3 @@ def inputs_at(labels: Dataset, row: int) -> dict[str, float | str]:
         name: labels.categories[name][int(column[row])] if name in labels.categories else float(column[row])
         for name, column in labels.inputs.items()
     }
-
-
-def extent(span: tuple[float, float]) -> float:
-    """The size of a typical move in an input: its range's width, or its value if it is fixed."""
-    return span[1] - span[0] or abs(span[0]) or 1.0

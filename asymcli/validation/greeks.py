@@ -4,8 +4,8 @@ A Greek that the tolerance limits is scored on every row. The others get a rando
 follows from counts alone, never from a clock, so that a run's figures repeat.
 """
 
+import sys
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -13,83 +13,100 @@ from asymcli.accuracy import Tolerance
 from asymcli.errors import AsymcliError
 from asymcli.labels.dataset import Dataset
 from asymcli.models.surrogate import Surrogate
-from asymcli.progress import log
-from asymcli.validation.curvature import NODES, second_derivative
+from asymcli.progress import log, shown_by, silent, task
+from asymcli.validation.differences import NODES, differences
 from asymcli.validation.evidence import Evidence, points_at
 from asymcli.validation.scores import Scores, labelled, score
 from asymcli.validation.violations import shape_checks
 
+EVERY_ROW = sys.maxsize
 FEWEST_DIFFERENCED = 30  # statistics of fewer rows are not worth the pricer's time
 MOST_SKIPPED = 0.2  # of the rows; beyond it the reference is rough, not kinked here and there
 
 
 def affordable_rows(surrogate: Surrogate, order: int) -> int:
-    """How many rows a secondary check may have, for derivatives of this order."""
-    if surrogate.has_std:  # a GP's every price is a sum over its labels
-        return (2_000, 2_000, 500)[order]
-    inputs = max(len(surrogate.greek_inputs), 1)
-    return int(np.clip(1_000_000 // inputs**order, 200, 100_000))
+    """How many rows a secondary check may have, with derivatives up to the first or second order."""
+    inputs = len(surrogate.inputs)
+    # A row's cost grows with its inputs or the core's width, which for a GP is its count of labels.
+    cost = max(20 * inputs, surrogate.function.core.width) * inputs ** (order - 1)
+    return int(np.clip(20_000_000 // cost, 200, 100_000))
 
 
 def score_with_greeks(
     surrogate: Surrogate, evidence: Evidence, tolerance: Tolerance, seed: int
-) -> tuple[Scores, Scores | None]:
-    """The scores of the test points, and of the faces and corners."""
+) -> list[Scores]:
+    """The scores of the test points, then those of the faces and corners if there are any."""
     differenced = dict(_differenced(surrogate, evidence, tolerance))
-    wanted = _wanted(surrogate, evidence.test, tolerance)
-    for name, rows in differenced.items():
-        wanted[f"d2_{name}"] = max(rows, wanted.get(f"d2_{name}", 0))
-    test = score(surrogate, evidence.test, wanted, seed)
-    edges = None if evidence.edges is None else score(surrogate, evidence.edges, wanted, seed)
-    if evidence.reference is None:
-        return test, edges
-
-    spans = evidence.spans(surrogate)
-    for name, rows in differenced.items():
-        greek = f"d2_{name}"
-        points = points_at(test.labels, test.order[:rows])
-        if edges is not None:
-            more = points_at(edges.labels, edges.order[: None if greek in tolerance.greeks else rows // 4])
-            points = {key: np.concatenate([column, more[key]]) for key, column in points.items()}
-        try:
-            truth = second_derivative(evidence.reference, points, name, spans[name])
-        except AsymcliError as error:
-            log.warning("%s is not validated: %s", greek, error)
-            continue
-        if np.isnan(truth[:rows]).mean() <= MOST_SKIPPED:
-            test = replace(test, reference=test.reference | {greek: truth[:rows]})
-            if edges is not None:
-                edges = replace(edges, reference=edges.reference | {greek: truth[rows:]})
-    return test, edges
+    wanted = _wanted(surrogate, evidence.test, tolerance, differenced)
+    sets = [score(surrogate, labels, wanted, seed) for labels in (evidence.test, evidence.edges) if labels]
+    if differenced:
+        with task("Differencing the pricer", len(differenced)) as advance, shown_by(silent):
+            for name, rows in differenced.items():
+                _add_differences(sets, surrogate, evidence, name, rows)
+                advance(1, name)
+    return sets
 
 
-def _wanted(surrogate: Surrogate, test: Dataset, tolerance: Tolerance) -> dict[str, int]:
+def _add_differences(
+    sets: list[Scores], surrogate: Surrogate, evidence: Evidence, name: str, rows: int
+) -> None:
+    """Extend each set's reference columns, unless the pricer fails or is too rough."""
+    assert evidence.reference
+    parts = [points_at(s.labels, s.order[:count]) for s, count in zip(sets, (rows, rows // 4), strict=False)]
+    points = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+    span, scale = evidence.spans(surrogate)[name], evidence.scales(surrogate)[name]
+    try:
+        greeks = differences(
+            evidence.reference, points, name, span, scale, has_slopes=name in evidence.test.derivatives
+        )
+    except AsymcliError as error:
+        log.warning("Derivatives in %s are not all validated: %s", name, error)
+        return
+    for greek, column in greeks.items():
+        truths = np.split(column, [len(parts[0][name])])
+        if np.isnan(truths[0]).mean() <= MOST_SKIPPED:
+            for scores, truth in zip(sets, truths, strict=False):
+                scores.reference[greek] = truth
+
+
+def _spot_first(surrogate: Surrogate) -> list[str]:
+    """The inputs with Greeks, led by the one whose second derivative is gamma."""
+    return sorted(surrogate.greek_inputs, key=lambda name: (name != "spot", name != "strike"))
+
+
+def _wanted(
+    surrogate: Surrogate, test: Dataset, tolerance: Tolerance, differenced: dict[str, int]
+) -> dict[str, int]:
+    """The Greeks to ask the surrogate for, and on how many rows."""
     given = labelled(test)
     shapes = {check.greek for check in shape_checks(surrogate.structure, surrogate.greek_inputs)}
     judged = set(tolerance.greeks) | (shapes if tolerance.violations is not None else set())
     wanted = {}
     for order, prefix in ((1, "d_"), (2, "d2_")):
-        for greek in (prefix + name for name in surrogate.greek_inputs):
+        for name in _spot_first(surrogate):
+            greek, rows = prefix + name, differenced.get(name, 0)
             if greek in given or greek in shapes:
-                wanted[greek] = np.iinfo(int).max if greek in judged else affordable_rows(surrogate, order)
+                rows = max(rows, EVERY_ROW if greek in judged else affordable_rows(surrogate, order))
+            if rows:
+                wanted[greek] = rows
     return wanted
 
 
 def _differenced(surrogate: Surrogate, evidence: Evidence, tolerance: Tolerance) -> Iterator[tuple[str, int]]:
-    """The inputs whose second derivative comes from the pricer's first, with the number of test rows.
+    """The inputs in which to difference the pricer, each with its number of test rows.
 
-    Gamma may ask the pricer for as many points as the test set has, and the other inputs share as many again.
+    Gamma may ask the pricer for as many points as the test set has, and the other inputs share as
+    many again. That is halved for a user's function without derivatives, which is apt to be slow.
     """
     test = evidence.test
     if evidence.reference is None or (test.std is not None and test.std.any()):
         return
-    names = [n for n in surrogate.greek_inputs if n in test.derivatives and n not in test.second_derivatives]
-    gamma = next((name for name in ("spot", "strike", *names) if name in names), None)
+    spans = evidence.spans(surrogate)
+    names = [name for name in _spot_first(surrogate) if name in test.derivatives or np.ptp(spans[name])]
     for name in names:
-        rows = min(
-            len(test) // NODES // (1 if name == gamma else len(names) - 1), affordable_rows(surrogate, 2)
-        )
-        if f"d2_{name}" in tolerance.greeks:
-            yield name, len(test)
+        shares = (1 if name == names[0] else len(names) - 1) * (1 if name in test.derivatives else 2)
+        rows = min(len(test) // (NODES * shares), affordable_rows(surrogate, 2))
+        if tolerance.greeks.keys() & {f"d_{name}", f"d2_{name}"} - labelled(test).keys():
+            yield name, EVERY_ROW
         elif rows >= FEWEST_DIFFERENCED:
             yield name, rows

@@ -51,7 +51,7 @@ class Scores:
         """The statistics of each quantity, over one region or all."""
         chosen = np.ones(len(self.order), bool) if region is None else self.region == region
         greeks = {}
-        for quantity in self.reference:
+        for quantity in filter(self.reference.__contains__, self.surrogate):
             rows = self.known(quantity)
             if len(rows := rows[chosen[rows]]):
                 greeks[quantity] = statistics(self.errors(quantity, rows))

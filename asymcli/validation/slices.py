@@ -7,66 +7,63 @@ import numpy as np
 from asymcli.box import Box, Column
 from asymcli.errors import AsymcliError
 from asymcli.models.surrogate import Surrogate
-from asymcli.pricers.base import Prices
 from asymcli.pricers.checks import box_problems
 from asymcli.progress import log
-from asymcli.validation.evidence import Evidence, inputs_at, points_at, taken_by
+from asymcli.validation.evidence import Evidence, Span, inputs_at, taken_by
 
 MOST_SLICES = 9
 CURVE_POINTS, SLICE_POINTS = 401, 41  # for a model of one input, and for each of many
 BEYOND = 0.5  # how far past each end of the training range a curve runs, in widths of that range
+CANDIDATE_ROWS = 5_000  # of a file, for its most central row
 
-Span = tuple[float, float]
+Centre = dict[str, float]
 
 
 def slices(surrogate: Surrogate, evidence: Evidence) -> tuple[dict[str, Any], dict[str, Column]]:
     """Which slices were taken and through what point, and their arrays."""
     names = sorted(surrogate.ranges, key=lambda name: name != surrogate.axis)[:MOST_SLICES]
-    alone = len(surrogate.inputs) == 1
+    rescaled = evidence.rescaled(surrogate)
+    alone = len(names) == len(evidence.test.inputs) == 1 and not rescaled
     count = CURVE_POINTS if alone else SLICE_POINTS
-    centre, described = _centre(evidence)
+    # The slices together ask the pricer for at most a quarter as many points as the test set has.
+    asked = int(np.clip(len(evidence.test) // (4 * max(len(names), 1)), 3, count))
+    centre, described = _centre(surrogate, evidence)
     spans = evidence.spans(surrogate)
-    arrays = {}
+    drawn, priced = {}, {}
     for name in names:
-        drawn = (
-            _widened(surrogate, evidence, name, spans[name])
-            if alone or name == surrogate.axis
-            else spans[name]
-        )
-        x = np.linspace(*drawn, count)
-        columns = {}
-        if evidence.reference is not None:
-            # The slices together ask the pricer for at most a quarter as many points as the test set has.
-            asked = int(np.clip(len(evidence.test) // (4 * len(names)), 3, count))
-            at = np.linspace(*_priceable(evidence, centre, name, spans[name], drawn), asked)
-            x = np.union1d(x, at)
-            derivatives = [name] if alone and name in evidence.test.derivatives else []
-            try:
-                truth = evidence.reference(_line(centre, name, at), derivatives)
-                columns = _spread(truth, np.searchsorted(x, at), len(x))
-            except AsymcliError as error:
-                log.warning("The report's slice along %s has no reference prices: %s", name, error)
-        columns |= _surrogate_columns(surrogate, taken_by(surrogate, _line(centre, name, x)), name, alone)
-        arrays |= {f"slice/{name}/{key}": column for key, column in (columns | {"x": x}).items()}
-    return {"inputs": names, "through": described}, arrays
+        span = surrogate.ranges[name] if name in rescaled else spans[name]
+        ends = _widened(surrogate, evidence, name, span) if alone or name == surrogate.axis else span
+        drawn[name] = np.linspace(*ends, count)
+        priced[name] = np.linspace(*_priceable(evidence, centre, name, span, ends), asked)
+    derivatives = [name for name in names if alone and name in evidence.test.derivatives]
+    truth = _reference_columns(evidence, centre, priced, derivatives)
+
+    arrays = {}
+    for index, name in enumerate(names):
+        x = np.union1d(drawn[name], priced[name]) if truth else drawn[name]
+        columns = {"x": x} | _surrogate_columns(surrogate, _line(centre, name, x), name, alone)
+        for quantity, values in truth.items():
+            columns[f"reference/{quantity}"] = np.full(len(x), np.nan)
+            columns[f"reference/{quantity}"][np.searchsorted(x, priced[name])] = values[index]
+        arrays |= {f"slice/{name}/{key}": column for key, column in columns.items()}
+    return {"inputs": names, "through": described, "one_input": alone}, arrays
 
 
-def _centre(evidence: Evidence) -> tuple[dict[str, float], dict[str, Any]]:
-    """The middle of the test box; for a file, whose middle may be far from any row, its most central row."""
-    test, tested = evidence.test, evidence.tested()
+def _centre(surrogate: Surrogate, evidence: Evidence) -> tuple[Centre, dict[str, Any]]:
+    """The middle of the training box. For a file that may be far from any row, so its most central row."""
     if evidence.reference is not None:
-        centre = {name: (low + high) / 2 for name, (low, high) in tested.items()}
-        return centre, {name: centre[name] for name in test.inputs}
-    distance = np.zeros(len(test))
-    for name in tested.keys() & test.inputs.keys():
-        distance += (
-            (test.inputs[name] - np.median(test.inputs[name])) / (np.ptp(test.inputs[name]) or 1.0)
-        ) ** 2
+        middle = {name: (low + high) / 2 for name, (low, high) in surrogate.ranges.items()}
+        return surrogate.fixed | middle, dict(middle)
+    rows = evidence.train or evidence.test
+    rows = rows.take(slice(None, None, len(rows) // CANDIDATE_ROWS + 1))
+    distance = np.zeros(len(rows))
+    for name, (low, high) in surrogate.ranges.items():
+        distance += ((rows.inputs[name] - np.median(rows.inputs[name])) / (high - low)) ** 2
     row = int(distance.argmin())
-    return {name: float(c[0]) for name, c in points_at(test, np.array([row])).items()}, inputs_at(test, row)
+    return {name: float(column[row]) for name, column in rows.inputs.items()}, inputs_at(rows, row)
 
 
-def _line(centre: dict[str, float], name: str, x: Column) -> dict[str, Column]:
+def _line(centre: Centre, name: str, x: Column) -> dict[str, Column]:
     return {other: np.full(len(x), value) for other, value in centre.items()} | {name: x}
 
 
@@ -79,7 +76,7 @@ def _widened(surrogate: Surrogate, evidence: Evidence, name: str, span: Span) ->
     return (max(start, 0.0) if span[0] >= 0 else start), end
 
 
-def _priceable(evidence: Evidence, centre: dict[str, float], name: str, span: Span, drawn: Span) -> Span:
+def _priceable(evidence: Evidence, centre: Centre, name: str, span: Span, drawn: Span) -> Span:
     """As much of `drawn` as the pricer accepts. A user's function is only called where the config says."""
     pricer = evidence.pricer
     if pricer is None or pricer.inputs() is None:
@@ -89,19 +86,27 @@ def _priceable(evidence: Evidence, centre: dict[str, float], name: str, span: Sp
     return next((ends for ends in choices if not box_problems(pricer, Box({name: ends}, others))), span)
 
 
-def _spread(truth: Prices, positions: np.ndarray, length: int) -> dict[str, Column]:
-    columns = {}
-    for quantity, values in (
-        {"price": truth.price} | {f"d_{n}": d for n, d in truth.derivatives.items()}
-    ).items():
-        columns[f"reference/{quantity}"] = np.full(length, np.nan)
-        columns[f"reference/{quantity}"][positions] = values
-    return columns
+def _reference_columns(
+    evidence: Evidence, centre: Centre, priced: dict[str, Column], derivatives: list[str]
+) -> dict[str, Column]:
+    """By quantity, a row for each slice. A figure is not worth a run, so a pricer's failure gives none."""
+    if evidence.reference is None:
+        return {}
+    lines = [_line(centre, name, x) for name, x in priced.items()]
+    points = {name: np.concatenate([line[name] for line in lines]) for name in centre}
+    try:
+        truth = evidence.reference(points, derivatives)
+    except AsymcliError as error:
+        log.warning("The report's curves have no reference prices: %s", error)
+        return {}
+    columns = {"price": truth.price} | {f"d_{name}": truth.derivatives[name] for name in derivatives}
+    return {quantity: column.reshape(len(lines), -1) for quantity, column in columns.items()}
 
 
 def _surrogate_columns(
-    surrogate: Surrogate, points: dict[str, Column], name: str, alone: bool
+    surrogate: Surrogate, line: dict[str, Column], name: str, alone: bool
 ) -> dict[str, Column]:
+    points = taken_by(surrogate, line)
     if alone:
         greeks = surrogate.greeks(points, order=2, outside="extrapolate")
         values = {quantity: greeks[quantity] for quantity in ("price", f"d_{name}", f"d2_{name}")}
@@ -111,6 +116,5 @@ def _surrogate_columns(
         values |= surrogate.components(points)
     if surrogate.has_std:
         values["std"] = surrogate.std(points, outside="extrapolate")
-    return {f"surrogate/{key}": column for key, column in values.items()} | {
-        "in_domain": surrogate.in_domain(points)
-    }
+    columns = {f"surrogate/{key}": column for key, column in values.items()}
+    return columns | {"in_domain": surrogate.in_domain(points)}

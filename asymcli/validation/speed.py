@@ -2,35 +2,38 @@
 
 import math
 import timeit
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from asymcli.models.surrogate import Surrogate
 from asymcli.validation.evidence import Evidence, points_at, taken_by
 
-BATCH, GP_BATCH = 4_096, 256  # one block of work, so the surrogate has one core as the pricer did
-REPEATS = 5
+BATCH_CELLS = 2**16  # rows × the core's width: one block of work, so it has one core as the pricer did
+REPEATS = 7
+
+
+def _quickest(call: Callable[[], Any]) -> float:
+    return min(timeit.repeat(call, number=1, repeat=REPEATS))
 
 
 def speed(surrogate: Surrogate, evidence: Evidence) -> dict[str, float | None]:
-    rows = np.arange(GP_BATCH if surrogate.has_std else BATCH) % len(evidence.test)
-    batch = taken_by(surrogate, points_at(evidence.test, rows))
+    """Times are of one core, with the domain guard on."""
+    count = int(np.clip(BATCH_CELLS // surrogate.function.core.width, 8, 4_096))
+    labels = evidence.train or evidence.test
+    points = taken_by(surrogate, points_at(labels, np.arange(count) % len(labels)))
+    batch = {name: points[name] for name in surrogate.inputs}
+    seconds = _quickest(lambda: surrogate.price(batch, outside="blank")) / count
     single = {name: column[0].item() for name, column in batch.items()}
-
-    def quickest(points: dict) -> float:
-        return min(
-            timeit.repeat(lambda: surrogate.price(points, outside="extrapolate"), number=1, repeat=REPEATS)
-        )
-
-    seconds = quickest(batch) / len(rows)
+    by_keyword = "outside" not in single and surrogate.in_domain(single)
     pricer, training = evidence.pricer_seconds, evidence.training_seconds
+    saved = max((pricer or 0.0) - seconds, 0.0)
     return {
         "surrogate_seconds": seconds,
-        "single_call_seconds": quickest(single),
+        "single_call_seconds": _quickest(lambda: surrogate.price(**single)) if by_keyword else None,
         "pricer_seconds": pricer,
         "speed_up": pricer / seconds if pricer else None,
         "training_seconds": training,
-        "payback_prices": math.ceil(training / (pricer - seconds))
-        if training and pricer and pricer > seconds
-        else None,
+        "payback_prices": math.ceil(training / saved) if training and saved else None,
     }

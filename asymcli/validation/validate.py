@@ -36,8 +36,8 @@ class Validation:
 @np.errstate(all="ignore")
 def validate(surrogate: Surrogate, evidence: Evidence, tolerance: Tolerance | None, seed: int) -> Validation:
     tolerance = tolerance or Tolerance()
-    test, edges = score_with_greeks(surrogate, evidence, tolerance, seed)
-    sets = {"test": test} | ({} if edges is None else {"edges": edges})
+    sets = dict(zip(("test", "edges"), score_with_greeks(surrogate, evidence, tolerance, seed), strict=False))
+    test, edges = sets["test"], sets.get("edges")
     train = None if evidence.train is None else _score_training(surrogate, evidence.train, seed)
     overall = _summary(test, WORST_POINTS)
     band_metrics, arrays = band(surrogate, test)
@@ -51,9 +51,9 @@ def validate(surrogate: Surrogate, evidence: Evidence, tolerance: Tolerance | No
             "details": {quantity: _details(test, quantity) for quantity in ("price", *overall["greeks"])},
             "regions": {REGIONS[code]: test.summary(code) for code in np.unique(test.region)},
             "edges": None if edges is None else _summary(edges, WORST_EDGES),
-            "tested": evidence.tested(),
+            "tested": evidence.tested,
             "noise": noise(test, overall["price"]["rmse"]),
-            "violations": violations(surrogate, list(sets.values()), evidence.spans(surrogate)),
+            "violations": violations(surrogate, list(sets.values()), evidence.scales(surrogate)),
             "band": band_metrics,
             "speed": speed(surrogate, evidence),
             "slices": slice_metrics,
@@ -74,7 +74,7 @@ def validate(surrogate: Surrogate, evidence: Evidence, tolerance: Tolerance | No
 
 
 def _score_training(surrogate: Surrogate, train: Dataset, seed: int) -> Scores:
-    most = min(affordable_rows(surrogate, 0), affordable_rows(surrogate, 1))
+    most = affordable_rows(surrogate, 1)
     if len(train) > most:
         train = train.take(np.random.default_rng(seed).choice(len(train), most, replace=False))
     return score(surrogate, train, {}, seed)
@@ -90,6 +90,7 @@ def _details(test: Scores, quantity: str) -> dict[str, Any]:
     return {
         "points": len(known),
         "skipped": len(test.reference[quantity]) - len(known),
+        "bias": test.errors(quantity, known).mean(),
         "size": rms(test.reference[quantity][known]),
         "source": "labels" if quantity in labelled(test.labels) else "differences",
         "worst": test.worst(quantity, 1)[0],

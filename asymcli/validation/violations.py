@@ -8,7 +8,7 @@ import numpy as np
 from asymcli.box import Column
 from asymcli.models.surrogate import Surrogate
 from asymcli.structure import Structure, evaluate
-from asymcli.validation.evidence import extent, inputs_at
+from asymcli.validation.evidence import inputs_at
 from asymcli.validation.scores import Scores, rms
 
 ROUNDING = 1e-9
@@ -45,7 +45,7 @@ def has_checks(structure: Structure, greek_inputs: Sequence[str]) -> bool:
 
 
 def violations(
-    surrogate: Surrogate, sets: Sequence[Scores], spans: Mapping[str, tuple[float, float]]
+    surrogate: Surrogate, sets: Sequence[Scores], scales: Mapping[str, float]
 ) -> dict[str, Any] | None:
     """Each check's count, share and worst breach over all the sets; None if there is nothing to check."""
     if not has_checks(surrogate.structure, surrogate.greek_inputs):
@@ -55,7 +55,7 @@ def violations(
     broken_points = 0
     for scores in sets:
         any_broken = np.zeros(len(scores.order), bool)
-        for title, breach, unit in _breaches(surrogate, scores, spans):
+        for title, breach, unit in _breaches(surrogate, scores, scales):
             breach = np.nan_to_num(breach, nan=np.inf, posinf=np.inf)
             broken = breach * unit > allowance
             any_broken[: len(broken)] |= broken
@@ -71,15 +71,13 @@ def violations(
                     inputs_at(scores.labels, scores.order[breach.argmax()]),
                 )
         broken_points += int(any_broken.sum())
-    return {
-        "count": broken_points,
-        "points": sum(len(s.order) for s in sets),
-        "checks": list(checks.values()),
-    }
+    points = sum(len(scores.order) for scores in sets)
+    sampled = any(check["points"] < points for check in checks.values())
+    return {"count": broken_points, "points": points, "sampled": sampled, "checks": list(checks.values())}
 
 
 def _breaches(
-    surrogate: Surrogate, scores: Scores, spans: Mapping[str, tuple[float, float]]
+    surrogate: Surrogate, scores: Scores, scales: Mapping[str, float]
 ) -> Iterator[tuple[str, Column, float]]:
     """Each check's title, how far each row breaks it, and the factor that turns that into a price."""
     structure, price = surrogate.structure, scores.surrogate["price"]
@@ -105,5 +103,5 @@ def _breaches(
         yield (
             check.title,
             -check.sign * scores.surrogate[check.greek],
-            extent(spans[check.input]) ** check.order,
+            scales[check.input] ** check.order,
         )
