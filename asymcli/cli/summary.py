@@ -94,8 +94,10 @@ def _facts(metrics: Metrics) -> Iterator[tuple[str, str]]:
     if violations := metrics["violations"]:
         broken = [check["check"] for check in violations["checks"] if check["count"]]
         some = ", ".join(broken[:3]) + (f" and {len(broken) - 3} more" if broken[3:] else "")
-        found = f"{violations['count']:,} of {violations['points']:,} points"
-        yield "Violations", f"{found}: {some}" if broken else f"none at {violations['points']:,} points"
+        found = (
+            f"{'at least ' * violations['sampled']}{violations['count']:,} of {violations['points']:,} points"
+        )
+        yield "Violations", f"{found}: {some}" if broken else "none found"
     if noise := metrics["noise"]:
         own, net = error_size(noise["rmse"]), error_size(noise["net_rmse"])
         yield "Noise", f"the test prices' own rmse is {own}; without it, the surrogate's is {net}"

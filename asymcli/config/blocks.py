@@ -72,8 +72,8 @@ def _read_typed(key: str, value: Any, draft: Draft) -> Settings | None:
     if name == "auto" and len(takers) == 1:
         name = block["type"] = takers[0]
     for setting in [each for each in block if each in known and each not in types[name].model_fields]:
-        owners = " and ".join(other for other in types if setting in types[other].model_fields)
-        draft.faults[key, setting] = f"a setting of {owners}, but {key}.type is {name}"
+        owners = ", ".join(each for each in types if setting in types[each].model_fields and each != "auto")
+        draft.faults[key, setting] = f"not a setting of {name}, only of {owners}"
         del block[setting]
     return _read(types[name], block, (key,), draft, hints=[*types.values()] if name == "auto" else [])
 

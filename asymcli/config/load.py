@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from asymcli.config import checks
 from asymcli.config.blocks import Draft, read_blocks
@@ -14,15 +13,18 @@ from asymcli.errors import InputError
 
 def load_config(source: Source, overrides: Sequence[str] = (), *, for_pricing: bool = False) -> Config:
     """A config to train from; or, `for_pricing`, one whose inputs may be left to a table of points."""
-    return _load(source, overrides, checks.for_pricing if for_pricing else checks.for_training)
+    name = "the config" if isinstance(source, Mapping) else source
+    return _load(source, overrides, checks.for_pricing if for_pricing else checks.for_training, name)
 
 
 def load_stored(path: Path, overrides: Sequence[str] = ()) -> Config:
     """A run's own config, which needs neither the files nor the device that it names."""
-    return _load(path, overrides, checks.for_testing)
+    return _load(path, overrides, checks.for_testing, "the command" if overrides else path)
 
 
-def _load(source: Source, overrides: Sequence[str], check: Callable[[Draft], list[str]]) -> Config:
+def _load(
+    source: Source, overrides: Sequence[str], check: Callable[[Draft], list[str]], name: object
+) -> Config:
     content, problems = read_source(source), []
     for override in [overrides] if isinstance(overrides, str) else overrides:
         try:
@@ -31,7 +33,7 @@ def _load(source: Source, overrides: Sequence[str], check: Callable[[Draft], lis
             problems.append(str(error))
     draft = read_blocks(content)
     if problems := list(dict.fromkeys(problems + draft.problems + check(draft))):
-        raise mistakes("the config" if isinstance(source, Mapping) else source, problems)
+        raise mistakes(name, problems)
     config = draft.config
     return (
         config.model_copy(update={"samples": DEFAULT_SAMPLES})
@@ -40,7 +42,7 @@ def _load(source: Source, overrides: Sequence[str], check: Callable[[Draft], lis
     )
 
 
-def mistakes(source: Any, problems: Sequence[str]) -> InputError:
+def mistakes(source: object, problems: Sequence[str]) -> InputError:
     if len(problems) == 1:
         return InputError(f"{source}: {problems[0]}")
     lines = [*problems[:50], f"and {len(problems) - 50} more"] if len(problems) > 50 else problems

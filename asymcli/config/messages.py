@@ -60,6 +60,8 @@ def _cause(keys: Keys, details: list[ErrorDetails], settings: Sequence[type[Base
         if kind in kinds:
             return f"has {len(given)} items; expected at {word} {kinds[kind]['ctx'][bound]}"
     expected = " or ".join(dict.fromkeys(map(_expectation, details)))
+    if kinds.keys() == {"model_type"}:
+        expected += f" (its keys are {', '.join(_valid_keys(settings, keys))})"
     hint = suggestion(str(given), re.findall("'(.+?)'", expected)) if "literal_error" in kinds else ""
     shown = "nothing" if given is None else f"{given!r:.60}"
     return f"expected {expected}, not {shown}" + (f"; {hint}" if hint.endswith("?") else "")

@@ -48,7 +48,8 @@ def write_history(run: Run, history: Sequence[Mapping[str, Any]]) -> None:
 @contextmanager
 def _scratch_folder(parent: Path) -> Iterator[Path]:
     scratch = parent / f".{secrets.token_hex(6)}.partial"
-    scratch.mkdir(parents=True)
+    parent.mkdir(parents=True, exist_ok=True)
+    scratch.mkdir()
     try:
         yield scratch
     finally:

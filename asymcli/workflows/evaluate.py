@@ -63,9 +63,7 @@ def evaluate(
     label_seconds = time.perf_counter() - started
 
     trained = run.metrics
-    evidence = evidence_from(
-        config, material, workers, None, trained["seconds"]["label"] + trained["seconds"]["fit"]
-    )
+    evidence = evidence_from(config, material, workers, None, trained["speed"]["training_seconds"])
     validation, seconds = assess(surrogate, evidence, config.tolerance, seed)
     facts = {key: trained[key] for key in ("subject", "model", "loss", "samples", "stopped")} | {
         "tested_on": material.tested_on,

@@ -127,7 +127,7 @@ def _finish(run: Run, config: Config, material: Material, workers: Workers, cach
     result.surrogate.save(run.model_path)
 
     # What is validated is the file that users will load.
-    evidence = evidence_from(config, material, workers, cache, material.label_seconds + fit_seconds)
+    evidence = evidence_from(config, material, workers, cache, _label_cost(config, material) + fit_seconds)
     validation, seconds = assess(run.surrogate(), evidence, config.tolerance, config.test_seed())
     facts = {
         "subject": config.subject(),
@@ -140,6 +140,12 @@ def _finish(run: Run, config: Config, material: Material, workers: Workers, cach
         "seconds": {"label": material.label_seconds, "fit": fit_seconds, "validate": seconds},
     }
     publish(run, run.path, validation, facts)
+
+
+def _label_cost(config: Config, material: Material) -> float:
+    """Seconds for the payback. A cached label was paid for too, and an exact one costs what a price does."""
+    exact = config.pricer is not None and not config.pricer.noise_dimensions()
+    return max(material.label_seconds, (material.pricer_seconds or 0.0) * len(material.train) * exact)
 
 
 def _resolved(config: Config, recipe: Recipe, material: Material) -> Config:

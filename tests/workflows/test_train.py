@@ -121,6 +121,7 @@ def test_a_second_run_pays_for_no_label_and_still_knows_the_pricers_speed(own_fu
     assert (tmp_path / "own.py.calls").read_text() == calls
     assert first.metrics["greeks"] == {}
     assert second.metrics["speed"]["pricer_seconds"] == first.metrics["speed"]["pricer_seconds"] > 0
+    assert second.metrics["speed"]["training_seconds"] > 64 * first.metrics["speed"]["pricer_seconds"]
     assert first.environment["hashes"] == {str(tmp_path / "own.py"): sha256(tmp_path / "own.py")}
 
 
