@@ -56,9 +56,8 @@ def _limit(line: Metrics) -> Text:
 
 
 def _errors(metrics: Metrics) -> Table:
-    names = ("mean", "rmse", "p99", "max")
-    # Five columns of numbers need about this much room.
-    names = names if out.width >= 60 or not out.is_terminal else ("rmse", "max")
+    narrow = out.is_terminal and out.width < 68
+    names = ("rmse", "max") if narrow else ("mean", "rmse", "p99", "max")
     rows = table("", *names)
 
     def add(label: str, statistics: Metrics | None, style: str = "") -> None:

@@ -116,4 +116,4 @@ class Config(Settings):
             del data["sampling"]
         for key in TYPED_BLOCKS.keys() & data.keys():
             data[key] = {"type": data[key]["type"]} | data[key]
-        return {key: value for key, value in data.items() if value != {}}
+        return {key: value for key, value in data.items() if value != {} or key == "tolerance"}

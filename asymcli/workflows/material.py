@@ -20,6 +20,7 @@ from asymcli.runs.run import read_record
 from asymcli.runs.writing import whole_folder, write_record
 from asymcli.validation.probes import edge_count, faces_and_corners
 from asymcli.workflows.provenance import source_hashes
+from asymcli.workflows.scaling import check_scaling
 
 _DATASETS = ("train", "test", "edges")
 _FACTS = ("tested_on", "notes", "hashes", "pricer_seconds", "label_seconds")
@@ -59,6 +60,8 @@ def gather(config: Config, workers: Workers, cache: Path | None) -> Material:
     started, hashes = time.perf_counter(), source_hashes(config)
     pricer, box = config.pricer, config.box()
     if pricer and box and config.samples:
+        if config.structure.scales_with and isinstance(pricer, PythonPricer):
+            check_scaling(pricer, box, config.full_structure(), workers, cache)
         derivatives = list(box.sampled) if _fits_derivatives(config) else []
         train = labelling.training_labels(
             pricer, box, config.samples, config.sampling, config.seed, derivatives, workers, cache
@@ -100,7 +103,7 @@ def _tested_greeks(config: Config, box: Box) -> list[str]:
     return [name for name in names if f"d_{name}" in limited or f"d2_{name}" in limited]
 
 
-def check_measurable(config: Config, test: Dataset) -> None:
+def _check_measurable(config: Config, test: Dataset) -> None:
     """A table can test only the Greeks that it has columns for."""
     held = [f"d_{name}" for name in test.derivatives] + [f"d2_{name}" for name in test.second_derivatives]
     for greek in config.tolerance.greeks if config.tolerance else ():
@@ -112,7 +115,7 @@ def _from_file(config: Config) -> Material:
     assert config.data
     labels = read_labels(config.data, config.test_seed())
     train, notes = labels.train, list(labels.notes)
-    check_measurable(config, labels.test)
+    _check_measurable(config, labels.test)
     if config.samples and config.samples < len(train):
         order = np.random.default_rng(config.seed).permutation(len(train))
         train = train.take(np.sort(order[: config.samples]))

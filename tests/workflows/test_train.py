@@ -131,6 +131,20 @@ def test_a_tolerance_on_a_greek_has_it_measured_for_a_function(own_function, no_
     assert run.metrics["greeks"]["d_x"]["max"] > 0
 
 
+@pytest.mark.parametrize(("extra", "scales"), [("0", True), ("random.gauss(0, 0.1)", True), ("1", False)])
+def test_a_claim_that_a_function_scales_is_checked(own_function, tmp_path, no_report, extra, scales):
+    (tmp_path / "own.py").write_text(
+        f"import random\nrandom.seed(0)\ndef price(x, spot): return x * x / spot + {extra}"
+    )
+    claim = ["inputs.spot=1", "structure.scales_with=[spot, x]"]
+    if scales:
+        surrogate = asymcli.train(own_function, claim, jobs=1).surrogate()
+        assert surrogate.price(x=150, spot=100) == pytest.approx(225, rel=0.1)
+    else:
+        with pytest.raises(asymcli.InputError, match="does not scale so"):
+            asymcli.train(own_function, claim, jobs=1)
+
+
 def test_resuming_is_refused_while_the_function_differs(own_function, tmp_path, monkeypatch, no_report):
     stop_in_the_fit(own_function, monkeypatch, cache=False)
     (tmp_path / "own.py").write_text(COUNTED.replace("x * x", "x"))
