@@ -6,6 +6,7 @@ it. Here everything travels inside a task, which the scheduler can run again on 
 
 import itertools
 import pickle
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
@@ -22,7 +23,8 @@ _WAIT_FOR_WORKER_SECONDS = 60
 
 def on_cluster(function: Callable[[Item], Result], items: Iterable[Item], address: str) -> Iterator[Result]:
     """The results in the order in which they finish."""
-    with connect(address) as client:
+    with connect(address) as client, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")  # its advice is to scatter
         from distributed import KilledWorker, as_completed
         from distributed.client import FutureCancelledError
 

@@ -1,17 +1,23 @@
 """Fitting and validating cells: in this process, in worker processes, or on machines with their own disks."""
 
+import functools
 import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
+
+import numpy as np
 
 from asymcli import progress, threads
 from asymcli.config.schema import Config
 from asymcli.errors import AsymcliError
+from asymcli.fitting.fit import fit
+from asymcli.fitting.settings import Adam, Dnn, Recipe
+from asymcli.labels.dataset import Dataset
 from asymcli.parallel import WorkerDied, Workers, as_finished
 from asymcli.runs import Run, writing
+from asymcli.structure import Structure
 from asymcli.workflows.material import Material
 from asymcli.workflows.train import complete
 
@@ -62,7 +68,7 @@ def _run(tasks: Iterator[Task], count: int, workers: Workers, cache: Path | None
         parcels = ((task.config, Material.load(task.labels), task.folder) for task in tasks)
         return map(_unpack, as_finished(_complete_elsewhere, parcels, workers))
     processes = min(workers.count(), count)
-    work = partial(_complete_here, cache, workers.count() // processes)
+    work = functools.partial(_complete_here, cache, workers.count() // processes)
     return as_finished(work, tasks, Workers(processes), processes=True)
 
 
@@ -85,10 +91,19 @@ def _complete(config: Config, material: Material, folder: Path, cache: Path | No
     """Why the run could not be finished, if it could not."""
     try:
         with progress.shown_by(progress.silent):
+            if config.optimizer.type == "adam":
+                _warm_up_adam()
             complete(config, material, folder, Workers(jobs=1), cache)
     except Exception as error:  # whatever it is, the other cells go on
         return str(error) if isinstance(error, AsymcliError) else f"{type(error).__name__}: {error}"
     return None
+
+
+@functools.cache
+def _warm_up_adam() -> None:
+    """Loading torch takes seconds, which would be charged to the first fit of each process."""
+    x = np.linspace(0, 1, 32)
+    fit(Dataset({"x": x}, x), None, Structure(), Recipe(Dnn(hidden=(2,)), optimizer=Adam(epochs=1)))
 
 
 def _unpack(outcome: Outcome) -> Outcome:
