@@ -18,7 +18,7 @@ def number(value: float | str | None, digits: int = 3) -> str:
     """
     if value is None or isinstance(value, str):
         return MISSING if value is None else value
-    if 10**digits <= abs(value) < 1e9:
+    if 10**digits - 0.5 <= abs(value) < 1e9:
         return f"{value:,.0f}"
     if value == 0 or 0.01 <= abs(value) < 1e9:
         return f"{value:.{digits}g}"
@@ -40,7 +40,7 @@ def duration(seconds: float | None) -> str:
         return MISSING
     units = ((3600.0, "h"), (60.0, "min"), (1.0, "s"), (1e-3, "ms"), (1e-6, "µs"))
     size, unit = next((pair for pair in units if seconds >= pair[0]), (1e-9, "ns"))
-    return f"{seconds / size:.3g} {unit}" if seconds else "0 s"
+    return f"{number(seconds / size)} {unit}" if seconds else "0 s"
 
 
 def write_page(path: Path, template: str, **context: Any) -> None:
