@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from asymcli.tables.cells import Batch
     from asymcli.tables.read import Table
 
+_LARGEST = 1e100  # some programs write the largest float for a missing value; its square overflows
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -90,6 +92,11 @@ def read_columns(table: Table, layout: Layout) -> Dataset:
         columns[name] = np.array([categories[name].index(label) for label in labels.codes], float)[
             columns[name]
         ]
+    for name in names:
+        if name != layout.price and (huge := np.abs(columns[name]) > _LARGEST).any():
+            raise table.error(
+                rows[huge][0], name, f"{columns[name][huge][0]:g} is too large to be a real value"
+            )
     if layout.std and (negative := columns[layout.std] < 0).any():
         raise table.error(rows[negative][0], layout.std, "a standard error cannot be negative")
     return Dataset(
@@ -109,6 +116,6 @@ def _check_spellings(table: Table, labels: _Labels, codes: np.ndarray, rows: np.
     """`Call` and `call` may be one level or two, and only the user knows."""
     first: dict[str, str] = {}
     for label, code in labels.codes.items():
-        if (other := first.setdefault(name_key(label), label)) != label:
-            problem = f"{label!r} and {other!r} differ only in case or spacing. Spell it one way"
+        if (other := first.setdefault(name_key(label).rstrip(".\0"), label)) != label:
+            problem = f"{label!r} and {other!r} look like one value. Spell it one way"
             raise table.error(rows[codes == code][0], labels.name, problem)

@@ -9,6 +9,17 @@ from asymcli.labels.dataset import Dataset
 EXPLODED = 100
 
 
+def check_no_totals(source: str, labels: Dataset) -> None:
+    """A spreadsheet's last row is often the sum of the others."""
+    assert labels.rows is not None
+    sums = [
+        c[-1] and np.isclose(c[-1] / len(c), (c[:-1] / len(c)).sum(), 1e-4, 0)
+        for c in (labels.price, *labels.inputs.values())
+    ]
+    if len(labels) > 8 and sums[0] and any(sums[1:]):
+        raise InputError(f"{source}, row {labels.rows[-1]}: it holds the totals of the rows above. Delete it")
+
+
 def check_not_exploded(source: str, column: str, labels: Dataset) -> None:
     size = np.abs(labels.price)
     if not size.any():

@@ -12,7 +12,7 @@ from asymcli.errors import InputError
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.file_columns import Layout, read_columns
 from asymcli.labels.file_derivatives import check_derivatives
-from asymcli.labels.file_prices import check_not_exploded, within_range
+from asymcli.labels.file_prices import check_no_totals, check_not_exploded, within_range
 from asymcli.labels.file_settings import DataSettings, DerivativeColumn
 from asymcli.labels.file_split import fingerprints, hold_out, with_groups
 from asymcli.progress import log
@@ -54,6 +54,7 @@ def read_labels(settings: DataSettings, seed: int) -> FileLabels:
     if labels.fixed:
         values = ", ".join(f"{name} = {value:g}" for name, value in labels.fixed.items())
         notes.append(f"{settings.file.name}: constant, and so fixed in the surrogate: {values}.")
+    notes += _rare_levels(settings.file.name, labels)
     check_derivatives(source, labels, layout.derivatives)
     labels = with_groups(labels)
     if settings.test is None:
@@ -144,6 +145,7 @@ def _open(path: Path, wanted: Layout, training: DataSettings | None) -> Iterator
 
 
 def _with_sound_prices(path: Path, labels: Dataset, settings: DataSettings) -> tuple[Dataset, list[str]]:
+    check_no_totals(str(path), labels)
     if settings.price_range:
         return within_range(path.name, labels, settings.price_range)
     check_not_exploded(str(path), settings.price, labels)
@@ -178,3 +180,14 @@ def _without_unused_levels(labels: Dataset) -> Dataset:
         used, codes = np.unique(inputs[name], return_inverse=True)
         inputs[name], categories[name] = codes.astype(float), [levels[int(code)] for code in used]
     return replace(labels, inputs=inputs, categories=categories)
+
+
+def _rare_levels(source: str, labels: Dataset) -> Iterator[str]:
+    """A typing slip makes a value of its own, with too few rows to learn from."""
+    assert labels.rows is not None
+    for name, levels in labels.categories.items():
+        _, first, counts = np.unique(labels.inputs[name], return_index=True, return_counts=True)
+        rare = np.flatnonzero((counts <= 3) & (4 * counts <= counts.max()))
+        if len(rare):
+            named = ", ".join(f"{levels[code]!r} (row {labels.rows[first[code]]})" for code in rare[:5])
+            yield f"{source}: three rows or fewer have {name} {named}. If that is a slip, mend it."

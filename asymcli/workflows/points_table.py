@@ -64,7 +64,9 @@ def warn_of_near_misses(table: Table, inputs: Sequence[str], fixed: Mapping[str,
     for name, value in fixed.items():
         if table.find(name) is None:
             key = name_key(name)
-            alike = [other for other in spare if other.startswith(key) or other.endswith(f"_{key}")]
+            alike = [
+                other for other in spare if f"_{key}_" in f"_{other}_" or (key[2:] and other.startswith(key))
+            ]
             for other in (difflib.get_close_matches(key, spare, 1, 0.75) or alike)[:1]:
                 message = (
                     "%s: the column %s is not read as '%s', which stays at %g. Rename it if it should be"

@@ -133,6 +133,8 @@ def test_a_test_file_keeps_the_fixed_inputs_that_it_holds(saved, frame):
             {"categories": ["k"]},
             "row 3, column 'k': the cell is empty",
         ),
+        (lambda f: f.assign(y=1.7e308), {}, "row 2, column 'y': 1.7e.308 is too large"),
+        (lambda f: pd.concat([f, f.sum().to_frame().T]), {}, "row 202: it holds the totals"),
         (lambda f: f, {"price_range": [-2, -1]}, "every price is outside"),
         (lambda f: f.assign(d_y=-f.x * f.x), {}, "'d_y' contradicts the prices.*scale: -1}"),
     ],
@@ -140,6 +142,13 @@ def test_a_test_file_keeps_the_fixed_inputs_that_it_holds(saved, frame):
 def test_bad_data_is_refused(saved, frame, change, settings, message):
     with pytest.raises(InputError, match=rf"prices\.csv.*{message}"):
         read_labels(saved(change(frame), **settings), 0)
+
+
+def test_a_rare_value_is_pointed_out(saved, frame):
+    (note,) = read_labels(
+        saved(frame.assign(k=["put", "cal"] + ["call", "put"] * 99), categories=["k"]), 0
+    ).notes
+    assert "k 'cal' (row 3)" in note
 
 
 def test_an_unseen_category_is_refused(saved, frame):
