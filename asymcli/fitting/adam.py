@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from asymcli import progress, threads
-from asymcli.fitting.monitor import Monitor
+from asymcli.fitting.monitor import TOLERANCE_MET, Monitor
 from asymcli.fitting.residuals import Problem, Rows
 from asymcli.fitting.settings import Adam
 from asymcli.labels.dataset import Dataset
@@ -60,11 +60,11 @@ def minimise(
 ) -> str:
     """Fit, leave the best parameters in `monitor`, and say why it stopped."""
     backend = problem.backend
-    arrays, state = monitor.restore() or ({"theta": problem.start(seed)}, {"epoch": 0, "stopped": ""})
-    theta = backend.put(arrays["theta"]).requires_grad_()
+    state = monitor.restore() or {"theta": problem.start(seed), "epoch": 0, "stopped": ""}
+    theta = backend.put(state["theta"]).requires_grad_()
     optimizer = torch.optim.Adam([theta])
     if state["epoch"]:
-        moments = {name: torch.from_numpy(arrays[name]) for name in _MOMENTS}
+        moments = {name: torch.from_numpy(state[name]) for name in _MOMENTS}
         optimizer.load_state_dict({**optimizer.state_dict(), "state": {0: moments}})
     size = len(labels) if settings.batch_size == "full" else settings.batch_size
 
@@ -82,12 +82,12 @@ def minimise(
             mean_loss = float(sum(losses) / len(losses))
             with np.errstate(all="ignore"):
                 if monitor.observe(state["epoch"], backend.get(theta), mean_loss):
-                    state["stopped"] = "the tolerance was safely met on held-out labels"
+                    state["stopped"] = TOLERANCE_MET
                 elif not math.isfinite(mean_loss):
                     state["stopped"] = "the loss diverged"
                 elif state["epoch"] == settings.epochs:
                     state["stopped"] = f"it took all of its {settings.epochs} epochs"
-            arrays = {name: backend.get(optimizer.state[theta][name]) for name in _MOMENTS}
-            monitor.save(arrays | {"theta": backend.get(theta)}, state, final=bool(state["stopped"]))
+            state |= {name: backend.get(optimizer.state[theta][name]) for name in _MOMENTS}
+            monitor.save(state | {"theta": backend.get(theta)}, final=bool(state["stopped"]))
             advance(1, monitor.status())
     return state["stopped"]

@@ -5,8 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from asymcli.errors import InputError
 from asymcli.maths.dual import Value
+
+
+def missing_device(device: str) -> str | None:
+    """Why a CUDA device cannot be used here, if it cannot."""
+    import torch
+
+    count = torch.cuda.device_count()
+    if (torch.device(device).index or 0) < count:
+        return None
+    return f"torch finds {count or 'no'} CUDA device{'s' * (count > 1)} here; use device: cpu"
 
 
 @dataclass(frozen=True)
@@ -15,13 +24,7 @@ class Backend:
 
     @classmethod
     def choose(cls, device: str, *, needs_autograd: bool = False) -> "Backend":
-        if device == "cpu":
-            return cls("cpu" if needs_autograd else None)
-        import torch
-
-        if not torch.cuda.is_available():
-            raise InputError(f"device: {device} was asked for, but torch finds no CUDA device; use device: cpu")
-        return cls(device)
+        return cls(device if needs_autograd or device != "cpu" else None)
 
     @property
     def block_rows(self) -> int:

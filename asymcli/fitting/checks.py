@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from asymcli import limits
 from asymcli.errors import suggestion
+from asymcli.fitting.backend import missing_device
 from asymcli.fitting.settings import Asymptotic, GivenLines, Gpr, NetworkModel, Recipe
 from asymcli.structure import Structure
 
@@ -37,6 +38,8 @@ def _problems(recipe: Recipe, inputs: Sequence[str], samples: int | None, struct
         yield from _asymptotic_problems(model, inputs, structure)
     if model.type == "implied-vol" and (structure.american or structure.knock_out or structure.degree != 1):
         yield "model: implied-vol is for a plain European call or put; use auto"
+    if recipe.device != "cpu" and (reason := missing_device(recipe.device)):
+        yield f"device: {reason}"
     if isinstance(model, NetworkModel) and model.hidden:
         weights = weight_count(len(inputs), model.hidden)
         if weights > limits.NETWORK_WEIGHTS:

@@ -12,12 +12,14 @@ from asymcli.fitting.checks import default_axis
 from asymcli.fitting.coordinates import Coordinates
 from asymcli.fitting.residuals import Problem
 from asymcli.fitting.settings import (
-    Adam, Asymptotic, AutoModel, Dml, Dnn, ImpliedVol, LevenbergMarquardt, ModelSettings, OptimizerSettings, Recipe, Vml,
+    Adam, Asymptotic, AutoModel, AutoOptimizer, Dml, Dnn, ImpliedVol, LevenbergMarquardt, ModelSettings, OptimizerSettings, Recipe, Vml,
 )
-from asymcli.fitting.shaping import european_option, find_market
+from asymcli.fitting.shaping import choose_shape, european_option, find_market
+from asymcli.fitting.trial import run_trial
 from asymcli.fitting.straight_tails import find_limits
 from asymcli.labels.dataset import Dataset
 from asymcli.models.domain import Domain
+from asymcli.progress import log
 from asymcli.structure import Structure
 
 
@@ -28,6 +30,14 @@ def _best_model(auto: AutoModel, labels: Dataset, structure: Structure) -> Model
         return ImpliedVol(**shared)
     if len(labels.inputs) == 1 and next(iter(labels.inputs)) in structure.asymptotes and not structure.american:
         return Asymptotic(type="asymptotic-fixed", **shared)
+    if market and not (structure.american or structure.knock_out) and european_option(labels, market):
+        # The labels look like a European option's though nobody said so: let the two forms compete.
+        plain, implied = (
+            run_trial(choose_shape(model, labels, structure, guided=auto.features == "auto"), labels).rmse
+            for model in ("dnn", "implied-vol")
+        )
+        if implied < plain:
+            return ImpliedVol(**shared)
     return Dnn(**shared)
 
 
@@ -53,16 +63,19 @@ def settle_model_and_loss(recipe: Recipe, labels: Dataset, structure: Structure,
         loss = Dml() if labels.derivatives and model.type != "gpr" else Vml()
     if loss.type == "dml" and not labels.derivatives:
         raise InputError("loss: dml needs derivatives, and the labels have none; add d_<input> columns, or use vml")
+    seen = labels if loss.type == "dml" else replace(labels, derivatives={})
     if isinstance(model, AutoModel):
-        model = _best_model(model, labels, structure)
+        model = _best_model(model, seen, structure)
     if isinstance(model, Asymptotic):
-        seen = labels if loss.type == "dml" else replace(labels, derivatives={})
         model = _settle_asymptotic(model, seen, structure, domain)
+    if model.type == "gpr" and (recipe.optimizer.type, recipe.device) != ("auto", "cpu"):
+        log.warning("a GP fits by its own solve on the CPU, so optimizer and device do not apply")
+        recipe = replace(recipe, optimizer=AutoOptimizer())
     return replace(recipe, model=model, loss=loss)
 
 
-def hidden_layers(labels: Dataset, coordinates: Coordinates) -> tuple[int, ...]:
-    return (16, 16, 16) if len(coordinates.matrix) > 1 else (10, 10)
+def hidden_layers(labels: Dataset, coordinates: Coordinates, *, is_noise_bound: bool) -> tuple[int, ...]:
+    return (16, 16, 16) if len(coordinates.matrix) > 1 and not is_noise_bound else (10, 10)
 
 
 def settle_optimizer(optimizer: OptimizerSettings, problem: Problem, labels: Dataset) -> Adam | LevenbergMarquardt:

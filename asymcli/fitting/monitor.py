@@ -15,7 +15,9 @@ from asymcli.maths.dual import differentiate
 from asymcli.models.domain import Domain
 from asymcli.models.model import Model
 from asymcli.structure import Structure
-from asymcli.tensors import Arrays, read_tensors, write_tensors
+from asymcli.tensors import read_tensors, write_tensors
+
+TOLERANCE_MET = "the tolerance was safely met on held-out labels"
 
 _CHECKPOINT_SECONDS = 1.0
 _AS_GOOD = 1.05  # a later model is preferred unless its held-out RMSE is worse than this times the best
@@ -92,18 +94,20 @@ class Monitor:
         last = self.history[-1] if self.history else {"validation_rmse": None}
         return "" if last["validation_rmse"] is None else f"held-out RMSE {last['validation_rmse']:.2e}"
 
-    def save(self, arrays: Arrays, numbers: dict[str, Any], *, final: bool = False) -> None:
+    def save(self, state: dict[str, Any], *, final: bool) -> None:
         """Checkpoint the optimiser's state with our own, now and then."""
         if self._checkpoint and (final or time.perf_counter() - self._saved > _CHECKPOINT_SECONDS):
+            arrays = {key: value for key, value in state.items() if isinstance(value, np.ndarray)}
+            numbers = {key: value for key, value in state.items() if key not in arrays}
             description = {"optimizer": numbers, "record": asdict(self._record)}
             write_tensors(self._checkpoint, {**arrays, "kept": self._kept}, description)
             self._saved = time.perf_counter()
 
-    def restore(self) -> tuple[Arrays, dict[str, Any]] | None:
+    def restore(self) -> dict[str, Any] | None:
         """What `save` last wrote, if anything."""
         if not self._checkpoint or not self._checkpoint.exists():
             return None
         arrays, saved = read_tensors(self._checkpoint)
         self._record, self._kept = _Record(**saved["record"]), arrays.pop("kept")
         self._started -= self.history[-1]["seconds"] if self.history else 0.0
-        return arrays, saved["optimizer"]
+        return arrays | saved["optimizer"]

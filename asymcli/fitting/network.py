@@ -10,6 +10,7 @@ from asymcli.fitting.coordinates import Coordinates
 from asymcli.fitting.monitor import Monitor
 from asymcli.fitting.residuals import Problem
 from asymcli.fitting.settings import Adam, Dml, NetworkModel, Recipe
+from asymcli.fitting.trial import run_trial
 from asymcli.labels.dataset import Dataset
 from asymcli.models.model import Shape
 from asymcli.models.network import Network
@@ -22,7 +23,9 @@ def fit_network(
     model = recipe.model
     assert isinstance(model, NetworkModel)
     coordinates = Coordinates.of(shape, labels, may_rotate=model.features == "auto")
-    hidden = model.hidden or choices.hidden_layers(labels, coordinates)
+    is_noise_bound = labels.noisy is not False and recipe.optimizer.type != "adam" and run_trial(shape, labels).is_noise_bound
+    labels = replace(labels, noisy=True) if is_noise_bound else labels
+    hidden = model.hidden or choices.hidden_layers(labels, coordinates, is_noise_bound=is_noise_bound)
     trains_form = model.type == "asymptotic-trainable" and bool(shape.form.parameters)
     problem = Problem(shape, coordinates, hidden, model.activation, trains_form, Backend())
     optimizer = choices.settle_optimizer(recipe.optimizer, problem, labels)

@@ -14,7 +14,7 @@ from asymcli.structure import Structure, evaluate
 
 _EXACT = 1e-10  # of the prices' spread: a gap to the line that sets no floor
 _SIGNIFICANT = 4.0
-_NOISY_MARGIN = 0.25  # of the distance between the limits: noise hides a gap well before it has closed
+_NOISY_MARGIN = 0.5  # of the distance between the limits: noise hides a gap well before it has closed
 _FEWEST = 8
 
 

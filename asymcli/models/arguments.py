@@ -38,11 +38,9 @@ def gather(frame: Any, keywords: Mapping[str, Any], accepted: Sequence[str]) -> 
 
 
 def _codes(values: Any, levels: Sequence[str]) -> np.ndarray:
-    """A level's place in the list, or −1. A number is a level's name if any level is numeric, else a code."""
+    """Each level's place in the list, or −1 for one that is not there."""
     array = np.asarray(values)
     is_number = array.dtype.kind in "iuf"
-    if is_number and not any(level.lstrip("-").replace(".", "", 1).isdecimal() for level in levels):
-        return np.where(array == np.round(array), array, -1.0)
     distinct, places = np.unique(array if is_number else array.astype(str), return_inverse=True)
     known = {_folded(level): code for code, level in enumerate(levels)}
     names = [f"{value:.15g}" if is_number else _folded(value) for value in distinct]
