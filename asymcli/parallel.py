@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass
@@ -60,10 +61,15 @@ def as_finished(
             pre_dispatch="n_jobs",
             **(in_processes if processes else {"backend": "threading"}),
         )
+        results = parallel(delayed(function)(item) for item in items)
         try:
-            yield from parallel(delayed(function)(item) for item in items)
+            for result in results:  # noqa: UP028
+                yield result
         except BrokenExecutor as error:
             raise WorkerDied("the worker process died; if memory ran out, use fewer --jobs") from error
+        finally:
+            with warnings.catch_warnings(action="ignore"):  # that an interrupt left tasks unused
+                results.close()
 
 
 def _obey(parent: int) -> None:

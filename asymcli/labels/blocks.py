@@ -109,7 +109,7 @@ def _label_missing(
             labels.add(block)
             if cache:
                 cache.keep(block)
-            seconds_per_row = block.seconds / (block.stop - start)
+            seconds_per_row = block.seconds_per_row
             advance(block.stop - start, status)
     if failures:
         error = min(failures, key=lambda failure: failure[0])[1]

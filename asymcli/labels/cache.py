@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -26,10 +26,15 @@ class Block:
     prices: Prices
     seconds: float  # that the pricer spent on them
     offered: tuple[str, ...] = ()  # the derivatives that the pricer gives unasked
+    files: dict[str, str] = field(default_factory=dict)  # hashes of code that was only seen once it ran
 
     @property
     def stop(self) -> int:
         return self.start + len(self.prices.price)
+
+    @property
+    def seconds_per_row(self) -> float:
+        return self.seconds / len(self.prices.price)
 
 
 class LabelCache:
@@ -43,15 +48,19 @@ class LabelCache:
 
     def blocks(self, rows: int, derivatives: Sequence[str]) -> Iterator[Block]:
         """The sound blocks that start within `rows` and have the derivatives. They may overlap."""
+        hash_now = cache(sha256)
         for path in sorted(self._folder.glob("[0-9]*-*.safetensors")):
-            with suppress(InputError, ValueError):  # a damaged block is labelled again
+            with suppress(InputError, ValueError, OSError):  # a damaged block is labelled again
                 if int(path.name.partition("-")[0]) >= rows:
                     continue
                 arrays, saved = read_tensors(path)
-                if saved["key"] == self._key and set(derivatives) <= set(saved["derivatives"]):
+                fresh = all(hash_now(Path(file)) == digest for file, digest in saved["files"].items())
+                if fresh and saved["key"] == self._key and set(derivatives) <= set(saved["derivatives"]):
                     slopes = {name: arrays[f"d_{name}"] for name in saved["derivatives"]}
                     prices = Prices(arrays["price"], slopes, arrays.get("std"))
-                    yield Block(saved["start"], prices, saved["seconds"], tuple(saved["offered"]))
+                    yield Block(
+                        saved["start"], prices, saved["seconds"], tuple(saved["offered"]), saved["files"]
+                    )
 
     def keep(self, block: Block) -> None:
         """Store a block. Labels in memory are still good, so a full disk is only a warning."""
@@ -62,7 +71,12 @@ class LabelCache:
         if prices.std is not None:
             arrays["std"] = prices.std
         names = sorted(prices.derivatives)
-        facts = {"start": block.start, "seconds": block.seconds, "offered": block.offered}
+        facts = {
+            "start": block.start,
+            "seconds": block.seconds,
+            "offered": block.offered,
+            "files": block.files,
+        }
         content = hashlib.sha256(json.dumps(names).encode()).hexdigest()[:8]
         path = self._folder / f"{block.start:08d}-{block.stop:08d}-{content}.safetensors"
         try:

@@ -55,11 +55,11 @@ class BuiltIn:
         return _next_multiple(start, size)
 
     def run(self, start: int, points: Points, noise: Column | None, derivatives: Sequence[str]) -> Block:
-        pricer, began = self.pricer, time.perf_counter()
+        pricer, began = self.pricer, time.thread_time()
         prices = (
             pricer.price(points, derivatives) if noise is None else pricer.label(points, noise, derivatives)
         )
-        seconds = time.perf_counter() - began
+        seconds = max(time.thread_time() - began, 1e-9)
         columns = {"price": prices.price, "std": prices.std}
         for name, column in (columns | {f"d_{n}": c for n, c in prices.derivatives.items()}).items():
             if column is not None and not np.isfinite(column).all():
@@ -96,7 +96,9 @@ class UserFunction:
             began = worker.seconds
             own = worker.price(points)
             prices = with_differences(worker.price, points, own, derivatives, self.bumps, self.ranges)
-            return Block(start, prices, worker.seconds - began, tuple(own.derivatives))
+            return Block(
+                start, prices, worker.seconds - began, tuple(own.derivatives), dict(worker.late_imports)
+            )
 
 
 def _next_multiple(start: int, size: int) -> int:

@@ -21,7 +21,7 @@ from asymcli.pricers.python import PythonPricer
 
 _CACHE_SECONDS_PER_LABEL = 2e-6  # a cheaper label is quicker to compute than to store
 _PARALLEL_SECONDS = 0.1  # less work than this is done before workers could start
-_TIMING_SECONDS = 0.005  # long enough to measure
+_TIMING_SECONDS = 0.02  # long enough to dwarf a batch's overhead
 _TEST_SECONDS = 30
 _TEST_SIZES = (32, 50, 100, 200, 500, 1000, 2000, 5000, 10_000)
 
@@ -80,14 +80,16 @@ def seconds_per_price(pricer: Pricer, box: Box, cache: Path | None) -> float:
     if block is None:
         rows = _rows(box, sample(box, engine.timing_batches[-1], "uniform", 0, (TIMING,))[0], None)
         with threads.serial_blas, progress.task("Timing the pricer", None) if slow else nullcontext():
-            block = engine.run(0, rows.part(0, 1).points, None, ())  # it may compile or load on first use
+            # The first call may compile or load something.
+            tries = [engine.run(0, rows.part(0, 1).points, None, ())]
             for size in engine.timing_batches:
-                block = engine.run(0, rows.part(0, size).points, None, ())
-                if block.seconds > _TIMING_SECONDS:
+                tries.append(engine.run(0, rows.part(0, size).points, None, ()))
+                if min(each.seconds_per_row for each in tries) * size > _TIMING_SECONDS:
                     break
+        block = min(tries, key=lambda each: each.seconds_per_row)
         if store:
             store.keep(block)
-    return block.seconds / block.stop
+    return block.seconds_per_row
 
 
 def default_test_samples(pricer: Pricer, box: Box, samples: int, cache: Path | None) -> int:

@@ -48,7 +48,7 @@ def _room(points: Points, name: str, ranges: Mapping[str, tuple[float, float]]) 
     low = np.where(inside, first, np.where(x >= 0, 0.0, np.where(x >= -1, -1.0, -np.inf)))
     high = np.where(inside, last, np.where(x < 0, 0.0, np.where(x <= 1, 1.0, np.inf)))
     other = {"spot": "barrier", "barrier": "spot"}.get(name)
-    if other in points:
+    if other and other in points:
         level = points[other]
         low = np.where(x > level, np.maximum(low, np.nextafter(level, np.inf)), low)
         high = np.where(x < level, np.minimum(high, np.nextafter(level, -np.inf)), high)

@@ -21,8 +21,9 @@ from typing import IO, Any
 
 from asymcli.box import Points
 from asymcli.errors import InputError, PricerError
+from asymcli.files import sha256
 from asymcli.pricers.base import Prices
-from asymcli.pricers.python_sources import Sources
+from asymcli.pricers.python_sources import Sources, is_library
 
 _POLL_SECONDS = 0.05
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
@@ -72,9 +73,10 @@ class Worker:
 
     def __init__(self, program: Program) -> None:
         self.seconds = 0.0  # spent in calls so far
+        self.late_imports: dict[str, str] = {}  # hashes of the user's modules that `sources` lacks
         self._program = program
         self._title = f"{Path(program.sources.entry).name}:{program.name}"
-        scratch = Path(tempfile.mkdtemp(prefix="asymcli-"))
+        self._scratch = scratch = Path(tempfile.mkdtemp(prefix="asymcli-"))
         # The worker notes here which row it is on, which is all that is left if it dies or hangs.
         with (scratch / "row").open("w+b", buffering=0) as file:
             file.write(bytes(8))
@@ -110,7 +112,10 @@ class Worker:
         status, reply = self._ask(dict(points), self._program.timeout)
         if status != "done":
             raise PricerError(f"the pricer {self._title} {reply}\nInputs: {self._current_inputs(points)}")
-        outputs, seconds = reply
+        outputs, seconds, imported = reply
+        for path in map(Path, set(imported) - self._program.sources.files.keys()):
+            if not is_library(path) and not path.is_relative_to(self._scratch) and path.is_file():
+                self.late_imports[str(path)] = sha256(path)
         self.seconds += seconds
         slopes = {name: outputs[f"d_{name}"] for name in points if f"d_{name}" in outputs}
         return Prices(outputs["price"], slopes, outputs.get("std"))

@@ -1,11 +1,13 @@
 """The files behind a user's function, found without running any of them."""
 
 import ast
+import os
 import site
 import sys
 import sysconfig
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache, lru_cache
 from importlib.machinery import ModuleSpec, PathFinder, all_suffixes
 from importlib.util import find_spec
 from pathlib import Path
@@ -23,6 +25,7 @@ class Sources:
     files: dict[str, bytes] = field(default_factory=dict)  # the user's own, by absolute path
     import_paths: list[str] = field(default_factory=list)  # where the user's modules were found
     libraries: dict[str, int] = field(default_factory=dict)  # when each imported library was installed
+    searched: set[str] = field(default_factory=set)  # the module names already followed
 
 
 def read_sources(entry: str, depends_on: Sequence[Path]) -> Sources:
@@ -52,11 +55,13 @@ def _add_file(sources: Sources, path: Path, key: str) -> None:
         raise InputError(f"{key}: {path}: {error.strerror}") from error
     if path.suffix == ".py":
         for name in _imported_names(content):
-            _add_module(sources, name)
+            if name not in sources.searched:
+                _add_module(sources, name)
 
 
 def _add_module(sources: Sources, name: str) -> bool:
     """Add a top-level module or a whole package, and say whether it exists."""
+    sources.searched.add(name)
     spec = PathFinder.find_spec(name, sources.import_paths)
     # A bare folder counts as a package only if nothing installed has its name.
     if spec is None or spec.origin is None:
@@ -67,7 +72,7 @@ def _add_module(sources: Sources, name: str) -> bool:
         return True
     places = spec.submodule_search_locations or ([spec.origin] if spec.origin else [])
     for place in map(Path, places):
-        if name == "asymcli" or any(place.is_relative_to(folder) for folder in _library_folders()):
+        if is_library(place):
             sources.libraries[name] = Path(spec.origin or place).stat().st_mtime_ns
             continue
         if str(place.parent) not in sources.import_paths:
@@ -86,21 +91,29 @@ def _installed(name: str) -> ModuleSpec | None:
         return None
 
 
-def _library_folders() -> list[str]:
-    return [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+def is_library(path: Path) -> bool:
+    """Whether this is Python's, ours or an installed package's, and not the user's own."""
+    return f"{path}{os.sep}".startswith(_library_folders())
+
+
+@cache
+def _library_folders() -> tuple[str, ...]:
+    installed = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+    return tuple(f"{folder}{os.sep}" for folder in (*installed, Path(__file__).parents[1]))
 
 
 def _files_under(folder: Path) -> list[Path]:
     return sorted(path for path in folder.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
 
 
-def _imported_names(source: bytes) -> Iterator[str]:
+@lru_cache(maxsize=4096)
+def _imported_names(source: bytes) -> list[str]:
     try:
-        tree = ast.parse(source)
+        nodes = list(ast.walk(ast.parse(source)))
     except (SyntaxError, ValueError):  # reported with its line when the worker loads it
-        return
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from (alias.name.partition(".")[0] for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            yield node.module.partition(".")[0]
+        return []
+    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    names += [
+        node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module and not node.level
+    ]
+    return [name.partition(".")[0] for name in names]

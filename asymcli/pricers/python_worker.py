@@ -4,6 +4,7 @@ Requests come on standard input, and each gets a `(status, content)` reply on st
 """
 
 import importlib.util
+import inspect
 import math
 import mmap
 import os
@@ -123,6 +124,14 @@ def _load(setup: dict[str, Any], scratch: Path) -> Any:
     return module
 
 
+def _new_module_files(reported: set[str]) -> list[str]:
+    names = sys.modules.keys() - reported
+    reported |= names
+    # Not by attribute, which would wake a lazy module.
+    files = (inspect.getattr_static(sys.modules.get(name), "__file__", None) for name in names)
+    return [str(Path(file).absolute()) for file in files if isinstance(file, str)]
+
+
 def _cause(error: BaseException) -> str:
     if isinstance(error, BadResult):
         return str(error)
@@ -167,10 +176,11 @@ def _serve(scratch: Path) -> None:
             function = Function(found, setup["args"], row)
             price = function.all_at_once if setup["vectorized"] else function.one_by_one
             reply("done", None)
+            reported: set[str] = set()
             while True:
                 points = requests.get()
                 began = time.perf_counter()
-                reply("done", (price(points), time.perf_counter() - began))
+                reply("done", (price(points), time.perf_counter() - began, _new_module_files(reported)))
         reply("missing", f"has no function named '{setup['name']}'")
     except BaseException as error:
         reply("failed", _cause(error))

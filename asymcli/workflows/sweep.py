@@ -6,7 +6,7 @@ import logging
 import secrets
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -77,9 +77,7 @@ def sweep_problems(config: Source, overrides: Sequence[str] = ()) -> list[str]:
 
 
 def _on_one_test_set(base: Config, plans: Sequence[Plan], cache: Path) -> list[Config | None]:
-    shared = {"seed": base.test_seed(), "samples": base.test.samples}
-    if base.pricer and (box := base.box()) and base.samples and not base.test.samples:
-        shared["samples"] = default_test_samples(base.pricer, box, base.samples, cache)
+    shared = {"seed": base.test_seed(), "samples": base.test.samples or _test_samples(base, plans, cache)}
     pricers: dict[str, PythonPricer] = {}
 
     def prepared(config: Config) -> Config:
@@ -92,6 +90,15 @@ def _on_one_test_set(base: Config, plans: Sequence[Plan], cache: Path) -> list[C
         return config.model_copy(update=changes)
 
     return [plan.config and prepared(plan.config) for plan in plans]
+
+
+def _test_samples(base: Config, plans: Sequence[Plan], cache: Path) -> int | None:
+    """The default for the first pricer that works. One that does not will fail its own cells."""
+    for config in (base, *(plan.config for plan in plans)):
+        if config and config.pricer and (box := config.box()) and base.samples:
+            with suppress(InputError, PricerError):
+                return default_test_samples(config.pricer, box, base.samples, cache)
+    return None
 
 
 def _run_names(configs: Sequence[Config | None], salt: str) -> list[str]:

@@ -46,7 +46,7 @@ def plan_cells(
     count = math.prod(map(len, grid.values())) * (seeds or 1)
     if count > limits.SWEEP_CELLS:
         raise InputError(f"the sweep has {count:,} cells, and the most is {limits.SWEEP_CELLS:,}")
-    grid["seed"] = grid.pop("seed", None) or [base.seed + step for step in range(seeds or 1)]
+    grid["seed"] = grid.pop("seed", []) or [base.seed + step for step in range(seeds or 1)]
 
     content = read_source(source)
     combinations = itertools.product(*grid.values())

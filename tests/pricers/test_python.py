@@ -172,6 +172,21 @@ def test_an_edit_to_any_of_its_files_gets_new_labels(pricer_of, function):
         assert label(pricer).price[0] == price
 
 
+def test_an_edit_to_a_module_found_only_at_run_time_gets_new_labels(pricer_of):
+    source = "import sys\nsys.path.append('far')\ndef f(x, y):\n    import away\n    return away.K"
+    Path("far").mkdir()
+    for value in (1, 2):
+        Path("far/away.py").write_text(f"K = {value}")
+        assert label(pricer_of(source)).price.tolist() == [value] * 8
+
+
+def test_a_large_package_is_followed(pricer_of):
+    Path("big").mkdir()
+    for index in range(1200):
+        Path(f"big/m{index}.py").write_text("import big")
+    assert len(pricer_of("import big").source_hashes()) == 1201
+
+
 def test_a_portable_pricer_works_where_its_files_are_not(pricer_of):
     source = "from helper import K\ndef f(x, y): return K * x * float(open('data.txt').read())"
     Path("helper.py").write_text("K = 2")
