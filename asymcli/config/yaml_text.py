@@ -99,6 +99,9 @@ def _explain(error: yaml.MarkedYAMLError, content: bytes) -> str:
     line = error.problem_mark.line if error.problem_mark else 0
     if re.match(rb" *\t", b"".join(content.splitlines()[line : line + 1])):
         return f"line {line + 1}: a tab is used to indent; YAML allows only spaces there"
+    for number, text in list(enumerate(content.splitlines(), 1))[max(line - 1, 0) : line + 1]:
+        if "\u00a0".encode() in text.partition(b"#")[0]:
+            return f"line {number}: it has a no-break space, as pasted text often does; type a plain one"
     context = f" ({error.context}, line {error.context_mark.line + 1})" if error.context_mark else ""
     return f"line {line + 1}: {error.problem}{context}"
 

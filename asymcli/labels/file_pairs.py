@@ -98,7 +98,7 @@ def pair_rows(labels: Dataset) -> tuple[list[str], list[Pairs]]:
         partners[block] = block[nearest[:, first[:, None] + np.arange(_PARTNERS)]]
 
     def nearby_slope(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return sum(derivatives[each] * (each != b)[:, None] for each in neighbours[a].T) / _NEIGHBOURS
+        return (derivatives[neighbours[a]] * (neighbours[a] != b[:, None])[..., None]).mean(1)
 
     def pairs(reach: int) -> Pairs:
         a, b = np.repeat(rows, _PARTNERS), partners[rows, reach].ravel()

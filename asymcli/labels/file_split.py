@@ -47,7 +47,7 @@ def hold_out(source: str, labels: Dataset, seed: int) -> tuple[Dataset, Dataset]
     rank = np.empty(labels.groups.max() + 1, np.int64)
     rank[order] = np.arange(len(order))
     last_first = np.argsort(-rank[labels.groups], kind="stable")
-    needed = []
+    needed: list[int] = []
     for name, column in labels.inputs.items():
         values = column[last_first]
         kinds = values if name in labels.categories else values == values[0]

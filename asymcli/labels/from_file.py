@@ -98,7 +98,8 @@ def _read_test(
     with _open(path, replace(wanted, categories=categories), None) as (table, layout):
         absent = {name: value for name, value in fixed.items() if table.find(name) is None}
         layout = replace(layout, numeric=[name for name in layout.numeric if name not in absent])
-        labels, notes = replace(read_columns(table, layout), fixed=absent), []
+        labels = replace(read_columns(table, layout), fixed=absent)
+    notes: list[str] = []
     if settings:
         labels, notes = _with_sound_prices(path, labels, settings)
     check_derivatives(str(path), labels, layout.derivatives)

@@ -49,8 +49,9 @@ def decimal_marks(text: pa.Array) -> list[str]:
 class NumberColumn:
     """Reads one column, batch after batch, and holds it to the decimal mark that it first shows."""
 
-    def __init__(self, usual_mark: str) -> None:
-        self.usual_mark = usual_mark  # for this kind of file
+    def __init__(self, separator: str | None) -> None:
+        self.usual_mark = "," if separator == ";" else "."
+        self.holds_floats = separator is None  # a workbook's 2.125 may stand among text such as 1.250,5
         self.mark: str | None = None
         self.groups_thousands = False
 
@@ -103,8 +104,9 @@ class NumberColumn:
         # Among 1.2 and 1.3, a lone 1,250 may be a slip. Beside 1,250.5 or 950 it is not.
         grouped, either_way = _matches(tidy, f"[{other}]"), _matches(tidy, _EITHER_WAY)
         self.groups_thousands |= bool((grouped & ~either_way).any())
-        if grouped.any() and not self.groups_thousands and mark.encode() in joined_bytes(tidy):
-            raise _ambiguous(tidy, int(np.argmax(grouped)))
+        may_slip = not self.groups_thousands and mark.encode() in joined_bytes(tidy)
+        if (grouped & either_way).any() and (may_slip or (self.holds_floats and mark == ",")):
+            raise _ambiguous(tidy, int(np.argmax(grouped & either_way)))
 
 
 def _to_floats(text: pa.Array, mark: str) -> Column:

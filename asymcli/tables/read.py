@@ -52,17 +52,14 @@ class Table:
         return found[0] if found else None
 
     def missing(self, names: Collection[str]) -> list[str]:
-        """A message for each of the names that has no column."""
+        """A message for each name that is nearly a column's, and one for the other names that have none."""
         spare = [shown(typed)[1:-1] for typed in self.header if typed.strip() not in {"", *self._names}]
-        messages = []
-        for name in names:
-            if self.find(name) is None:
-                hint = suggestion(name, spare)
-                if not hint.startswith("did you"):
-                    more = ", …" if len(self.header) > 20 else ""
-                    hint = f"its columns are {', '.join(map(shown, self.header[:20]))}{more}"
-                messages.append(f"{self.source} has no column '{name}'; {hint}")
-        return messages
+        hints = {name: suggestion(name, spare) for name in names if self.find(name) is None}
+        messages = {f"'{name}'": hint for name, hint in hints.items() if hint.startswith("did you")}
+        if others := [f"'{name}'" for name in hints if f"'{name}'" not in messages]:
+            more = ", …" if len(self.header) > 20 else ""
+            messages[" or ".join(others)] = f"its columns are {', '.join(map(shown, self.header[:20]))}{more}"
+        return [f"{self.source} has no column {named}; {hint}" for named, hint in messages.items()]
 
     def require(self, names: Collection[str]) -> None:
         if messages := self.missing(names):
@@ -80,7 +77,7 @@ class Table:
             # Only a text file's columns were all written under one convention.
             return {mark for cells in batch.columns if separator for mark in decimal_marks(cells[:1000])}
 
-        column = self._numbers.setdefault(index, NumberColumn("," if separator == ";" else "."))
+        column = self._numbers.setdefault(index, NumberColumn(separator))
         try:
             return column.read(batch.columns[index], marks_nearby)
         except BadCell as bad:

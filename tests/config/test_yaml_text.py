@@ -58,6 +58,7 @@ MISTAKES = {
     "line 1: .*tag !!python/name": "a: !!python/name:len ''",
     "line 1: .*tag !!int": "a: !!int x",
     "line 1: a key must be a name": "[1]: 2",
+    "line 1: it has a no-break space": "a:\u00a01\nb: 2",
     "contains itself": "a: &a [*a]",
     "levels deep": "[" * 40 + "]" * 40,
     "100,000 values once aliases": LAUGHS,
