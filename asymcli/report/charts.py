@@ -17,6 +17,7 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import Formatter, LogLocator, MaxNLocator, NullLocator
 
 from asymcli.files import write_atomically
@@ -30,7 +31,7 @@ COLOURS = BLUE, RED, GREEN, ORANGE, PINK, SKY = (
     "#cc79a7",
     "#56b4e9",
 )
-GREY = "#6b7280"
+GREY, INK = "#6b7280", "#111827"
 WIDTH, DOTS_PER_INCH = 10.0, 130
 LONGEST_NAME = 32
 
@@ -38,7 +39,7 @@ _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a dollar sign in a user's name is a dollar sign
     "text.usetex": False,
     "font.size": 9,
-    "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
+    "axes.prop_cycle": cycler(color=COLOURS),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "#9ca3af",
@@ -94,7 +95,9 @@ def panels(count: int, columns: int = 3, height: float = 2.1) -> tuple[Figure, l
         x, y = left + column * (width + left), total - top - height - row * (height + below)
         ax = figure.add_axes((x / WIDTH, y / total, width / WIDTH, height / total))
         for axis in (ax.xaxis, ax.yaxis):
-            axis.set_major_locator(MaxNLocator(4 if columns > 2 else 6, steps=[1, 2, 5, 10]))
+            axis.set_major_locator(
+                MaxNLocator(4 if columns > 2 and axis is ax.xaxis else 6, steps=[1, 2, 5, 10])
+            )
             axis.set_major_formatter(_Ticks())
         # Fixed places spare matplotlib from measuring every tick label.
         ax.xaxis.set_label_coords(0.5, -0.25 / height)
@@ -111,7 +114,7 @@ def log_axis(ax: Axes, which: Literal["x", "y"]) -> None:
     if high < 3 * low:
         axis.set_major_locator(MaxNLocator(4))
     else:
-        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 50 * low else (1,), numticks=7))
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 200 * low else (1,), numticks=7))
     axis.set_minor_locator(NullLocator())
     axis.set_major_formatter(_Ticks())
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from asymcli.report.charts import BLUE, GREY, ORANGE, RED, log_axis, panels
+from asymcli.report.charts import BLUE, GREY, INK, ORANGE, RED, log_axis, panels
 from asymcli.report.marks import HUGE, Drawing, dots
 from asymcli.report.stored import Stored
 from asymcli.validation.uncertainty import BAND_WIDTH
@@ -52,9 +52,9 @@ def band(stored: Stored) -> Iterator[Drawing]:
     half, size = BAND_WIDTH * sample["std"][order], np.abs(sample["error"][order])
     rank, missed = np.linspace(0.0, 100.0, len(half)), size > half
     figure, (ax,) = panels(1, height=2.4)
-    dots(ax, rank[~missed], size[~missed], BLUE, "inside the band", markersize=2.5)
+    dots(ax, rank[~missed], size[~missed], BLUE, "inside the band", zoom=1.5)
     dots(ax, rank[missed], size[missed], RED, "outside the band")
-    ax.plot(rank, half, color="#111827", label="edge of the 95% band")
+    ax.plot(rank, half, color=INK, label="edge of the 95% band")
     if (half > 0).any():
         log_axis(ax, "y")
     ax.set(

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from asymcli.box import Column
-from asymcli.report.charts import ORANGE, log_axis, panels, short
+from asymcli.report.charts import INK, ORANGE, log_axis, panels, short
 from asymcli.report.marks import (
     HUGE,
     Drawing,
@@ -44,8 +44,7 @@ def errors_by_input(stored: Stored) -> Iterator[Drawing]:
         if edges:
             dots(ax, edges[f"input/{name}"], np.abs(edges["error/price"]), ORANGE, "faces and corners")
         dots_by_region(ax, x, size, test["region"])
-        look = {"linestyle": "", "marker": "_", "markersize": 14} if name in categories else {}
-        ax.plot(*means[name], color="#111827", label="mean", **look)
+        ax.plot(*means[name], "_" if name in categories else "-", color=INK, markersize=14, label="mean")
         ax.set_xlabel(short(name))
         if len(positive):
             ax.set_ylim(

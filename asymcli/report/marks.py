@@ -1,13 +1,11 @@
 """Marks that several figures share, so that each means the same everywhere."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from asymcli.box import Column
-from asymcli.report.charts import BLUE, GREEN, PINK, RED
+from asymcli.report.charts import BLUE, GREEN, GREY, PINK, RED
 from asymcli.tensors import Arrays
 from asymcli.validation.uncertainty import BAND_WIDTH
 
@@ -22,11 +20,11 @@ def drawable(values: Column) -> Column:
     return np.where(np.abs(values) < HUGE, values, np.nan)
 
 
-def dots(ax: Axes, x: Column, y: Column, colour: str, label: str, **style: Any) -> None:
+def dots(ax: Axes, x: Column, y: Column, colour: str, label: str, zoom: float = 1.0) -> None:
     """Many small points, or a few larger ones; nothing, not even a legend entry, if there are none."""
     if shown := np.isfinite(y := drawable(y)).sum():
-        look = {"markersize": 1.6, "alpha": 0.45} if shown > 300 else {"markersize": 3.2, "alpha": 0.8}
-        ax.plot(x, y, "o", color=colour, label=label, markeredgewidth=0, **(look | style))
+        size, alpha = (1.6, 0.45) if shown > 300 else (3.2, 0.8)
+        ax.plot(x, y, "o", color=colour, label=label, markeredgewidth=0, markersize=size * zoom, alpha=alpha)
 
 
 def dots_by_region(ax: Axes, x: Column, y: Column, region: np.ndarray) -> None:
@@ -49,7 +47,7 @@ def reference_line(ax: Axes, x: Column, y: Column) -> None:
     """A pale, broad stroke, which stays in sight under a surrogate that matches it; dots if they are few."""
     known = np.isfinite(y)
     if known.sum() < 30:
-        dots(ax, x, y, RED, "reference", markersize=4.5)
+        dots(ax, x, y, RED, "reference", zoom=1.4)
     else:
         order = np.argsort(x[known])
         ax.plot(x[known][order], y[known][order], color=RED, alpha=0.4, linewidth=4, label="reference")
@@ -58,4 +56,4 @@ def reference_line(ax: Axes, x: Column, y: Column) -> None:
 def shade_untrained(ax: Axes, x: Column, trained: tuple[float, float]) -> None:
     for start, end in ((x.min(), trained[0]), (trained[1], x.max())):
         if end - start > 0.01 * (trained[1] - trained[0]):
-            ax.axvspan(start, end, color="#6b7280", alpha=0.09, linewidth=0, label="not trained here")
+            ax.axvspan(start, end, color=GREY, alpha=0.09, linewidth=0, label="not trained here")

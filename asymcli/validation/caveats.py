@@ -49,9 +49,10 @@ def _narrow_ranges(surrogate: Surrogate, evidence: Evidence) -> Iterator[str]:
 def _noise(evidence: Evidence, metrics: Mapping[str, Any]) -> Iterator[str]:
     noise, rmse = metrics["noise"], metrics["price"]["rmse"]
     if noise and rmse is not None and noise["rmse"] > NOISY * rmse:
+        rest = f"about {noise['net_rmse']:.2g}" if noise["net_rmse"] else "too small to tell from it"
         yield (
             f"The test labels' own noise (RMSE {noise['rmse']:.2g}) is part of every error measured, "
-            f"and counts against the limits. Without it the RMSE is about {noise['net_rmse']:.2g}."
+            f"and counts against any limit. The surrogate's own RMSE is {rest}."
         )
     if noise and metrics["greeks"]:
         yield "The reference's Greeks come from noisy prices, and their own noise counts as error."

@@ -33,12 +33,12 @@ def slices(surrogate: Surrogate, evidence: Evidence) -> tuple[dict[str, Any], di
     for name in names:
         span = surrogate.ranges[name] if name in rescaled else spans[name]
         ends = _widened(surrogate, evidence, name, span) if alone or name == surrogate.axis else span
-        drawn[name] = np.linspace(*ends, count)
+        drawn[name] = np.linspace(*ends, CURVE_POINTS if name == surrogate.axis else count)
         priced[name] = np.linspace(*_priceable(evidence, centre, name, span, ends), asked)
     derivatives = [name for name in names if alone and name in evidence.test.derivatives]
     truth = _reference_columns(evidence, centre, priced, derivatives)
 
-    arrays = {}
+    arrays: dict[str, Column] = {}
     for index, name in enumerate(names):
         x = np.union1d(drawn[name], priced[name]) if truth else drawn[name]
         columns = {"x": x} | _surrogate_columns(surrogate, _line(centre, name, x), name, alone)

@@ -9,7 +9,7 @@ from asymcli.models.surrogate import Surrogate
 from asymcli.validation.evidence import points_at, taken_by
 from asymcli.validation.scores import Scores, rms
 
-BAND_ROWS = 1_000  # a GP's std costs the square of its labels for each row
+BAND_ROWS = (300, 1_000)  # fewer for a larger GP, whose std costs the square of its labels for each row
 WORST_BAND_ROWS = 100
 BAND_WIDTH = 1.96  # standard deviations each side of a 95% band
 
@@ -26,7 +26,7 @@ def band(surrogate: Surrogate, test: Scores) -> tuple[dict[str, Any] | None, dic
     """How often the 95% band holds the reference, on a sample and on the worst 1%; and the sample."""
     if not surrogate.has_std:
         return None, {}
-    sample = min(len(test.order), BAND_ROWS)
+    sample = min(len(test.order), int(np.clip(1e11 / surrogate.function.core.width**2, *BAND_ROWS)))
     worst = test.worst_rows("price", int(np.clip(len(test.order) // 100, 1, WORST_BAND_ROWS)))
     rows = np.concatenate([np.arange(sample), worst])
     std = surrogate.std(taken_by(surrogate, points_at(test.labels, test.order[rows])), outside="extrapolate")

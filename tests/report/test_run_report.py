@@ -57,7 +57,7 @@ def test_one_input_has_the_papers_figures_in_one_offline_file_with_the_verdict_f
     assert all(imread(path).std() > 0.02 for path in page.figures.values())
 
     again = Page(evaluate(run, ["tolerance.max=1", "test.inputs={spot: [0, 40]}"]))
-    assert "evaluation 1" in again.text and "Passed: all 2 limits are met" in again.text
+    assert "evaluation 1" in again.text and "Passed: every limit is met" in again.text
     assert "past the training range" in again.text and again.figures.keys() == page.figures.keys()
     assert Page(run).text == page.text
 
