@@ -5,6 +5,7 @@ it. Here everything travels inside a task, which the scheduler can run again on 
 """
 
 import itertools
+import logging
 import pickle
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -52,12 +53,21 @@ def connect(address: str) -> Any:
     """A client of a scheduler that has at least one worker."""
     try:
         from distributed import Client
+        from distributed.comm import get_address_host_port
     except ImportError as error:
         raise InputError("--scheduler needs Dask: pip install 'asymcli[cluster]'") from error
+    # It would print tracebacks for a lost connection, which is reported as an error anyway.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
+    try:
+        get_address_host_port(address)
+    except (ValueError, NotImplementedError) as error:
+        raise InputError(
+            f"--scheduler: expected an address such as tcp://10.0.0.1:8786, not '{address}'"
+        ) from error
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise InputError(f"--scheduler: no Dask scheduler answers at {address}: {error}") from error
+        raise InputError(f"--scheduler: no Dask scheduler answers at {address}") from error
     try:
         client.wait_for_workers(1, timeout=_WAIT_FOR_WORKER_SECONDS)
     except TimeoutError as error:

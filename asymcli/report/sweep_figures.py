@@ -32,7 +32,10 @@ def sweep_pictures(sweep: Sweep, ranked: Sequence[Group]) -> list[Picture]:
             f"Price error against sample size. {spread} The faint line is the fitted power law.",
         ),
         "error-by-time": (_against_time(series), f"Price error against the time of the fit. {spread}"),
-        "differences": (_differences(overlaid), f"Surrogate less reference on the test points. {which}"),
+        "differences": (
+            _differences(overlaid),
+            f"Errors, surrogate less reference, on the test points. {which}",
+        ),
         "losses": (_losses(overlaid), f"Training loss; each kind of loss has its own scale. {which}"),
     }
     return [save(figure, sweep.path, name, caption) for name, (figure, caption) in figures.items() if figure]
