@@ -77,8 +77,9 @@ def _test(reaches: list[Pairs], sets: np.ndarray) -> _Finding | None:
         with_nearer = (np.abs(factors[reach] - factors[:reach]) - 3 * errors[:reach]).max(0, initial=0)
         doubt[reach] += np.maximum(np.abs(factors[reach] - factors[reach + 1]), with_nearer)
     implausible = ((factors + doubt < PLAUSIBLE[0]) | (factors - doubt > PLAUSIBLE[1])).any(0)
-    wrong = np.flatnonzero(implausible & reaches[0].resolves(sets))
-    if not len(wrong):
+    best = np.take_along_axis(factors, doubt.argmin(0)[None], 0)[0]
+    wrong = np.flatnonzero(implausible & ((best < PLAUSIBLE[0]) | (best > PLAUSIBLE[1])))
+    if not len(wrong) or not len(wrong := wrong[reaches[0].resolves(sets[:, wrong])]):
         return None
     surest = doubt.argmin(0)[wrong]
     factor, error, pairs = factors[surest, wrong], errors[surest, wrong], reaches[surest.max()]

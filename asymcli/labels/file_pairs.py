@@ -1,6 +1,7 @@
 """Pairs of rows, and how much of the price's change between them their derivatives explain."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -47,9 +48,14 @@ class Pairs:
         return 1 + excess[0], np.sqrt(_FOLDS - 1) * excess[1:].std(0)
 
     def resolves(self, sets: np.ndarray) -> np.ndarray:
-        """Whether nearby rows have like derivatives. If not, the price may swing unseen between them."""
-        own, nearby = self.shares @ sets, self.instruments @ sets
-        return (own * nearby).sum(0) > 0.5 * np.linalg.norm(own, axis=0) * np.linalg.norm(nearby, axis=0)
+        """Whether the rows can tell anything of each set's factor.
+
+        If nearby rows have unlike derivatives, the price may swing unseen between them. And an input that
+        follows from others with no derivative, as a smile's vol does from the strike, takes on their effect.
+        """
+        own, nearby, size = self.shares @ sets, self.instruments @ sets, partial(np.linalg.norm, axis=0)
+        dependent = size(_without(self.other, self.steps)) < 0.5 * size(self.steps)
+        return ((own * nearby).sum(0) > 0.5 * size(own) * size(nearby)) & (dependent @ sets == 0)
 
     def swapped(self, a: int, b: int) -> np.ndarray:
         """What would be unexplained if two columns changed places."""

@@ -49,7 +49,7 @@ def price(
         }
         if invalid := first_invalid_row(pricer, full):
             raise InputError(f"{table.source}, row {rows[invalid[0]]}: {invalid[1]}")
-        prices = prices_at(pricer, full, derivatives, Workers(jobs))
+        prices = prices_at(pricer, full, derivatives, Workers(jobs), box=box)
         new = {"price": prices.price} | {f"d_{name}": prices.derivatives[name] for name in derivatives}
         has_std = prices.std is not None if has_std is None else has_std
         if has_std:

@@ -92,6 +92,11 @@ def test_units_do_not_matter(input_unit, price_unit):
         check(labels, vol=derivatives["vol"] / 100)
 
 
+def test_vega_is_not_blamed_for_what_moves_with_it():
+    for seed in range(12):
+        check(on_a_smile(np.random.default_rng(seed), 250))
+
+
 def test_a_wrong_sign_shows_through_simulation_noise():
     labels = single_paths(np.random.default_rng(0), 1000)
     with pytest.raises(InputError, match="delta, scale: -1}"):
