@@ -71,13 +71,12 @@ class American(Pricer):
         (least, most), costs = ranges[str(received.discount)], ranges[str(paid.discount)]
         now = Term(1.0, received.input)
         # Deep in the money, the yield on what is received decides between exercising now and never.
+        asymptotes = european.asymptotes if most < 0.0 or (most == 0.0 and costs[0] >= 0.0) else {}
         if least > 0.0 or (least == 0.0 and costs[1] <= 0.0):
             asymptotes = {
                 axis: (exercise, ()) if low else ((), exercise)
                 for axis, (low, _) in european.asymptotes.items()
             }
-        else:
-            asymptotes = european.asymptotes if most < 0.0 or (most == 0.0 and costs[0] >= 0.0) else {}
         increasing = tuple(name for name in european.increasing if name != "maturity")
         return replace(
             european,

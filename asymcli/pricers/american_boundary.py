@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from asymcli.box import Column
-from asymcli.pricers.simd import exp, expm1, kernel, normal
+from asymcli.pricers.simd import exp, expm1, helper, normal
 
 Market = tuple[float, float, float]  # rate, dividend, vol
 
@@ -34,21 +34,21 @@ class Grid(NamedTuple):
     premium_weight: Column
 
 
-@kernel
+@helper
 def start_of(market: Market, side: float) -> float:
     """The boundary at expiry."""
     rate, dividend, _ = market
     return rate / dividend if side < 0.0 or dividend > rate > 0.0 else 1.0
 
 
-@kernel
+@helper
 def settling_rate(market: Market) -> float:
     """The exponential rate at which a boundary approaches the perpetual put's."""
     rate, dividend, vol = market
     return rate + 0.5 * ((rate - dividend) / vol - 0.5 * vol) ** 2
 
 
-@kernel
+@helper
 def _guess(market: Market, side: float, horizon: float, grid: Grid, shape: Column) -> None:
     """The expansion near expiry, bent towards the perpetual boundary where there is one."""
     rate, dividend, vol = market
@@ -58,15 +58,14 @@ def _guess(market: Market, side: float, horizon: float, grid: Grid, shape: Colum
     for i in range(len(shape)):
         root = grid.root_time[i] * math.sqrt(horizon)
         pull = 5.0 * abs(rate - dividend) * root / vol + 7.0 * abs(dividend) * root * root
-        depth = max(0.64, math.sqrt(0.41 + 2.0 * math.log1p(1.0 / pull)) + log_start / (vol * root))
-        if side < 0.0:
-            depth = 0.64
+        depth = math.sqrt(0.41 + 2.0 * math.log1p(1.0 / pull)) + 0.5 * vol * root + log_start / (vol * root)
+        depth = max(depth, 0.64) if side > 0.0 else 0.64
         if 0.0 < room < math.inf:
             depth = -math.expm1(-depth * vol * root / room) * room / (vol * root)
         shape[i] = -side * depth
 
 
-@kernel
+@helper
 def _equations(
     market: Market, side: float, horizon: float, grid: Grid, shape: Column, system: Column, work: Column
 ) -> float:
@@ -137,7 +136,7 @@ def _equations(
     return norm
 
 
-@kernel
+@helper
 def _eliminate(system: Column, solution: Column) -> None:
     """Gaussian elimination with pivoting; LAPACK's overhead is larger than the work at this size."""
     size = len(solution)
@@ -159,7 +158,7 @@ def _eliminate(system: Column, solution: Column) -> None:
         solution[i] = total / system[i, i]
 
 
-@kernel
+@helper
 def solve(market: Market, side: float, horizon: float, grid: Grid, shape: Column) -> bool:
     """Improve `shape` in place by damped Newton steps, from a guess if it is NaN. A failure leaves NaN."""
     nodes, entries = grid.interpolation.shape
@@ -186,7 +185,7 @@ def solve(market: Market, side: float, horizon: float, grid: Grid, shape: Column
     return False
 
 
-@kernel
+@helper
 def solve_pair(market: Market, longest: float, horizon: float, grid: Grid, shapes: Column) -> float:
     """Solve both boundaries up to `longest`, or to where they meet; return that horizon, or NaN.
 

@@ -11,7 +11,7 @@ from asymcli.maths.black import black
 from asymcli.pricers.american_boundary import Grid
 from asymcli.pricers.american_premium import premiums
 
-NODES = (5, 8, 12, 16, 24, 32, 48, 64)
+NODES = (5, 8, 12, 16, 24, 32, 48, 64, 96, 128)
 AGREEMENT = 2e-8  # between two grids, as a fraction of the strike; the finer one's price is kept
 LEAST_DEVIATION = 1e-9  # below this vol·√maturity, randomness adds less than AGREEMENT
 
@@ -33,10 +33,14 @@ def _angles(count: int) -> tuple[Column, Column, Column]:
     return np.sin(angle), np.cos(angle), 0.5 * np.pi * weights * np.sin(angle)
 
 
+@cache
+def _to_chebyshev(count: int) -> Column:
+    return np.linalg.inv(chebyshev.chebvander(_nodes(count), count - 1)).astype(np.float64)
+
+
 def _interpolation(count: int, points: Column) -> Column:
     """[node, point]: from values at `count` nodes to their polynomial's at the points."""
-    basis = chebyshev.chebvander(_nodes(count), count - 1)
-    return np.ascontiguousarray(np.linalg.solve(basis.T, chebyshev.chebvander(points, count - 1).T))
+    return _to_chebyshev(count).T @ chebyshev.chebvander(points, count - 1).T
 
 
 @cache
@@ -51,7 +55,7 @@ def _grid(count: int) -> Grid:
         np.tile(cosine, count),
         np.tile(weight, count),
         _interpolation(count, earlier),
-        np.linalg.inv(chebyshev.chebvander(_nodes(count), count - 1)),
+        _to_chebyshev(count),
         premium_sine,
         premium_cosine,
         premium_weight * premium_cosine,
@@ -81,7 +85,7 @@ def put(
     used = np.zeros(len(spot))
     markets = np.column_stack([spot[rows] / strike[rows], rate[rows], dividend[rows], vol[rows]])
     shapes = np.full((len(rows), 2, NODES[0]), np.nan)
-    horizons, coarse = np.full((2, len(rows)), np.nan)
+    horizons, coarse, last_change = np.full((3, len(rows)), np.nan)
     for count in NODES:
         if not len(rows):
             break
@@ -89,10 +93,13 @@ def put(
         premium = np.empty(len(rows))
         premiums(markets, _grid(count), shapes, horizons, premium)
         fine = np.maximum(price[rows], european[rows] + strike[rows] * premium)
-        done = np.abs(fine - coarse) <= AGREEMENT * np.maximum(strike[rows], fine)
+        change = np.abs(fine - coarse) / np.maximum(strike[rows], fine)
+        # An agreement straight after a large change is luck.
+        done = (change <= AGREEMENT) & ~(last_change > 50.0 * AGREEMENT)
         if nodes is not None:
             done = np.where(nodes[rows] > 0, (count >= nodes[rows]) & ~np.isnan(fine), done)
         price[rows[done]], used[rows[done]] = fine[done], count
-        rows, markets, shapes, horizons, coarse = (x[~done] for x in (rows, markets, shapes, horizons, fine))
+        rows, markets, shapes, horizons = rows[~done], markets[~done], shapes[~done], horizons[~done]
+        coarse, last_change = fine[~done], change[~done]
     price[rows] = np.nan
     return price, used

@@ -9,18 +9,18 @@ import numpy as np
 
 from asymcli.box import Column
 from asymcli.pricers.american_boundary import Grid, Market, settling_rate, solve, solve_pair, start_of
-from asymcli.pricers.simd import exp, kernel, normal
+from asymcli.pricers.simd import exp, helper, kernel, normal
 
 SETTLED = 25.0  # after this many of its time constants a boundary is taken as flat
 
 
-@kernel
+@helper
 def _log_boundary(market: Market, side: float, horizon: float, shape: Column) -> float:
     """The log of the boundary at the horizon and beyond."""
     return math.log(start_of(market, side)) + market[2] * math.sqrt(horizon) * shape[-1]
 
 
-@kernel
+@helper
 def _earnings(
     spot: float, market: Market, side: float, horizon: float, end: float, grid: Grid, shape: Column
 ) -> float:

@@ -18,9 +18,10 @@ from asymcli.settings import Count, Whole
 from asymcli.structure import Option, Structure
 
 MOST_STEPS = 7_000  # a step takes up to three of the 21,201 dimensions of a Sobol sequence
-MOST_SPEED = 1_000
+MOST_SPEED = 1_000  # (kappa + vol_of_vol) · maturity that so many steps can follow
 MOST_PATHS = 2**28
 LEAST_COPIES = 16  # independently shifted copies of the sequence, whose spread gives the standard error
+ROUNDING = 3e-6  # the relative error of float32 paths, which is the same in every copy
 TRUTH_PATHS = 4  # `price` takes this many times the paths of a label; derivatives always take a label's
 
 
@@ -101,20 +102,31 @@ class HestonBarrier(Pricer):
     ) -> Prices:
         table = np.empty((2 + len(derivatives), len(seeds)))
         for row, seed in enumerate(seeds):
-            point, rng = (
-                {name: points[name][row : row + 1] for name in self.inputs()},
-                np.random.default_rng(seed),
-            )
-            means = self._copies(point, paths, rng)
-            table[:2, row] = means.mean(), means.std(ddof=1) / math.sqrt(len(means))
+            point = {name: points[name][row : row + 1] for name in self.inputs()}
+            means = self._copies(point, paths, seed)
+            price, error = means.mean(), means.std(ddof=1) / math.sqrt(len(means))
+            table[:2, row] = price, math.hypot(error, ROUNDING * price, self._typical_payoff(point) / paths)
             if derivatives:
                 stencil = self._stencil(point, derivatives)
                 neighbours = {name: rows.ravel() for name, rows in stencil.points.items()}
-                slopes = stencil.slopes(self._copies(neighbours, self.paths, rng).mean(axis=0)[:, None])
+                slopes = stencil.slopes(self._copies(neighbours, self.paths, seed).mean(axis=0)[:, None])
                 table[2:, row] = [slopes[name][0] for name in derivatives]
             if not np.isfinite(table[:, row]).all():
                 raise failure("the simulation overflows", points, row)
         return Prices(table[0], dict(zip(derivatives, table[2:], strict=True)), table[1])
+
+    def _typical_payoff(self, point: Points) -> float:
+        """What one more path might pay. An event too rare for any path to see leaves no spread among them."""
+        put = {name: float(column[0]) for name, column in self._as_puts(point).items()}
+        strike, barrier = point["strike"][0], point["barrier"][0]
+        pays_past_barrier = (
+            self.option == "put" and strike <= barrier
+            if self._down
+            else self.option == "call" and strike >= barrier
+        )
+        if self._out and (put["gap"] <= 0.0 or pays_past_barrier):
+            return 0.0
+        return put["cash"] * min(math.sqrt(_mean_variance(put)), 1.0)
 
     def _stencil(self, point: Points, derivatives: Sequence[str]) -> Stencil:
         """The neighbours of one point, none of them across the barrier."""
@@ -150,7 +162,7 @@ class HestonBarrier(Pricer):
             "rho": rho,
         }
 
-    def _copies(self, points: Points, paths: int, rng: np.random.Generator) -> Column:
+    def _copies(self, points: Points, paths: int, seed: NDArray[np.uint64]) -> Column:
         """Independent estimates, a row each, of the points' prices on common random numbers."""
         from asymcli.pricers import heston_barrier_noise as noise
         from asymcli.pricers.heston_barrier_paths import COLUMNS, simulate
@@ -165,6 +177,7 @@ class HestonBarrier(Pricer):
         copies = max(math.ceil(paths / (blocks * noise.LANES)), LEAST_COPIES)
         side = 1.0 if self._down == (self.option == "put") else -1.0
         product = contracts, side, not self._out, self.monitoring
+        rng = np.random.default_rng(seed)
         shifts = (rng.integers(2**noise.BITS, size=3 * steps, dtype=np.int32) for _ in range(copies))
         order = noise.bisections(steps)
         return np.array([simulate(*product, times, order, sobol, blocks, shift) for shift in shifts])
@@ -172,11 +185,15 @@ class HestonBarrier(Pricer):
     def _steps(self, put: dict[str, float]) -> int:
         """Enough steps that the variance changes little in one, and a whole number between two dates."""
         kappa, vol_of_vol = abs(put["kappa"]), put["vol_of_vol"]
-        variance = (put["v0"] + 0.5 * put["inflow"]) / (1.0 + 0.5 * kappa)  # roughly, its mean
-        roughness = min(vol_of_vol**2 / max(variance, TINY), 500.0)
+        roughness = min(vol_of_vol**2 / max(_mean_variance(put), TINY), 500.0)
         wanted = max(32.0, 8.0 * kappa, 16.0 * vol_of_vol, 2.0 * roughness) * (1 if self.monitoring else 2)
         dates = self.monitoring or 1
         return dates * min(math.ceil(wanted / dates), MOST_STEPS // dates)
+
+
+def _mean_variance(put: dict[str, float]) -> float:
+    """Roughly, the variance's average over the option's life."""
+    return (put["v0"] + 0.5 * put["inflow"]) / (1.0 + 0.5 * abs(put["kappa"]))
 
 
 def _bumps(points: Points) -> dict[str, Column]:

@@ -1,7 +1,6 @@
 """The random numbers of the barrier simulation: shifted Sobol points, made into Brownian paths.
 
-Paths are simulated `LANES` at a time in float32, which doubles the width of a vector instruction. Its
-rounding, near 1e-7, is far below any standard error.
+Paths are simulated `LANES` at a time in float32, which doubles the width of a vector instruction.
 """
 
 import math
@@ -17,7 +16,7 @@ from scipy.special import ndtri
 from scipy.stats.qmc import Sobol
 
 from asymcli.box import Column
-from asymcli.pricers.simd import inlined, kernel, polynomial
+from asymcli.pricers.simd import helper, inlined, polynomial
 
 LANES = 128
 MOST_BLOCKS = 128  # of LANES points, in one copy of the sequence
@@ -93,7 +92,7 @@ def gaussian(bits: int) -> single:
     return (u + u - single(1.0)) * polynomial(_QUANTILE, root - single(2.525))
 
 
-@kernel
+@helper
 def draw(lanes: Integers, shift: Integers, order: Integers, walks: Singles, waits: Singles) -> None:
     """Fill `walks[0]` with a Gaussian random walk, `walks[1]` with one tied to end at 0, and `waits`
     with exponentials. The first dimensions, the most even, decide the coarsest moves.

@@ -3,7 +3,7 @@
 The variance follows Andersen's (2008) quadratic-exponential scheme, rearranged so that nothing is
 divided by `vol_of_vol`. Let Z be the sum of the spot's own shocks. Given all the other noise, the log
 spot at each date is a rising straight line in Z, so the path survives for Z on one side of a threshold
-and the expected payoff is a piece of Black's formula. That is continuous in every input, which lowers
+and the expected payoff is a piece of Black's formula. That has no jump at the barrier, which lowers
 the variance, suits Sobol points, and makes differences with common random numbers sound.
 """
 
@@ -15,8 +15,8 @@ from numpy import float32 as single
 from scipy.special import log_ndtr
 
 from asymcli.box import Column
-from asymcli.pricers.heston_barrier_noise import Integers, SobolPoints, Singles, draw, fitted, log
-from asymcli.pricers.simd import exp, inlined, kernel, normal, polynomial
+from asymcli.pricers.heston_barrier_noise import Integers, Singles, SobolPoints, draw, fitted, log
+from asymcli.pricers.simd import exp, helper, inlined, kernel, normal, polynomial
 
 # The columns of a contract: a put at maturity 1. `inflow` is kappa·long_var, and `gap` is how far
 # the log spot is from the barrier, positive until it is hit.
@@ -58,7 +58,7 @@ def _next_variance(mean: single, spread: single, vol_of_vol: single, z: single) 
     )
 
 
-@kernel
+@helper
 def _walk(contract: Column, side: float, times: Column, walks: Singles, lines: Lines) -> None:
     """Step the variance and the spot through the shocks in `walks`, filling `lines`."""
     v0, kappa, inflow, vol_of_vol, rho = contract[_DYNAMICS:]
@@ -91,7 +91,7 @@ def _walk(contract: Column, side: float, times: Column, walks: Singles, lines: L
             lines.slope[step + 1, lane] = slope[lane] = slope[lane] + own * tilt
 
 
-@kernel
+@helper
 def _threshold(
     contract: Column, side: float, times: Column, stride: int, waits: Singles, lines: Lines, out: Singles
 ) -> None:
@@ -123,7 +123,7 @@ def _threshold(
             out[lane] = max(out[lane], above / below)
 
 
-@kernel
+@helper
 def _payoffs(contract: Column, side: float, above: bool, lines: Lines, threshold: Singles) -> float:
     """The sum over the lanes of the put's value from Z above the threshold, or from Z below it."""
     asset, cash = contract[0], contract[1]

@@ -13,8 +13,12 @@ from asymcli.box import Column
 from asymcli.maths.black import _TAIL
 
 # Sums may be reordered, but NaN keeps its meaning: kernels use it to report failure.
-kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz"})
-inlined = numba.njit(error_model="numpy", fastmath={"contract"}, forceinline=True)
+_FAST = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
+_NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # they are slow to compile
+
+kernel = numba.njit(cache=True, nogil=True, **_FAST)
+helper = numba.njit(**_FAST, **_NO_WRAPPERS)  # only a kernel may call it
+inlined = numba.njit(error_model="numpy", fastmath={"contract"}, forceinline=True, **_NO_WRAPPERS)
 
 _EXP = np.array([1.0 / math.factorial(k) for k in range(13, 0, -1)])
 _NORMAL = np.array(_TAIL)

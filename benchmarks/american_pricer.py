@@ -1,0 +1,71 @@
+"""The American pricer on two cores against QuantLib's quickest `QdFpAmericanEngine` that is good to 1e-6."""
+
+import itertools
+from functools import partial
+
+import numpy as np
+import QuantLib as ql
+
+from asymcli.box import Column, Points
+from asymcli.config.load import load_config
+from asymcli.labels.labelling import prices_at
+from asymcli.parallel import Workers
+from benchmarks.heston_pricer import microseconds
+from benchmarks.quantlib_american import QuantLibAmerican, precise
+
+ACCURACY = 1e-6
+TARGET_RATIO = 2.0
+CHECKED, TIMED = 1_000, 20_000
+
+
+def quickest_quantlib(points: Points, truth: Column) -> tuple[str, QuantLibAmerican]:
+    """The quickest scheme whose largest error on the points is within ACCURACY, and its name."""
+    engine = ql.QdFpAmericanEngine
+    schemes = {"fast": engine.fastScheme(), "accurate": engine.accurateScheme()} | {
+        f"Legendre{orders}": ql.QdFpLegendreScheme(*orders)
+        for orders in itertools.product(
+            (3, 5, 7, 11), (1, 2, 3, 4, 6), (5, 7, 9, 11, 13, 16), (11, 15, 21, 27)
+        )
+    }
+    accurate = {}
+    for (name, scheme), equation in itertools.product(schemes.items(), ("Auto", "FP_A", "FP_B")):
+        peer = QuantLibAmerican(scheme, getattr(engine, equation))
+        # Most schemes fail on the first few points, which spares pricing the rest.
+        parts = np.split(np.arange(len(truth)), [20, 100, 300])
+        errors = (peer.puts({n: c[rows] for n, c in points.items()}) - truth[rows] for rows in parts)
+        if all(np.abs(error).max() <= ACCURACY for error in errors):
+            accurate[f"{name}, {equation}"] = peer
+    few = {name: column[:100] for name, column in points.items()}
+    return min(accurate.items(), key=lambda item: microseconds(item[1].puts, few))
+
+
+def main() -> None:
+    config, rng = load_config("american"), np.random.default_rng(0)
+    box = config.box()
+    checked, timed = (
+        {n: rng.uniform(*ends, size) for n, ends in box.ranges().items()} for size in (CHECKED, TIMED)
+    )
+
+    def ours(points: Points, jobs: int, derivatives: tuple[str, ...] = ()) -> Column:
+        return prices_at(config.pricer, points, derivatives, Workers(jobs=jobs)).price
+
+    truth = precise().puts(checked)
+    peer_name, peer = quickest_quantlib(checked, truth)
+    pricers = {
+        f"QuantLib {peer_name}": peer.puts,
+        "asymcli, one core": partial(ours, jobs=1),
+        "asymcli, two cores": partial(ours, jobs=2),
+        "asymcli, two cores, with five derivatives": partial(ours, jobs=2, derivatives=tuple(box.sampled)),
+    }
+    errors = {name: np.abs(price(checked) - truth).max() for name, price in pricers.items()}
+    times = {name: microseconds(price, timed) for name, price in pricers.items()}
+    rates = {name: times[f"QuantLib {peer_name}"] / taken for name, taken in times.items()}
+    print("| pricer | max error | µs a price | rate against QuantLib |\n| --- | --- | --- | --- |")
+    for name in pricers:
+        print(f"| {name} | {errors[name]:.1e} | {times[name]:.1f} | {rates[name]:.1f}× |")
+    met = errors["asymcli, two cores"] <= ACCURACY and rates["asymcli, two cores"] >= TARGET_RATIO
+    print(f"\nTarget, {ACCURACY:g} at {TARGET_RATIO:g}× on two cores: {'met' if met else 'missed'}")
+
+
+if __name__ == "__main__":
+    main()
