@@ -47,7 +47,7 @@ def test_a_missed_tolerance_exits_1_with_the_verdict_first(no_report):
     first, *lines = result.stdout.splitlines()
     assert (result.exit_code, first) == (1, "FAILED: the tolerance is missed")
     assert [line.split()[:2] for line in lines[:2]] == [["met", "mean"], ["missed", "max"]]
-    assert "Labelling" in result.stderr
+    assert "Fitting" in result.stderr
     assert invoke("eval", "latest", "tolerance.max=1e3").stdout.startswith("PASSED")
     assert [row["status"] for row in json.loads(invoke("runs", "--json").stdout)] == ["failed"]
     assert invoke("export", "latest", "-o", "toy.onnx").exit_code == 2
@@ -160,9 +160,11 @@ def test_completion_offers_the_bundled_configs():
 
 def test_a_narrow_terminal_with_no_colour_loses_no_digit(run):
     terminal = {"FORCE_COLOR": "1", "TERM": "xterm", "COLUMNS": "40"}
-    assert "\x1b[1;34m" in process("eval", run.path, "--seed", 1, **terminal).stdout
+    (runs_folder() / "stopped").mkdir(parents=True)
+    (runs_folder() / "stopped" / "environment.json").touch()
+    assert "\x1b[33munfinished" in process("runs", **terminal).stdout
     shown = process("eval", run.path, "--seed", 1, NO_COLOR="1", **terminal).stdout
-    metrics = json.loads((run.path / "evals" / "2" / "metrics.json").read_text())
+    metrics = json.loads((run.path / "evals" / "1" / "metrics.json").read_text())
     assert "\x1b[1;34m" not in shown and "…" not in shown
     assert f"{metrics['price']['max']:.2e}" in shown
 
