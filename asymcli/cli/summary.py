@@ -98,7 +98,8 @@ def _facts(metrics: Metrics) -> Iterator[tuple[str, str]]:
         )
         yield "Violations", f"{found}: {some}" if broken else "none found"
     if noise := metrics["noise"]:
-        own, net = error_size(noise["rmse"]), error_size(noise["net_rmse"])
+        own = error_size(noise["rmse"])
+        net = error_size(noise["net_rmse"]) if noise["net_rmse"] != 0 else "too small to measure"
         yield "Noise", f"the test prices' own rmse is {own}; without it, the surrogate's is {net}"
 
 

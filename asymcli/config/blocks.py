@@ -7,9 +7,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from asymcli.config.messages import Keys, dotted, explain
-from asymcli.config.schema import TYPED_BLOCKS, Config
+from asymcli.config.schema import TYPED_BLOCKS, Config, known_keys
 from asymcli.errors import suggestion
 from asymcli.settings import Settings
+
+# Any other key with no value is a slip, and its default may not be what was meant.
+_MAY_BE_EMPTY = ("pricer", "inputs", "structure", "test", "sweep")
 
 
 @dataclass
@@ -44,7 +47,7 @@ class Draft:
 def read_blocks(content: dict[Any, Any]) -> Draft:
     draft = Draft(content)
     for key, value in content.items():
-        if value is None and key in Config.model_fields:
+        if value is None and key in _MAY_BE_EMPTY:
             continue
         if key in TYPED_BLOCKS:
             block = _read_typed(key, value, draft)
@@ -65,9 +68,7 @@ def _read_typed(key: str, value: Any, draft: Draft) -> Settings | None:
         keys = (key, "type") if isinstance(value, dict) else (key,)
         draft.faults[keys] = f"{cause}; {suggestion(str(name or ''), types)}"
         return None
-    # Null is no way to unset a key that no type has: that is a typo.
-    known = {setting for settings in types.values() for setting in settings.model_fields}
-    block = {setting: item for setting, item in block.items() if item is not None or setting not in known}
+    known = known_keys(key)
     takers = [other for other in types if block.keys() & known <= types[other].model_fields.keys()]
     if name == "auto" and len(takers) == 1:
         name = block["type"] = takers[0]

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from asymcli.config.schema import TYPED_BLOCKS
+from asymcli.config.schema import TYPED_BLOCKS, Config, known_keys
 from asymcli.config.sources import anchored
 from asymcli.config.yaml_text import parse_yaml
 from asymcli.errors import InputError
@@ -37,7 +37,8 @@ def apply_override(content: dict[Any, Any], override: str) -> None:
     if last == "type" and len(parents) == 1 and parents[0] in TYPED_BLOCKS:
         _drop_what_no_longer_applies(parents[0], block, str(value))
     # An unknown key set to null stays, to be reported as the typo that it is.
-    if removing and (last in block or key.startswith(_NAMED_BY_USERS)):
+    known = known_keys(parents[0]) if parents else Config.model_fields
+    if removing and (last in block or last in known or key.startswith(_NAMED_BY_USERS)):
         block.pop(last, None)
     else:
         block[last] = value
@@ -54,7 +55,7 @@ def _drop_what_no_longer_applies(name: str, block: dict[Any, Any], new_type: str
     types = TYPED_BLOCKS[name]
     if new_type not in types:
         return
-    known = {key for settings in types.values() for key in settings.model_fields}
+    known = known_keys(name)
     dropped = [key for key in block if key in known and key not in types[new_type].model_fields]
     for key in dropped:
         del block[key]

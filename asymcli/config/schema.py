@@ -39,6 +39,11 @@ TYPED_BLOCKS: dict[str, dict[str, type[Settings]]] = {
 """The blocks that have a `type`, and the settings of each type."""
 
 
+def known_keys(block: str) -> set[str]:
+    """The settings that any type of a block has."""
+    return {key for settings in TYPED_BLOCKS.get(block, {}).values() for key in settings.model_fields}
+
+
 def _known_device(name: str) -> str:
     if not re.fullmatch(r"cpu|cuda(:[0-9]+)?", name):
         raise ValueError(f"expected cpu, cuda or a numbered GPU such as cuda:1, not {name!r:.60}")

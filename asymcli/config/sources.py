@@ -53,6 +53,8 @@ def anchored(value: Any, folder: Path, keys: tuple[str, ...] = ()) -> Any:
     if hasattr(value, "tolist"):  # NumPy's arrays and scalars
         return value.tolist()
     if key in _PATH_KEYS and isinstance(value, str | Path):
+        if not value:
+            raise InputError(f"{key}: the path is empty")
         return _absolute(value, folder)
     if key == "pricer.function" and isinstance(value, str):
         file, _, name = value.rpartition(":")

@@ -114,18 +114,20 @@ def _check_resumable(run: Run, config: Config) -> None:
         log.warning("%s; going on with the rows that the run stored", changed)
 
 
-def _finish(run: Run, config: Config, material: Material, workers: Workers, cache: Path | None) -> None:
-    started = time.perf_counter()
-    result = fit(
-        material.train, config.box(), config.full_structure(), config.recipe(), run.path / files.CHECKPOINT
-    )
+def _fit_and_save(run: Run, config: Config, material: Material) -> tuple[Recipe, str, float]:
+    """The recipe used, why the fit stopped, and its seconds. A GP's factor, gigabytes, is freed on return."""
+    started, checkpoint = time.perf_counter(), run.path / files.CHECKPOINT
+    result = fit(material.train, config.box(), config.full_structure(), config.recipe(), checkpoint)
     # A resumed fit's history counts the time before the checkpoint too.
-    fit_seconds = max([time.perf_counter() - started, *(row["seconds"] for row in result.history)])
-    recipe = result.recipe
-    _write_config(run.path / files.CONFIG, _resolved(config, recipe, material))
+    seconds = max([time.perf_counter() - started, *(row["seconds"] for row in result.history)])
+    _write_config(run.path / files.CONFIG, _resolved(config, result.recipe, material))
     writing.write_history(run, result.history)
     result.surrogate.save(run.model_path)
+    return result.recipe, result.stopped, seconds
 
+
+def _finish(run: Run, config: Config, material: Material, workers: Workers, cache: Path | None) -> None:
+    recipe, stopped, fit_seconds = _fit_and_save(run, config, material)
     # What is validated is the file that users will load.
     evidence = evidence_from(config, material, workers, cache, _label_cost(config, material) + fit_seconds)
     validation, seconds = assess(run.surrogate(), evidence, config.tolerance, config.test_seed())
@@ -134,7 +136,7 @@ def _finish(run: Run, config: Config, material: Material, workers: Workers, cach
         "model": recipe.model.type,
         "loss": recipe.loss.type,
         "samples": len(material.train),
-        "stopped": result.stopped,
+        "stopped": stopped,
         "tested_on": material.tested_on,
         "notes": material.notes,
         "seconds": {"label": material.label_seconds, "fit": fit_seconds, "validate": seconds},

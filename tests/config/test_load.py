@@ -81,6 +81,7 @@ def test_every_mistake_is_in_one_message_with_the_nearest_key():
         ("samples=1e12", "samples: expected at most"),
         ("samples=2.5", "samples: expected a whole number"),
         ("tolerance=1e-4", "tolerance: expected a mapping (its keys are mean, rmse"),
+        ("pricer={type: black-scholes, option: }", "pricer.option: expected 'call' or 'put', not nothing"),
         ("seed=-1", "seed: expected at least 0"),
         ("device=gpu", "device: expected cpu, cuda"),
         ("model={type: gpr, hidden: [4]}", "model.hidden: not a setting of gpr, only of dnn"),
@@ -134,7 +135,10 @@ def test_a_setting_that_one_type_alone_has_selects_it():
 
 
 def test_null_removes_a_key():
-    config = load_config(CALL | {"tolerance": {"max": 1}}, ["tolerance=null", "inputs.rate=null"])
+    config = load_config(
+        CALL | {"tolerance": {"max": 1}},
+        ["tolerance=null", "inputs.rate=null", "pricer.option=null", "seed=null"],
+    )
     assert config.tolerance is None
     assert config.box().fixed["rate"] == 0
 

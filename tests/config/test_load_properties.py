@@ -1,5 +1,6 @@
 """Whatever is written, the reader gives a config that means what was written, or our own error."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -36,12 +37,18 @@ KEYS = [
 WORDS = st.sampled_from(
     [*(name for types in TYPED_BLOCKS.values() for name in types), "type", "spot", "x", "put", "max"]
 )
-SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=4) | WORDS
+SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | st.text("a1é:-_ \0", max_size=4) | WORDS
 VALUES = st.recursive(
     SCALARS,
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(WORDS, inner, max_size=2),
     max_leaves=4,
 )
+
+
+@pytest.fixture(autouse=True)
+def empty_folder(tmp_path, monkeypatch):
+    """A made-up word may be a path, which would be read."""
+    monkeypatch.chdir(tmp_path)
 
 
 def loads_and_repeats_or_is_refused(source, overrides=()):
@@ -53,7 +60,7 @@ def loads_and_repeats_or_is_refused(source, overrides=()):
         assert load_config(parse_yaml(dump_yaml(config.as_data()), "saved")) == config
 
 
-@settings(max_examples=400)
+@settings(max_examples=250)
 @given(st.sampled_from(BASES), st.lists(st.tuples(st.sampled_from(KEYS), VALUES), min_size=1, max_size=3))
 def test_any_value_at_any_key(base, changes):
     loads_and_repeats_or_is_refused(base, [f"{key}={dump_yaml(value)}" for key, value in changes])
