@@ -1,4 +1,4 @@
-"""Write the high-precision prices that the barrier study is scored against. It takes about 5 CPU-minutes."""
+"""Write the high-precision prices that the barrier study is scored against. It takes about 6 CPU-minutes."""
 
 import math
 from pathlib import Path
