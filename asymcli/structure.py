@@ -9,6 +9,9 @@ from asymcli.maths.dual import Value, plain
 
 Option = Literal["call", "put"]
 
+SIGN: dict[Option, float] = {"call": 1.0, "put": -1.0}
+OPTION_INPUTS = ("spot", "strike", "maturity")
+
 
 class Term(NamedTuple):
     """`weight · input · exp(−discount · maturity)`; `input` and `discount` name inputs or are absent."""
@@ -26,13 +29,15 @@ def evaluate(formula: Formula, point: Mapping[str, Value]) -> Value:
     total: Value = 0.0
     for weight, name, discount in formula:
         term = weight if name is None else weight * point[name]
-        total = total + (term if discount is None else term * ops.exp(-point.get(discount, 0.0) * point["maturity"]))
+        total = total + (
+            term if discount is None else term * ops.exp(-point.get(discount, 0.0) * point["maturity"])
+        )
     return total
 
 
 def intrinsic(option: Option, *, discounted: bool) -> Formula:
     """Spot less strike for a call, and the reverse for a put: today's, or that of the forward contract."""
-    sign = 1.0 if option == "call" else -1.0
+    sign = SIGN[option]
     dividend, rate = ("dividend", "rate") if discounted else (None, None)
     return Term(sign, "spot", dividend), Term(-sign, "strike", rate)
 
@@ -71,7 +76,9 @@ class Structure:
         def formulas(listed: Any) -> Any:
             return tuple(tuple(Term(*term) for term in formula) for formula in listed)
 
-        fields = {key: tuple(value) if isinstance(value, list) else value for key, value in data.items()}
+        fields: dict[str, Any] = {
+            key: tuple(value) if isinstance(value, list) else value for key, value in data.items()
+        }
         fields["lower"], fields["upper"] = formulas(data["lower"]), formulas(data["upper"])
         fields["asymptotes"] = {axis: formulas(pair) for axis, pair in data["asymptotes"].items()}
         fields["limits"] = {axis: tuple(pair) for axis, pair in data["limits"].items()}

@@ -33,7 +33,7 @@ def for_training(draft: Draft) -> list[str]:
         samples = config.samples or (DEFAULT_SAMPLES if config.pricer else None)
         categories = config.data.categories if config.data else ()
         samples = samples if draft.sound("samples") else None
-        problems += recipe_problems(config.recipe(), [*varying, *categories], samples, structure)
+        problems += recipe_problems(config.recipe(), [*varying, *categories], names, samples, structure)
     if varying and config.tolerance:
         problems += tolerance_problems(config.tolerance, greek_inputs(varying, structure), structure)
     return problems

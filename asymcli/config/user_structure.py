@@ -10,12 +10,12 @@ from asymcli.box import Box
 from asymcli.errors import suggestion
 from asymcli.pricers.options import vanilla_structure
 from asymcli.settings import Number, Settings, Whole
-from asymcli.structure import Formula, Option, Structure, Term, intrinsic
+from asymcli.structure import OPTION_INPUTS, Formula, Option, Structure, Term, intrinsic
 
 _LISTS = ("scales_with", "increasing", "decreasing", "convex")
 _NEEDS = {
-    "european": ("spot", "strike", "maturity"),
-    "american": ("spot", "strike", "maturity"),
+    "european": OPTION_INPUTS,
+    "american": OPTION_INPUTS,
     "knock_out": ("spot", "barrier"),
 }
 

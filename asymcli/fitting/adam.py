@@ -29,20 +29,26 @@ def _serial_torch() -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def _minibatches(problem: Problem, labels: Dataset, size: int, rng: np.random.Generator) -> Iterator[list[Rows]]:
-    """One epoch, each minibatch as a list of blocks. A label's derivative is seen along one random direction."""
+def _minibatches(
+    problem: Problem, labels: Dataset, size: int, rng: np.random.Generator
+) -> Iterator[list[Rows]]:
+    """One epoch, each minibatch as a list of blocks. A derivative is seen along one random direction."""
     order = rng.permutation(len(labels)) if size < len(labels) else np.arange(len(labels))
     chunk = size * max(_PREPARED_ROWS // size, 1)
     for start in range(0, len(labels), chunk):
         part = labels.take(order[start : start + chunk])
-        rows = problem.rows(part, rng.integers(problem.directions, size=len(part)) if problem.directions else None)
+        rows = problem.rows(
+            part, rng.integers(problem.directions, size=len(part)) if problem.directions else None
+        )
         for first in range(0, len(part), size):
             length = min(size, len(part) - first)
             blocks = threads.blocks(length, 4 * problem.backend.block_rows)
             yield [rows[first + block.start : first + block.stop] for block in blocks]
 
 
-def _loss_and_gradient(problem: Problem, theta: Value, blocks: list[Rows], slope_weight: float) -> tuple[Value, Value]:
+def _loss_and_gradient(
+    problem: Problem, theta: Value, blocks: list[Rows], slope_weight: float
+) -> tuple[Value, Value]:
     def of_block(rows: Rows) -> tuple[Value, Value]:
         of_price, of_slope = problem.errors(*problem.unpack(theta), rows)
         loss = of_price @ of_price

@@ -49,28 +49,28 @@ class Selection:
         """About `count` of these, each drawn with a chance that grows with its error, and reweighted."""
         if count >= len(self):
             return self
-        size = np.sqrt(self.weight) * np.abs(residuals)
-        even = self.weight**EVEN_POWER
-        chance = EVEN * even / even.sum() + (1 - EVEN) * size / max(size.sum(), 1e-300)
-        for _ in range(8):
+        even = np.sqrt(self.weight)
+        size = even * np.abs(residuals)
+        chance = even / even.sum() + size / max(size.sum(), 1e-300)
+        for _ in range(8):  # what the certain ones cannot take goes to the rest
             chance = np.minimum(chance * (count / chance.sum()), 1.0)
         drawn = rng.random(len(self)) < chance
         return Selection(self.label[drawn], self.kind[drawn], (self.weight / chance)[drawn])
 
 
-EVEN = 0.5
-EVEN_POWER = 0.5
-
-
 class Batch:
     """A selection in blocks, which run on all threads and are summed in a fixed order."""
 
-    def __init__(self, problem: Problem, labels: Dataset, selection: Selection, *, reused: bool = True) -> None:
+    def __init__(
+        self, problem: Problem, labels: Dataset, selection: Selection, *, reused: bool = True
+    ) -> None:
         self._problem, self._labels, self._selection = problem, labels, selection
         values = int(np.count_nonzero(selection.kind == 0))
         rows = problem.backend.block_rows * (1 if reused else 4)
         slopes = threads.blocks(len(selection) - values, rows)
-        self._blocks = [slice(values + b.start, values + b.stop) for b in slopes] + threads.blocks(values, rows)
+        self._blocks = [slice(values + b.start, values + b.stop) for b in slopes] + threads.blocks(
+            values, rows
+        )
         self._keeps = reused and len(selection) * sum(map(sum, problem.layers())) <= _KEPT_CELLS
         self._prepared: dict[int, tuple[Rows, Value]] = {}
         self._linearised: dict[int, tuple[Value, Jacobian]] = {}
@@ -79,7 +79,9 @@ class Batch:
         if prepared := self._prepared.get(block.start):
             return prepared
         kind = self._selection.kind[block]
-        rows = self._problem.rows(self._labels.take(self._selection.label[block]), kind - 1 if kind[0] else None)
+        rows = self._problem.rows(
+            self._labels.take(self._selection.label[block]), kind - 1 if kind[0] else None
+        )
         prepared = rows, self._problem.backend.put(np.sqrt(self._selection.weight[block]))
         if self._keeps:
             self._prepared[block.start] = prepared

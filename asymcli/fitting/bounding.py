@@ -19,7 +19,9 @@ _ENDLESS = 1000.0  # ranges
 def _with_margin(low: float, high: float) -> tuple[float, float]:
     """A little wider, but never across zero, which is where most inputs stop making sense."""
     margin = _MARGIN * (high - low)
-    return max(low - margin, 0.0) if low >= 0 else low - margin, min(high + margin, 0.0) if high <= 0 else high + margin
+    return max(low - margin, 0.0) if low >= 0 else low - margin, min(
+        high + margin, 0.0
+    ) if high <= 0 else high + margin
 
 
 def _cloud(labels: Dataset, names: tuple[str, ...]) -> Cloud:
@@ -30,7 +32,9 @@ def _cloud(labels: Dataset, names: tuple[str, ...]) -> Cloud:
     # Along an exact dependence between inputs, only rounding is allowed.
     whitening = (axes / np.sqrt(np.maximum(variances, 1e-16))).T / scales
     cloud = Cloud(names, rows.mean(axis=1, keepdims=True), whitening, 0.0)
-    farthest = max(cloud.distance(labels.take(block).inputs).max() for block in threads.blocks(len(labels), 8192))
+    farthest = max(
+        cloud.distance(labels.take(block).inputs).max() for block in threads.blocks(len(labels), 8192)
+    )
     return replace(cloud, radius=_CLOUD_MARGIN * float(farthest))
 
 

@@ -1,17 +1,19 @@
 """What can be known to be wrong with a recipe before any label is paid for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 
 from asymcli import limits
 from asymcli.errors import suggestion
 from asymcli.fitting.backend import missing_device
 from asymcli.fitting.settings import Asymptotic, GivenLines, Gpr, NetworkModel, Recipe
-from asymcli.structure import Structure
+from asymcli.structure import OPTION_INPUTS, Structure
 
 
 def default_axis(inputs: Sequence[str]) -> str | None:
-    return inputs[0] if len(inputs) == 1 else next((name for name in ("spot", "strike") if name in inputs), None)
+    return (
+        inputs[0] if len(inputs) == 1 else next((name for name in ("spot", "strike") if name in inputs), None)
+    )
 
 
 def weight_count(inputs: int, hidden: Sequence[int]) -> int:
@@ -32,12 +34,17 @@ def _asymptotic_problems(model: Asymptotic, inputs: Sequence[str], structure: St
         yield "model.tails: straight tails are for one sampled input; with more, use exponential"
 
 
-def _problems(recipe: Recipe, inputs: Sequence[str], samples: int | None, structure: Structure) -> Iterator[str]:
+def recipe_problems(
+    recipe: Recipe, inputs: Sequence[str], fixed: Collection[str], samples: int | None, structure: Structure
+) -> Iterator[str]:
+    """Each as "key: cause". `inputs` are those that vary, and `samples` is None if not yet known."""
     model = recipe.model
     if isinstance(model, Asymptotic) and inputs:
         yield from _asymptotic_problems(model, inputs, structure)
     if model.type == "implied-vol" and (structure.american or structure.knock_out or structure.degree != 1):
         yield "model: implied-vol is for a plain European call or put; use auto"
+    elif model.type == "implied-vol" and not {*inputs, *fixed} >= set(OPTION_INPUTS):
+        yield f"model: implied-vol needs inputs named {', '.join(OPTION_INPUTS)}; use auto"
     if recipe.device != "cpu" and (reason := missing_device(recipe.device)):
         yield f"device: {reason}"
     if isinstance(model, NetworkModel) and model.hidden:
@@ -54,8 +61,3 @@ def _problems(recipe: Recipe, inputs: Sequence[str], samples: int | None, struct
             f"model: an exact GP on {samples:,} labels needs {8e-9 * samples**2:,.1f} GB, and the limit is"
             f" {limits.GP_ROWS:,} labels; use fewer, or model: auto, whose memory does not grow with them"
         )
-
-
-def recipe_problems(recipe: Recipe, inputs: Sequence[str], samples: int | None, structure: Structure) -> list[str]:
-    """Each as "key: cause". `inputs` are those that vary, and `samples` is None if not yet known."""
-    return list(_problems(recipe, inputs, samples, structure))

@@ -10,17 +10,31 @@ from asymcli.accuracy import Tolerance
 from asymcli.errors import InputError
 from asymcli.fitting.checks import default_axis
 from asymcli.fitting.coordinates import Coordinates
+from asymcli.fitting.levenberg_marquardt import batch_size
 from asymcli.fitting.residuals import Problem
 from asymcli.fitting.settings import (
-    Adam, Asymptotic, AutoModel, AutoOptimizer, Dml, Dnn, ImpliedVol, LevenbergMarquardt, ModelSettings, OptimizerSettings, Recipe, Vml,
+    Adam,
+    Asymptotic,
+    AutoModel,
+    AutoOptimizer,
+    Dml,
+    Dnn,
+    ImpliedVol,
+    LevenbergMarquardt,
+    ModelSettings,
+    OptimizerSettings,
+    Recipe,
+    Vml,
 )
 from asymcli.fitting.shaping import choose_shape, european_option, find_market
-from asymcli.fitting.trial import run_trial
 from asymcli.fitting.straight_tails import find_limits
+from asymcli.fitting.trial import run_trial
 from asymcli.labels.dataset import Dataset
 from asymcli.models.domain import Domain
 from asymcli.progress import log
 from asymcli.structure import Structure
+
+_OPERATIONS = 8e11  # for a fit of up to 10,000 labels: some fifteen seconds on two cores
 
 
 def _best_model(auto: AutoModel, labels: Dataset, structure: Structure) -> ModelSettings:
@@ -28,7 +42,11 @@ def _best_model(auto: AutoModel, labels: Dataset, structure: Structure) -> Model
     market = find_market(labels, structure)
     if market and structure.european:
         return ImpliedVol(**shared)
-    if len(labels.inputs) == 1 and next(iter(labels.inputs)) in structure.asymptotes and not structure.american:
+    if (
+        len(labels.inputs) == 1
+        and next(iter(labels.inputs)) in structure.asymptotes
+        and not structure.american
+    ):
         return Asymptotic(type="asymptotic-fixed", **shared)
     if market and not (structure.american or structure.knock_out) and european_option(labels, market):
         # The labels look like a European option's though nobody said so: let the two forms compete.
@@ -41,7 +59,9 @@ def _best_model(auto: AutoModel, labels: Dataset, structure: Structure) -> Model
     return Dnn(**shared)
 
 
-def _settle_asymptotic(model: Asymptotic, labels: Dataset, structure: Structure, domain: Domain) -> Asymptotic:
+def _settle_asymptotic(
+    model: Asymptotic, labels: Dataset, structure: Structure, domain: Domain
+) -> Asymptotic:
     axis = model.axis or default_axis(list(labels.inputs))
     if axis not in domain.trained:
         raise InputError(f"model.axis: '{axis}' is a category, and an axis must be a number")
@@ -50,9 +70,16 @@ def _settle_asymptotic(model: Asymptotic, labels: Dataset, structure: Structure,
         changes["asymptotes"] = "pricer" if axis in structure.asymptotes else "least-squares"
     model = model.model_copy(update=changes)
     may_be_straight = len(labels.inputs) == 1 and model.tails != "exponential"
-    found = model.limits if model.limits != "auto" else may_be_straight and find_limits(labels, structure, model, axis)
+    found = (
+        model.limits
+        if model.limits != "auto"
+        else may_be_straight and find_limits(labels, structure, model, axis)
+    )
     if model.tails == "straight" and not found:
-        raise InputError(f"model.tails: the labels do not become straight at both ends of {axis}; give model.limits, or use exponential tails")
+        raise InputError(
+            f"model.tails: the labels do not become straight at both ends of {axis};"
+            " give model.limits, or use exponential tails"
+        )
     tails = "straight" if may_be_straight and found else "exponential"
     return model.model_copy(update={"limits": found or domain.trained[axis], "tails": tails})
 
@@ -62,7 +89,9 @@ def settle_model_and_loss(recipe: Recipe, labels: Dataset, structure: Structure,
     if loss.type == "auto":
         loss = Dml() if labels.derivatives and model.type != "gpr" else Vml()
     if loss.type == "dml" and not labels.derivatives:
-        raise InputError("loss: dml needs derivatives, and the labels have none; add d_<input> columns, or use vml")
+        raise InputError(
+            "loss: dml needs derivatives, and the labels have none; add d_<input> columns, or use vml"
+        )
     seen = labels if loss.type == "dml" else replace(labels, derivatives={})
     if isinstance(model, AutoModel):
         model = _best_model(model, seen, structure)
@@ -75,23 +104,41 @@ def settle_model_and_loss(recipe: Recipe, labels: Dataset, structure: Structure,
 
 
 def hidden_layers(labels: Dataset, coordinates: Coordinates, *, is_noise_bound: bool) -> tuple[int, ...]:
-    return (16, 16, 16) if len(coordinates.matrix) > 1 and not is_noise_bound else (10, 10)
+    """As large as the labels can determine and a second-order step can afford."""
+    if is_noise_bound:
+        return 10, 10
+    if len(coordinates.matrix) == 1:
+        return 8, 8, 8
+    if len(labels) > 16384:
+        return 18, 18, 18, 18
+    residuals = len(labels) * (1 + len(coordinates.directions))
+    return (int(np.clip(np.sqrt(residuals / 4), 6, 16)),) * 3
 
 
-def settle_optimizer(optimizer: OptimizerSettings, problem: Problem, labels: Dataset) -> Adam | LevenbergMarquardt:
+def settle_optimizer(
+    optimizer: OptimizerSettings, problem: Problem, labels: Dataset
+) -> Adam | LevenbergMarquardt:
     if isinstance(optimizer, Adam):
         return optimizer
     if optimizer.type == "auto" and problem.size > limits.SECOND_ORDER_WEIGHTS:
         return Adam()
-    return LevenbergMarquardt(steps=getattr(optimizer, "steps", None) or 300)
+    if isinstance(optimizer, LevenbergMarquardt) and optimizer.steps:
+        return optimizer
+    rows = min(batch_size(problem, labels, 0.5), len(labels) * (1 + problem.directions))
+    budget = _OPERATIONS * np.clip(len(labels) / 10_000, 1.0, 6.0)
+    return LevenbergMarquardt(
+        steps=int(np.clip(budget / ((rows + 2 * problem.size) * problem.size**2), 64, 400))
+    )
 
 
-def held_out_share(labels: Dataset, optimizer: Adam | LevenbergMarquardt, tolerance: Tolerance | None) -> float:
+def held_out_share(
+    labels: Dataset, optimizer: Adam | LevenbergMarquardt, tolerance: Tolerance | None
+) -> float:
     """Labels are held out only if enough can be spared to say something, or to stop at a tolerance."""
     if isinstance(optimizer, Adam):
         share = optimizer.holdout
     elif tolerance is not None:
         share = 0.1
     else:
-        share = 0.0 if labels.noisy or len(labels) < 2000 else 0.05
+        share = 0.0 if labels.noisy or len(labels) < 1000 else 0.05
     return min(share, 8192 / len(labels)) if share * len(labels) >= 20 else 0.0

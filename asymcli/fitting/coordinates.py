@@ -51,7 +51,8 @@ class Coordinates:
         numeric = shape.features.numeric
         count = len(numeric)
         has_slope = np.array([name in labels.derivatives for name in numeric], dtype=bool)
-        to_axes = steps = np.eye(count)
+        to_axes: np.ndarray = np.eye(count)
+        steps = to_axes
 
         if may_rotate and count > 1 and len(labels) > 10 * count:
             standard = (features - centre)[:count] * (np.sqrt(3.0) / half_widths[:count, None])
@@ -86,5 +87,7 @@ def input_steps(shape: Shape, labels: Dataset) -> dict[str, np.ndarray | float]:
 def feature_slopes(shape: Shape, labels: Dataset) -> np.ndarray:
     """The labels' derivatives in the numeric features, a row for each; zero where there is none."""
     steps = input_steps(shape, labels)
-    rows = [labels.derivatives[name] * steps[name] if name in steps else 0.0 for name in shape.features.numeric]
+    rows = [
+        labels.derivatives[name] * steps[name] if name in steps else 0.0 for name in shape.features.numeric
+    ]
     return ops.stack(rows, labels.price)

@@ -9,27 +9,19 @@ from scipy.linalg import lapack
 from asymcli.fitting.residuals import Problem
 from asymcli.labels.dataset import Dataset
 
-_QUIETEST = 3e-3  # of the noisiest direction's variance: rare large derivatives make a quiet one look exact
-
-
-def label_weights(labels: Dataset) -> np.ndarray:
-    """Inverse variances where they are known, tempered because each is itself an estimate."""
-    if labels.std is None or not labels.std.any():
-        return np.ones(len(labels))
-    weights = 1.0 / (labels.std**2 + 0.25 * np.mean(labels.std**2))
-    return weights / weights.mean()
+# Of the noisiest direction's variance, added to each: rare large derivatives make a quiet one look exact.
+_QUIETEST = 0.02
 
 
 def kind_weights(variances: np.ndarray, slope_weight: float | None) -> np.ndarray:
-    """1 for the values; for each direction the given weight, else that which gives it the values' variance."""
+    """1 for the values; for each direction the given weight, else one that evens out the variances."""
     of_slopes = variances[1:] + _QUIETEST * variances[1:].max(initial=0.0)
     if slope_weight is not None:
         return np.append(1.0, np.full(len(of_slopes), slope_weight))
-    return np.append(1.0, LAMBDA * np.clip(variances[0] / of_slopes, 1e-6, 1e4))
+    return np.append(1.0, np.clip(variances[0] / of_slopes, 1e-6, 1e4))
 
-LAMBDA = 1.0
 
-def weight_groups(problem: Problem) -> np.ndarray:
+def _groups(problem: Problem) -> np.ndarray:
     """For each parameter, the group that shares a decay; −1 for those with none.
 
     Each feature's weights are a group, so that a feature which does not matter is switched off.
@@ -54,15 +46,21 @@ def determined_shares(gram: np.ndarray, ridge: np.ndarray) -> np.ndarray:
     return np.clip(1.0 - ridge * np.einsum("ij,ij->j", inverse, inverse), 0.0, 1.0)
 
 
-def precisions(theta: np.ndarray, determined: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """For each parameter, the inverse of the prior variance that makes the labels most likely."""
+def weight_decay(
+    problem: Problem, labels: Dataset, theta: np.ndarray, determined: np.ndarray, variance: float
+) -> np.ndarray:
+    """For each parameter, the penalty on its square that makes the labels most likely.
+
+    `variance` is the mean square of the value residuals, whose weights sum to one.
+    """
+    groups = _groups(problem)
     decayed = groups >= 0
-    group = groups[decayed]
     # A weak prior keeps a group that has shrunk to nothing from being held there for ever.
-    counts = np.bincount(group, determined[decayed]) + PRIOR
-    squares = np.bincount(group, theta[decayed] ** 2) + PRIOR * PRIOR_VAR
-    return np.where(decayed, (counts / squares)[groups], 0.0)
-
-
-PRIOR = 0.1
-PRIOR_VAR = 0.01
+    counts = np.bincount(groups[decayed], determined[decayed]) + 0.1
+    squares = np.bincount(groups[decayed], theta[decayed] ** 2) + 0.001
+    free = max(1.0 - determined.sum() / (len(labels) * (1 + problem.directions)), 0.1)
+    # The rule counts the parameters of the linearised network, but a unit can also turn towards
+    # whichever direction fits the noise. Unless that is charged for, decay and weights run away together.
+    in_use = np.sqrt(squares[: len(problem.coordinates.matrix)])
+    search = min(in_use.sum() ** 2 / (in_use @ in_use), 4.0) if labels.noisy else 1.0
+    return np.where(decayed, (counts / squares)[groups], 0.0) * (search * variance / (free * len(labels)))

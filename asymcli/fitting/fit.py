@@ -50,16 +50,20 @@ def _rows_where(labels: Dataset, kept: np.ndarray, what: str) -> Dataset:
     return labels if kept.all() else labels.take(kept)
 
 
-def fit(labels: Dataset, box: Box | None, structure: Structure, recipe: Recipe, checkpoint: Path | None = None) -> Fit:
+def fit(
+    labels: Dataset, box: Box | None, structure: Structure, recipe: Recipe, checkpoint: Path | None = None
+) -> Fit:
     """`box` is None for labels from a file. A fit goes on from `checkpoint` if that file exists."""
     if not labels.inputs:
         raise InputError("there is nothing to fit: no input varies")
-    if problems := recipe_problems(recipe, list(labels.inputs), len(labels), structure):
+    if problems := list(recipe_problems(recipe, list(labels.inputs), labels.fixed, len(labels), structure)):
         raise InputError("\n".join(problems))
     domain = bounding.domain_of(labels, box)
     if structure.knock_out:
         # The model is zero there by construction, and the jump would only spoil the core.
-        alive = np.broadcast_to(np.logical_not(structure.knocked_out(labels.fixed | labels.inputs)), len(labels))
+        alive = np.broadcast_to(
+            np.logical_not(structure.knocked_out(labels.fixed | labels.inputs)), len(labels)
+        )
         labels = _rows_where(labels, alive, "are not knocked out")
     recipe = choices.settle_model_and_loss(recipe, labels, structure, domain)
     settings = recipe.model
@@ -75,12 +79,14 @@ def fit(labels: Dataset, box: Box | None, structure: Structure, recipe: Recipe, 
         if settings.tails == "straight":
             form, doubts = straight_form(fitted, structure, settings, axis, limits)
             shape = replace(shape, form=form)
-        if settings.tails == "exponential" or (settings.type == "asymptotic-fixed" and recipe.optimizer.type != "adam"):
+        if settings.tails == "exponential" or (
+            settings.type == "asymptotic-fixed" and recipe.optimizer.type != "adam"
+        ):
             fitted = between
 
     core: Network | GaussianProcess
     if isinstance(settings, Gpr):
-        shape, core, history = fit_gaussian_process(shape, fitted, settings, recipe.seed)
+        shape, core, history = fit_gaussian_process(shape, fitted, settings, recipe.slope_weight, recipe.seed)
         stopped = "the likelihood was maximised"
     else:
         recipe, shape, core, history, stopped = fit_network(shape, fitted, recipe, checkpoint)
@@ -93,10 +99,15 @@ def fit(labels: Dataset, box: Box | None, structure: Structure, recipe: Recipe, 
             tails, doubts = exponential_tails(model.fitted, fitted, structure, settings, axis, within)
             model = replace(model, tails=tails)
         else:  # no label supports the stretch between the range and a limit beyond it
-            doubts = [np.inf if unseen else doubt for doubt, unseen in zip(doubts, (limits[0] < low, limits[1] > high), strict=True)]
+            doubts = [
+                np.inf if unseen else doubt
+                for doubt, unseen in zip(doubts, (limits[0] < low, limits[1] > high), strict=True)
+            ]
         model = replace(model, domain=bounding.opened(domain, axis, doubts, labels))
     if settings.clip:
         kept = _guaranteed(shape.form)
-        floors, caps = (tuple(bound for bound in side if bound not in kept) for side in (structure.lower, structure.upper))
+        floors, caps = (
+            tuple(bound for bound in side if bound not in kept) for side in (structure.lower, structure.upper)
+        )
         model = replace(model, floors=floors, caps=caps)
     return Fit(Surrogate(model), recipe, history, stopped)

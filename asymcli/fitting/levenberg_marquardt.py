@@ -4,7 +4,7 @@ Each round surveys the residuals, sets the weight decay and the weight of each k
 from them, draws a batch, and steps on that batch. No choice depends on the clock, so a fit repeats.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.linalg import lapack
@@ -13,12 +13,13 @@ from asymcli import progress, threads
 from asymcli.fitting import evidence
 from asymcli.fitting.batches import Batch, Selection
 from asymcli.fitting.monitor import TOLERANCE_MET, Monitor
+from asymcli.fitting.noise import precision_weights
 from asymcli.fitting.residuals import Problem
 from asymcli.labels.dataset import Dataset
 
 _ROUND = 8  # steps
 _SURVEY = 2**16  # residuals
-_ROWS_PER_WEIGHT = (3.0, 10.0)  # in a batch, at the first step and at the last
+_ROWS_PER_WEIGHT = (3.5, 12.0)  # in a batch, at the first step and at the last
 _NOISY_ROWS = 2**15  # noise averages out only over many rows, so start with these
 _PROBE = 0.1  # the share of a step at which its curvature is measured
 _STALL = 2e-3  # the fall in the residuals' mean log variance that still counts as progress
@@ -33,6 +34,7 @@ class _State:
     damping: float = 1e-2
     growth: int = 1  # of the batch, over its schedule
     scores: list[float] = field(default_factory=list)  # one for each round since the batch last grew
+    found_noise: bool = False
     stopped: str = ""
 
     def is_stalled(self) -> bool:
@@ -45,7 +47,7 @@ def _step(batch: Batch, state: _State, decay: np.ndarray) -> np.ndarray:
     theta = state.theta
     gram, gradient, loss = batch.normal_equations(theta)
     gradient, objective = gradient + decay * theta, loss + decay @ theta**2
-    for _ in range(12):
+    for _ in range(16):
         damped = gram.copy().T  # LAPACK's order
         damped[np.diag_indices(len(theta))] += decay + state.damping
         factor, failed = lapack.dpotrf(damped, lower=True, overwrite_a=True, clean=False)
@@ -54,18 +56,22 @@ def _step(batch: Batch, state: _State, decay: np.ndarray) -> np.ndarray:
             change = batch.projected_change(theta, theta + _PROBE * velocity)
             bend = -lapack.dpotrs(factor, (change / _PROBE - gram @ velocity) / _PROBE, lower=True)[0]
             trial = theta + velocity + bend
-            if bend @ bend <= BEND * velocity @ velocity and batch.loss(trial) + decay @ trial**2 < objective:
-                state.theta, state.damping = trial, max(state.damping / DOWN, 1e-20)
+            if bend @ bend <= velocity @ velocity and batch.loss(trial) + decay @ trial**2 < objective:
+                state.theta, state.damping = trial, max(state.damping / 2.0, 1e-20)
                 break
-        state.damping = min(state.damping * UP, 1e6)
+        state.damping = min(state.damping * 2.0, 1e6)
     return gram
 
-BEND, DOWN, UP, DECAY, DEBUG = 0.5, 2.5, 3.0, 1.0, False
 
-def _batch_size(problem: Problem, labels: Dataset, progress_made: float) -> int:
+def batch_size(problem: Problem, labels: Dataset, progress_made: float) -> int:
     first, last = _ROWS_PER_WEIGHT
     rows = problem.size * first * (last / first) ** (progress_made**2)
     return int(max(rows, _NOISY_ROWS if labels.noisy else 1500))
+
+
+def _variances(problem: Problem, pool: Selection, residuals: np.ndarray) -> np.ndarray:
+    """The mean square of each kind of residual."""
+    return np.bincount(pool.kind, pool.weight * residuals**2, 1 + problem.directions) + (0.1 * _ROUNDING) ** 2
 
 
 def minimise(
@@ -74,38 +80,42 @@ def minimise(
     """Fit, leave the best parameters in `monitor`, and say why it stopped."""
     saved = monitor.restore()
     state = _State(**saved) if saved else _State(problem.start(seed), np.zeros(problem.size))
-    groups, trust = evidence.weight_groups(problem), evidence.label_weights(labels)
-    total = len(labels) * (1 + problem.directions)
+    # More rows than these cannot cure a stall: only noise is averaged away by them.
+    useful = 32 * problem.size if labels.noisy is False else max(len(labels), 8 * _NOISY_ROWS)
+    useful = min(useful, len(labels) * (1 + problem.directions))
 
     with progress.task("Fitting", steps) as advance, threads.serial_blas, np.errstate(all="ignore"):
         advance(state.step, "")
         while not state.stopped:
+            if labels.noisy is None and (state.found_noise or monitor.is_overfitting()):
+                state.found_noise, labels = True, replace(labels, noisy=True)
             rng = np.random.default_rng([seed, state.step])
-            count = state.growth * _batch_size(problem, labels, state.step / steps)
+            count = state.growth * batch_size(problem, labels, state.step / steps)
             pool = Selection.evenly(len(labels), problem.directions, max(_SURVEY, count), rng)
-            pool = pool.times(np.where(pool.kind == 0, trust[pool.label], 1.0))
             residuals = Batch(problem, labels, pool, reused=False).residuals(state.theta)
-            variances = np.bincount(pool.kind, pool.weight * residuals**2, 1 + problem.directions)
-            variances += (0.1 * _ROUNDING) ** 2
+            variances = _variances(problem, pool, residuals)
             state.scores.append(float(np.mean(np.log(variances))))
+            loss = float(evidence.kind_weights(variances, slope_weight) @ variances)
+            if labels.noisy and state.step:
+                pool = pool.times(precision_weights(labels, pool, residuals, problem.coordinates.price_scale))
+                variances = _variances(problem, pool, residuals)
             weights = evidence.kind_weights(variances, slope_weight)
-            if DEBUG: print(state.step, count, f"{variances[0]**.5*problem.coordinates.price_scale:.3e} {state.scores[-1]:.5f} mu {state.damping:.1e} det {state.determined.sum():.0f} kw {np.median(weights[-1:]):.1e}", monitor.status())
 
-            if monitor.observe(state.step, state.theta, float(weights @ variances)):
+            if monitor.observe(state.step, state.theta, loss):
                 state.stopped = TOLERANCE_MET
             elif variances[0] < _ROUNDING**2:
                 state.stopped = "the error is down to rounding"
             elif state.step >= steps:
                 state.stopped = f"it took all of its {steps} steps"
-            elif state.is_stalled() and count >= min(total, max(len(labels), 8 * _NOISY_ROWS)):
+            elif state.is_stalled() and count >= useful:
                 state.stopped = "the loss stopped falling"
             else:
                 if state.is_stalled():
                     state.growth, state.scores = 4 * state.growth, []
-                free = max(1.0 - state.determined.sum() / total, 0.1)
-                noise = DECAY * variances[0] / (free * len(labels))
-                decay = noise * evidence.precisions(state.theta, state.determined, groups)
-                batch = Batch(problem, labels, pool.times(weights[pool.kind]).where_errors_are(residuals, count, rng))
+                decay = evidence.weight_decay(problem, labels, state.theta, state.determined, variances[0])
+                batch = Batch(
+                    problem, labels, pool.times(weights[pool.kind]).where_errors_are(residuals, count, rng)
+                )
                 for _ in range(min(_ROUND, steps - state.step)):
                     gram = _step(batch, state, decay)
                     state.step += 1

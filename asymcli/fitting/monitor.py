@@ -30,14 +30,18 @@ _SAFE = {"mean": 0.8, "rmse": 0.7, "p99": 0.5, "max": 0.2}
 class _Record:
     history: list[dict[str, Any]] = field(default_factory=list)
     best_rmse: float | None = None
-    kept_step: int = 0
 
 
 class Monitor:
     def __init__(
         self, problem: Problem, held_out: Dataset, tolerance: Tolerance | None, checkpoint: Path | None
     ) -> None:
-        self._problem, self._held_out, self._tolerance, self._checkpoint = problem, held_out, tolerance, checkpoint
+        self._problem, self._held_out, self._tolerance, self._checkpoint = (
+            problem,
+            held_out,
+            tolerance,
+            checkpoint,
+        )
         self._record, self._kept = _Record(), np.empty(0)
         self._started = self._saved = time.perf_counter()
 
@@ -45,26 +49,30 @@ class Monitor:
     def history(self) -> list[dict[str, Any]]:
         return self._record.history
 
-    @property
-    def kept_step(self) -> int:
-        return self._record.kept_step
-
     def best(self) -> np.ndarray:
         if not len(self._kept):
-            raise FitError("the fit diverged: its loss was never finite; try a smaller optimizer.learning_rate")
+            raise FitError(
+                "the fit diverged: its loss was never finite; try a smaller optimizer.learning_rate"
+            )
         return self._kept
 
     def _errors(self, theta: np.ndarray) -> dict[str, np.ndarray]:
         labels = self._held_out
         model = Model("", *self._problem.finished(theta), Structure(), Domain({}, {}))
-        asked = [name for name in labels.derivatives if self._tolerance and f"d_{name}" in self._tolerance.greeks]
+        asked = [
+            name for name in labels.derivatives if self._tolerance and f"d_{name}" in self._tolerance.greeks
+        ]
         price, slopes = differentiate(model.fitted, labels.fixed | labels.inputs, asked)
         return {"price": price - labels.price} | {f"d_{n}": slopes[n] - labels.derivatives[n] for n in asked}
 
     def _safely_met(self, errors: dict[str, np.ndarray]) -> bool:
         """Never true of a tolerance with a part that only the final validation can measure."""
         tolerance = self._tolerance
-        if tolerance is None or tolerance.violations is not None or not errors.keys() >= set(tolerance.greeks):
+        if (
+            tolerance is None
+            or tolerance.violations is not None
+            or not errors.keys() >= set(tolerance.greeks)
+        ):
             return False
         limits: dict[str, ErrorLimits] = {"price": tolerance, **tolerance.greeks}
         met = [
@@ -87,8 +95,15 @@ class Monitor:
         score = np.sqrt(loss) if rmse is None else rmse
         record.best_rmse = float(min(score, record.best_rmse or np.inf))
         if met or score <= _AS_GOOD * record.best_rmse:
-            self._kept, record.kept_step = theta.copy(), step
+            self._kept = theta.copy()
         return met
+
+    def is_overfitting(self) -> bool:
+        """Whether the loss now only creeps down, and the held-out labels gain next to nothing by it."""
+        if len(self.history) < 6 or not len(self._held_out):
+            return False
+        then, now = self.history[-5], self.history[-1]
+        return now["loss"] > 0.9 * then["loss"] and now["validation_rmse"] > 0.98 * then["validation_rmse"]
 
     def status(self) -> str:
         last = self.history[-1] if self.history else {"validation_rmse": None}

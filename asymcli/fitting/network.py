@@ -9,7 +9,7 @@ from asymcli.fitting.backend import Backend
 from asymcli.fitting.coordinates import Coordinates
 from asymcli.fitting.monitor import Monitor
 from asymcli.fitting.residuals import Problem
-from asymcli.fitting.settings import Adam, Dml, NetworkModel, Recipe
+from asymcli.fitting.settings import DEFAULT_SLOPE_WEIGHT, Adam, NetworkModel, Recipe
 from asymcli.fitting.trial import run_trial
 from asymcli.labels.dataset import Dataset
 from asymcli.models.model import Shape
@@ -23,23 +23,33 @@ def fit_network(
     model = recipe.model
     assert isinstance(model, NetworkModel)
     coordinates = Coordinates.of(shape, labels, may_rotate=model.features == "auto")
-    is_noise_bound = labels.noisy is not False and recipe.optimizer.type != "adam" and run_trial(shape, labels).is_noise_bound
+    is_noise_bound = (
+        labels.noisy is not False
+        and recipe.optimizer.type != "adam"
+        and run_trial(shape, labels).is_noise_bound
+    )
     labels = replace(labels, noisy=True) if is_noise_bound else labels
     hidden = model.hidden or choices.hidden_layers(labels, coordinates, is_noise_bound=is_noise_bound)
     trains_form = model.type == "asymptotic-trainable" and bool(shape.form.parameters)
     problem = Problem(shape, coordinates, hidden, model.activation, trains_form, Backend())
     optimizer = choices.settle_optimizer(recipe.optimizer, problem, labels)
-    problem = replace(problem, backend=Backend.choose(recipe.device, needs_autograd=isinstance(optimizer, Adam)))
+    problem = replace(
+        problem, backend=Backend.choose(recipe.device, needs_autograd=isinstance(optimizer, Adam))
+    )
 
     train, held_out = labels.split(choices.held_out_share(labels, optimizer, recipe.tolerance), recipe.seed)
     monitor = Monitor(problem, held_out, recipe.tolerance, checkpoint)
-    weight = recipe.loss.weight if isinstance(recipe.loss, Dml) else None
+    weight = recipe.slope_weight
     if isinstance(optimizer, Adam):
         from asymcli.fitting import adam  # imports torch
 
-        stopped = adam.minimise(problem, train, monitor, settings=optimizer, slope_weight=weight or 0.1, seed=recipe.seed)
+        stopped = adam.minimise(
+            problem, train, monitor, settings=optimizer, slope_weight=weight or DEFAULT_SLOPE_WEIGHT, seed=recipe.seed
+        )
     else:
         assert optimizer.steps is not None
-        stopped = levenberg_marquardt.minimise(problem, train, monitor, steps=optimizer.steps, slope_weight=weight, seed=recipe.seed)
+        stopped = levenberg_marquardt.minimise(
+            problem, train, monitor, steps=optimizer.steps, slope_weight=weight, seed=recipe.seed
+        )
     recipe = replace(recipe, model=model.model_copy(update={"hidden": hidden}), optimizer=optimizer)
     return recipe, *problem.finished(monitor.best()), monitor.history, stopped

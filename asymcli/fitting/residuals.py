@@ -41,14 +41,16 @@ class Rows:
     features: Value
     terms: Mapping[str, Value]
     price: Value
-    slope: Value | None
+    slope: Value  # None for value residuals
 
     def __getitem__(self, index: Any) -> "Rows":
         def take(x: Value) -> Value:
             return linear(lambda array: array if isinstance(array, float) else array[..., index], x)
 
         terms = {name: take(term) for name, term in self.terms.items()}
-        return Rows(take(self.features), terms, self.price[index], None if self.slope is None else self.slope[index])
+        return Rows(
+            take(self.features), terms, self.price[index], None if self.slope is None else self.slope[index]
+        )
 
 
 @dataclass(frozen=True)
@@ -115,8 +117,11 @@ class Problem:
         rng = np.random.default_rng(seed)
         parts = []
         for inputs, outputs in self.layers():
-            gain = 0.1 if outputs == 1 else GAIN
-            parts += [rng.normal(0.0, gain / np.sqrt(inputs), inputs * outputs), rng.normal(0.0, BIAS * gain, outputs)]
+            gain = 0.1 if outputs == 1 else 1.0
+            parts += [
+                rng.normal(0.0, gain / np.sqrt(inputs), inputs * outputs),
+                rng.normal(0.0, 0.3 * gain, outputs),
+            ]
         return np.concatenate([*parts, self._form_parameters])
 
     def unpack(self, theta: Value) -> tuple[Network, Form]:
@@ -136,7 +141,9 @@ class Problem:
             form = replace(form, parameters=tuple(map(float, form.parameters)))  # type: ignore[type-var]
         first = network.weights[0] @ self.coordinates.matrix
         biases = (network.biases[0] - first @ self.coordinates.centre, *network.biases[1:])
-        return replace(self.shape, form=form), replace(network, weights=(first, *network.weights[1:]), biases=biases)
+        return replace(self.shape, form=form), replace(
+            network, weights=(first, *network.weights[1:]), biases=biases
+        )
 
     def rows(self, labels: Dataset, direction: np.ndarray | None = None) -> Rows:
         """The labels' value residuals, or their derivative residuals, each along its own direction."""
@@ -147,17 +154,22 @@ class Problem:
             moves = dict(zip(self.shape.features.numeric, coordinates.directions[direction].T, strict=True))
             steps = {name: moves[name] * step for name, step in input_steps(self.shape, labels).items()}
             point |= {name: _along(point[name], step) for name, step in steps.items()}
-            slope = put(sum(labels.derivatives[name] * step for name, step in steps.items()))
+            slope = put(np.sum([labels.derivatives[name] * step for name, step in steps.items()], axis=0))
         features, terms = self.shape.prepare(point)
         features = ops.matmul(coordinates.matrix, ops.stack(features, labels.price) - coordinates.centre)
-        terms = {name: linear(lambda x: x if isinstance(x, float) else put(x), term) for name, term in terms.items()}
+        terms = {
+            name: linear(lambda x: x if isinstance(x, float) else put(x), term)
+            for name, term in terms.items()
+        }
         return Rows(linear(put, features), terms, put(labels.price), slope)
 
     def errors(self, network: Network, form: Form, rows: Rows) -> tuple[Value, Value | None]:
         """The errors in value and, where the rows have directions, in slope, over the prices' spread."""
         price, slope = _parts(form.price(rows.terms, network.value(rows.features)))
         per_unit = 1.0 / self.coordinates.price_scale
-        return (price - rows.price) * per_unit, None if rows.slope is None else (slope - rows.slope) * per_unit
+        return (price - rows.price) * per_unit, None if rows.slope is None else (
+            slope - rows.slope
+        ) * per_unit
 
     def residuals(self, theta: Value, rows: Rows) -> Value:
         of_price, of_slope = self.errors(*self.unpack(theta), rows)
@@ -192,7 +204,3 @@ class Problem:
                 layers.append([(left + b * delta_slope, h), (b * delta, h_slope)])
         of_form = [weight * partials.get(place, 0.0) for place in places]
         return (plain(fitted) - target) * weight, Jacobian(layers, of_form)
-
-
-GAIN = 1.0
-BIAS = 0.3

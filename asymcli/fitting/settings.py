@@ -9,6 +9,8 @@ from asymcli import limits
 from asymcli.accuracy import Tolerance
 from asymcli.settings import Count, Number, Positive, Settings
 
+DEFAULT_SLOPE_WEIGHT = 0.1  # for Adam and the GP; Levenberg–Marquardt measures its own
+
 
 class Model(Settings):
     clip: bool = True
@@ -110,3 +112,8 @@ class Recipe:
     tolerance: Tolerance | None = None
     seed: int = 0
     device: str = "cpu"
+
+    @property
+    def slope_weight(self) -> float | None:
+        """DML's λ, if the config gives it."""
+        return self.loss.weight if isinstance(self.loss, Dml) else None

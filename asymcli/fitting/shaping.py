@@ -10,12 +10,11 @@ from asymcli.models.features import Features
 from asymcli.models.forms import EarlyExercise, Form, ImpliedVolatility, Plain
 from asymcli.models.market import Market
 from asymcli.models.model import Shape
-from asymcli.structure import Option, Structure
+from asymcli.structure import OPTION_INPUTS, SIGN, Option, Structure
 
-OPTION_INPUTS = ("spot", "strike", "maturity")
-SIGNS: dict[Option, float] = {"call": 1.0, "put": -1.0}
-
-_WIDE = 4.0  # the ratio of a positive range's ends, past which the input enters by its logarithm
+# An input enters by its logarithm if the ratio of its range's ends is between these. One that starts at
+# about zero is most often a rate or a weight, with nothing special there.
+_WIDE = (4.0, 400.0)
 
 
 def _ends(labels: Dataset, name: str) -> tuple[float, float]:
@@ -26,7 +25,10 @@ def _ends(labels: Dataset, name: str) -> tuple[float, float]:
 def find_market(labels: Dataset, structure: Structure) -> Market | None:
     """A market, if the inputs are named as an option's and are of sizes that such names suggest."""
     point = labels.fixed | labels.inputs
-    if not all(name in point and name not in labels.categories and _ends(labels, name)[0] >= 0 for name in OPTION_INPUTS):
+    if not all(
+        name in point and name not in labels.categories and _ends(labels, name)[0] >= 0
+        for name in OPTION_INPUTS
+    ):
         return None
     if structure.dynamics:
         return Market(structure.dynamics)
@@ -45,17 +47,14 @@ def _features(labels: Dataset, structure: Structure, market: Market | None, *, g
     shifts = {}
     for name in numeric:
         low, high = _ends(labels, name)
-        # A range that starts at zero is most often a rate or a weight, with nothing special at zero.
-        if low > 0 and _WIDE < high / low < LOG_MOST:
-            shifts[name] = LOG_SHIFT * high
-    moneyness = market is not None and all(_ends(labels, n)[1] < 100 * _ends(labels, n)[0] for n in ("spot", "strike"))
+        if low > 0 and _WIDE[0] < high / low < _WIDE[1]:
+            shifts[name] = 0.02 * high  # so that a few rows near zero do not take half of the feature's range
+    moneyness = market is not None and all(
+        _ends(labels, n)[1] < 100 * _ends(labels, n)[0] for n in ("spot", "strike")
+    )
     has_barrier = moneyness and "barrier" in structure.scales_with and _ends(labels, "barrier")[0] > 0
-    return Features(numeric, shifts, categories, moneyness and MONEYNESS, has_barrier)
+    return Features(numeric, shifts, categories, moneyness, has_barrier)
 
-LOG_MOST = 400
-LOG_SHIFT = 0.02
-MONEYNESS = True
-EXERCISE = 0.3
 
 def european_option(labels: Dataset, market: Market) -> Option | None:
     """The kind of option whose no-arbitrage bounds hold for every label, if there is just one."""
@@ -75,7 +74,12 @@ def _calibrated(market: Market, labels: Dataset, sign: float) -> Market:
     labels = sample_of(labels, 512)
     guide = market.quantities(labels.fixed | labels.inputs)
     levels = 2.0 ** np.linspace(-8, 4, 97)
-    errors = [np.abs(black(guide["asset"], guide["cash"], guide["deviation"] * float(level), sign) - labels.price).sum() for level in levels]
+    errors = [
+        np.abs(
+            black(guide["asset"], guide["cash"], guide["deviation"] * float(level), sign) - labels.price
+        ).sum()
+        for level in levels
+    ]
     return Market(market.dynamics, market.level * float(levels[np.argmin(errors)]))
 
 
@@ -92,7 +96,7 @@ def choose_shape(model: str, labels: Dataset, structure: Structure, *, guided: b
                 " rates as decimals, and these labels do not keep to the bounds of just one of them;"
                 " declare `structure: {european: call}` or `put`, or use another model"
             )
-        form, market = ImpliedVolatility(SIGNS[option]), _calibrated(market, labels, SIGNS[option])
-    elif model == "dnn" and guided and market and structure.american and EXERCISE:
-        form = EarlyExercise(SIGNS[structure.american], EXERCISE * float(np.sqrt(spread(labels.price))))
+        form, market = ImpliedVolatility(SIGN[option]), _calibrated(market, labels, SIGN[option])
+    elif model == "dnn" and guided and market and structure.american:
+        form = EarlyExercise(SIGN[structure.american], 0.3 * float(np.sqrt(spread(labels.price))))
     return Shape(features, form, market if features.moneyness or not isinstance(form, Plain) else None)

@@ -1,6 +1,7 @@
 """The limits and the two lines of the paper's form, for one input, from declarations or from the labels."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -85,11 +86,13 @@ def _straight_count(tail: _Tail, known: tuple[float, float] | None, floor: float
 def _declared_lines(labels: Dataset, structure: Structure, axis: str) -> list[tuple[float, float]]:
     """Each as a slope and a value at x = 0."""
     origin = labels.fixed | {axis: 0.0}
-    pairs = [differentiate(lambda p: evaluate(line, p), origin, [axis]) for line in structure.asymptotes[axis]]  # noqa: B023
+    pairs = [differentiate(partial(evaluate, line), origin, [axis]) for line in structure.asymptotes[axis]]
     return [(slopes.get(axis, 0.0), value) for value, slopes in pairs]
 
 
-def find_limits(labels: Dataset, structure: Structure, settings: Asymptotic, axis: str) -> tuple[float, float] | None:
+def find_limits(
+    labels: Dataset, structure: Structure, settings: Asymptotic, axis: str
+) -> tuple[float, float] | None:
     """Where the price becomes straight on each side; None if the labels do not reach that far on both."""
     if axis in structure.limits:
         low, high = structure.limits[axis]
@@ -125,12 +128,15 @@ def straight_form(
     else:
         raise InputError(
             f"model.limits: least-squares asymptotes need labels beyond both limits, and {axis} has"
-            f" {counts[0]} below {limits[0]:g} and {counts[1]} above {limits[1]:g}; narrow the limits or give the lines"
+            f" {counts[0]} below {limits[0]:g} and {counts[1]} above {limits[1]:g};"
+            " narrow the limits or give the lines"
         )
 
     doubts = [0.0, 0.0]
     if given == "least-squares" or settings.type == "asymptotic-trainable":
-        doubts = [_slope_doubt(tail) if known else np.inf for tail, known in zip(beyond, has_line, strict=True)]
+        doubts = [
+            _slope_doubt(tail) if known else np.inf for tail, known in zip(beyond, has_line, strict=True)
+        ]
     half = 0.5 * (limits[1] - limits[0])
     parameters = [
         number / scale

@@ -28,4 +28,7 @@ def run_trial(shape: Shape, labels: Dataset) -> Trial:
     with progress.shown_by(progress.silent):
         levenberg_marquardt.minimise(problem, labels, monitor, steps=32, slope_weight=None, seed=0)
     errors = [entry["validation_rmse"] for entry in monitor.history] or [float("inf")]
-    return Trial(errors[-1], errors[-1] > max(_NOISE_BOUND * errors[len(errors) // 2], 1e-6 * problem.coordinates.price_scale))
+    return Trial(
+        errors[-1],
+        errors[-1] > max(_NOISE_BOUND * errors[len(errors) // 2], 1e-6 * problem.coordinates.price_scale),
+    )

@@ -24,17 +24,17 @@ def _elementwise(name: str, slope: Callable[[Value, Value], Value]) -> Callable[
     on_float, on_numpy = getattr(math, name), getattr(np, name)
 
     def rule(x: Value) -> tuple[Value, tuple[Value]]:
-        y = function(x)
+        y = apply(x)
         return y, (slope(x, y),)
 
-    def function(x: Value) -> Value:
+    def apply(x: Value) -> Value:
         if type(x) is float:
             return on_float(x)
         if type(x) is np.ndarray:
             return on_numpy(x)
         return chain(rule, x) if isinstance(x, Dual) else getattr(namespace(x), name)(x)
 
-    return function
+    return apply
 
 
 exp = _elementwise("exp", lambda x, y: y)

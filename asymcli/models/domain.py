@@ -91,5 +91,5 @@ class Domain:
             limit = f"whitened distance {distance:.3g}, limit {self.cloud.radius:.3g}"
             yield (
                 None,
-                f"each input is in range, but together ({values}) they are far from every training row ({limit})",
+                f"the inputs are each in range, but together far from the training rows ({limit}): {values}",
             )

@@ -1,6 +1,6 @@
 """A Gaussian process conditioned on values and, for DML, on directional derivatives."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +22,11 @@ class Observations:
     slope_centres: Value  # of the derivatives, each taken along the matching column of `directions`
     directions: Value
     noise: Value  # each one's variance, relative to the signal's; values come first
+
+    def shortened(self, factor: float) -> "Observations":
+        """With length scales `factor` times shorter, and noise to match the smaller signal that they need."""
+        stretched = {name: factor * getattr(self, name) for name in ("centres", "slope_centres", "directions")}
+        return replace(self, noise=self.noise * factor**5, **stretched)
 
     def _along(self, x: Value) -> Value:
         """The slope of the squared distance to x as each centre moves along its direction."""

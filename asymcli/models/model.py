@@ -84,8 +84,8 @@ class Model:
         ratio = ratio + ops.where(plain(ratio) > 0.0, 0.0, float("nan"))
         moved = {name: point[name] / ratio for name in self.structure.scales_with if name != self.anchor}
         factor: Value = 1.0
-        for _ in range(self.structure.degree):
-            factor = factor * ratio
+        for _ in range(abs(self.structure.degree)):
+            factor = factor * ratio if self.structure.degree > 0 else factor / ratio
         return {**point, **moved, self.anchor: trained}, factor
 
     def in_domain(self, point: Point) -> Value:

@@ -26,7 +26,9 @@ def gamma_inputs(surrogate: Surrogate) -> list[str]:
 def _outputs(surrogate: Surrogate, arguments: dict[str, Value], *, blank_outside: bool) -> dict[str, Value]:
     arrays: Arrays = {}
     model = build(describe(surrogate.function, arrays), lambda path: ndonnx.asarray(arrays[path]))
-    point = surrogate.fixed | {name: ndonnx.astype(array, ndonnx.float64) for name, array in arguments.items()}
+    point = surrogate.fixed | {
+        name: ndonnx.astype(array, ndonnx.float64) for name, array in arguments.items()
+    }
     inside = model.in_domain(point)
     zeros = ndonnx.zeros_like(inside, dtype=ndonnx.float64)
     results = model.greeks(point, surrogate.greek_inputs, gamma_inputs(surrogate))
@@ -39,7 +41,9 @@ def _outputs(surrogate: Surrogate, arguments: dict[str, Value], *, blank_outside
 def onnx_model(surrogate: Surrogate, description: dict[str, Any], *, blank_outside: bool) -> onnx.ModelProto:
     """The graph, with each entry of `description` as JSON in its metadata."""
     arguments = {
-        name: ndonnx.argument(shape=("n",), dtype=ndonnx.int64 if name in surrogate.categories else ndonnx.float64)
+        name: ndonnx.argument(
+            shape=("n",), dtype=ndonnx.int64 if name in surrogate.categories else ndonnx.float64
+        )
         for name in input_names(surrogate)
     }
     with warnings.catch_warnings():

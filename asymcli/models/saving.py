@@ -85,5 +85,5 @@ def read_model(path: Path) -> Model:
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise InputError(f"{path}: not a model that asymcli saved") from error
     raise InputError(
-        f"{path}: the model has format {saved['format']}, newer than this asymcli reads ({FORMAT}); upgrade asymcli"
+        f"{path}: saved in format {saved['format']} by a newer asymcli; this one reads format {FORMAT}"
     )

@@ -19,8 +19,9 @@ from asymcli.models.saving import read_model, write_model
 
 Outside = Literal["error", "blank", "extrapolate"]
 
-_CELLS_PER_BLOCK = 2**17  # of the core's widest array, so that a block's work stays in cache
-_ROWS_PER_BLOCK = 8192
+_OUTSIDE = get_args(Outside)
+_CELLS_PER_BLOCK = 2**18  # of the core's widest array, so that a block's work stays in cache
+_ROWS_PER_BLOCK = 10240
 
 
 class Surrogate:
@@ -58,7 +59,9 @@ class Surrogate:
 
     def price(self, frame: Any = None, /, *, outside: Outside = "error", **inputs: Any) -> Any:
         """The prices, as float64 in the inputs' broadcast shape."""
-        if frame is None and outside == "error" and (price := self._one_price(inputs)) is not None:
+        if type(frame) is dict and frame.keys() <= self._names:
+            frame, inputs = None, frame | inputs
+        if frame is None and outside in _OUTSIDE and (price := self._one_price(inputs)) is not None:
             return np.float64(price)
         return self._run(lambda point: {"price": self.function.price(point)}, frame, inputs, outside)["price"]
 
@@ -146,29 +149,27 @@ class Surrogate:
         outside: Outside,
         rows: int | None = None,
     ) -> dict[str, Any]:
-        if outside not in get_args(Outside):
-            raise InputError(f"outside={outside!r}: {suggestion(str(outside), get_args(Outside))}")
+        if outside not in _OUTSIDE:
+            raise InputError(f"outside={outside!r}: {suggestion(str(outside), _OUTSIDE)}")
         given = arguments.gather(frame, inputs, self.accepted)
         columns, shape = arguments.columns(given, self.function.domain)
         size = math.prod(shape)
         rows = rows or min(max(_CELLS_PER_BLOCK // self.function.core.width, 8), _ROWS_PER_BLOCK)
 
-        def run_block(block: slice) -> Mapping[str, Value]:
+        results: dict[str, np.ndarray] = {}
+
+        def run_block(block: slice) -> None:
             point = self.fixed | {name: arguments.rows_of(column, block) for name, column in columns.items()}
             with np.errstate(all="ignore"):  # only points outside the domain can overflow
                 inside = outside == "extrapolate" or self.function.in_domain(point)
-                if np.all(inside):
-                    return compute(point)
-                if outside == "error":
+                all_inside = np.all(inside)
+                if outside == "error" and not all_inside:
                     raise self._refusal(point, int(np.argmin(inside)), block.start, given, shape)
-                return {key: np.where(inside, value, np.nan) for key, value in compute(point).items()}
+                for key, value in compute(point).items():
+                    result = results[key] if key in results else results.setdefault(key, np.empty(size))
+                    result[block] = value if all_inside else np.where(inside, value, np.nan)
 
-        results: dict[str, np.ndarray] = {}
-        blocks = threads.blocks(size, rows) or [slice(0, 0)]
-        for values, block in zip(threads.in_order(run_block, blocks), blocks, strict=True):
-            results = results or {key: np.empty(size) for key in values}
-            for key, value in values.items():
-                results[key][block] = value
+        list(threads.in_order(run_block, threads.blocks(size, rows) or [slice(0, 0)]))
         return {key: values.reshape(shape)[()] for key, values in results.items()}
 
     def _refusal(

@@ -17,7 +17,7 @@ Line = tuple[tuple[Formula, ...], ...]
 
 
 def line_value(line: Line, point: Point) -> Value:
-    return sum((math.prod(evaluate(factor, point) for factor in product) for product in line), 0.0)
+    return sum((math.prod([evaluate(f, point) for f in product], start=1.0) for product in line), 0.0)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from asymcli.pricers.checks import input_problems
 from asymcli.pricers.formula import prices_of
 from asymcli.pricers.one_step import OneStep
 from asymcli.settings import Count, Number
-from asymcli.structure import Formula, Option, Structure, Term, evaluate
+from asymcli.structure import SIGN, Formula, Option, Structure, Term, evaluate
 
 _ROUNDING = 1e-10
 
@@ -126,7 +126,7 @@ class Basket(OneStep):
 
     def _gain(self, assets: int) -> Formula:
         """What exercise today would pay."""
-        sign = options.SIGN[self.option]
+        sign = SIGN[self.option]
         spots = (Term(sign * weight, f"spot_{i + 1}") for i, weight in enumerate(self._weights(assets)))
         return (*spots, Term(-sign, "strike"))
 

@@ -13,7 +13,7 @@ from asymcli.maths.dual import Value, plain
 from asymcli.pricers import options
 from asymcli.pricers.base import Input, Pricer, Prices
 from asymcli.pricers.formula import prices_of
-from asymcli.structure import Option, Structure
+from asymcli.structure import SIGN, Option, Structure
 
 
 def chance_in_the_money(asset: Value, cash: Value, deviation: Value, sign: float) -> Value:
@@ -42,7 +42,7 @@ class Lognormal(Pricer):
 
     def _formula(self, point: Mapping[str, Value]) -> Value:
         asset, cash = options.present_values(point)
-        deviation, sign = point["vol"] * options.root_maturity(point), options.SIGN[self.option]
+        deviation, sign = point["vol"] * options.root_maturity(point), SIGN[self.option]
         if self.payoff == "digital":
             return options.discount(point) * chance_in_the_money(asset, cash, deviation, sign)
         return ops.maximum(black(asset, cash, deviation, sign), 0.0)

@@ -24,7 +24,7 @@ from asymcli.pricers import options
 from asymcli.pricers.base import Prices
 from asymcli.pricers.complex_maths import exp
 from asymcli.pricers.formula import prices_of
-from asymcli.structure import Option
+from asymcli.structure import SIGN, Option
 
 ANGLE = 0.37  # ω; a Gaussian decays only within π/4 of the real axis
 FIRST_STEP = 0.08
@@ -53,7 +53,7 @@ class Dynamics:
 
 
 def fourier_prices(dynamics: Dynamics, option: Option, points: Points, derivatives: Sequence[str]) -> Prices:
-    sign = options.SIGN[option]
+    sign = SIGN[option]
 
     def formula(point: dict[str, Value]) -> Value:
         asset, cash = options.present_values(point)

@@ -11,6 +11,7 @@ from asymcli.maths.dual import Dual, Value, plain
 from asymcli.pricers import options
 from asymcli.pricers.black_scholes import Lognormal, chance_in_the_money
 from asymcli.pricers.one_step import OneStep
+from asymcli.structure import SIGN
 
 
 def _growth(deviation: Value, normal: Value) -> Value:
@@ -22,7 +23,7 @@ class McRegression(OneStep, Lognormal):
 
     def discounted_payoff(self, point: dict[str, Value], normal: Column) -> Value:
         asset, cash = options.present_values(point)
-        deviation, sign = point["vol"] * options.root_maturity(point), options.SIGN[self.option]
+        deviation, sign = point["vol"] * options.root_maturity(point), SIGN[self.option]
         if self.payoff == "vanilla":
             return ops.maximum(sign * (asset * _growth(deviation, normal) - cash), 0.0)
         discount = options.discount(point)

@@ -9,8 +9,6 @@ from asymcli.maths.dual import Value
 from asymcli.pricers.base import Input
 from asymcli.structure import Formula, Option, Structure, Term, intrinsic
 
-SIGN = {"call": 1.0, "put": -1.0}
-
 MARKET_INPUTS = {
     "spot": Input(0.0),
     "strike": Input(0.0),

@@ -42,11 +42,15 @@ def export(
     surrogate = found.surrogate()
     description = _description(found, surrogate, outside)
     content = onnx_model(surrogate, description, blank_outside=outside == "blank").SerializeToString()
-    points = _test_points(surrogate, dict(Material.load(found.path / LABELS).test.take(slice(_VECTORS)).inputs))
+    points = _test_points(
+        surrogate, dict(Material.load(found.path / LABELS).test.take(slice(_VECTORS)).inputs)
+    )
     results = _checked(content, surrogate, points, outside)
     with atomic(path.resolve()) as scratch:
         scratch.write_bytes(content)
-        columns = {n: numbers_column(c) if c.dtype == float else pa.array(c) for n, c in (points | results).items()}
+        columns = {
+            n: numbers_column(c) if c.dtype == float else pa.array(c) for n, c in (points | results).items()
+        }
         write_table(path.with_suffix(".vectors.csv"), [pa.record_batch(columns)])
     return path
 
@@ -60,7 +64,9 @@ def _description(run: Run, surrogate: Surrogate, outside: str) -> dict[str, Any]
         "passed": run.passed,
         "price_error": run.metrics["price"],
         "domain": surrogate.domain_text(),
-        "fixed": {name: value for name, value in surrogate.fixed.items() if name != surrogate.function.anchor},
+        "fixed": {
+            name: value for name, value in surrogate.fixed.items() if name != surrogate.function.anchor
+        },
         "categories": surrogate.categories,  # a category's code is its place in the list
         "outside": outside,
     }
@@ -80,7 +86,9 @@ def _test_points(surrogate: Surrogate, tested: dict[str, np.ndarray]) -> dict[st
     return points | {name: points[name].astype(np.int64) for name in surrogate.categories}
 
 
-def _checked(content: bytes, surrogate: Surrogate, points: dict[str, np.ndarray], outside: Any) -> dict[str, np.ndarray]:
+def _checked(
+    content: bytes, surrogate: Surrogate, points: dict[str, np.ndarray], outside: Any
+) -> dict[str, np.ndarray]:
     """The Python surrogate's results at the points, if ONNX Runtime gives the same."""
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
@@ -95,9 +103,13 @@ def _checked(content: bytes, surrogate: Surrogate, points: dict[str, np.ndarray]
     for name, actual in zip(names, session.run(names, points), strict=True):
         # A Greek's scale is its own size, or what moves the price by its scale across the input's range.
         order = 2 if name.startswith("d2_") else 1
-        scale = max(size(expected[name]), size(expected["price"]) / widths.get(name.partition("_")[2], 1.0) ** order)
+        scale = max(
+            size(expected[name]), size(expected["price"]) / widths.get(name.partition("_")[2], 1.0) ** order
+        )
         tolerance = 0.0 if name == "in_domain" else (1e-8 if surrogate.has_std else 1e-10) * scale
         if not np.allclose(actual, expected[name], rtol=0.0, atol=tolerance, equal_nan=True):
             gap = size(actual.astype(float) - expected[name])
-            raise AsymcliError(f"the ONNX graph's {name} differs from the surrogate's by {gap:.2g}; nothing was written")
+            raise AsymcliError(
+                f"the ONNX graph's {name} differs from the surrogate's by {gap:.2g}; nothing was written"
+            )
     return {name: expected[name] for name in names}

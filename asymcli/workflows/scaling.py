@@ -38,5 +38,6 @@ def check_scaling(
         growth = _FACTOR**structure.degree
         raise InputError(
             f"structure.scales_with: the function does not scale so: from {at}, doubling "
-            f"{' and '.join(structure.scales_with)} gives {growth * scaled[row]:.6g}, not {growth * base[row]:.6g}"
+            f"{' and '.join(structure.scales_with)} gives "
+            f"{growth * scaled[row]:.6g}, not {growth * base[row]:.6g}"
         )

@@ -1,0 +1,55 @@
+"""How noisy each residual is. Simulated prices are far noisier in some regions than in others.
+
+With one noise level for all, a fit chases the noise where it is high and is too stiff where it is low.
+"""
+
+import numpy as np
+
+from asymcli.fitting.batches import Selection
+from asymcli.labels.dataset import Dataset
+
+_BINS = 8
+_ROWS_PER_BIN = 32  # of prior: a bin with as few is pulled halfway to no effect
+# Added to every variance, as a share of the mean. Each variance is itself an estimate, and a label of
+# zero noise (no path paid) is often a little biased.
+_FLOOR = 0.1
+
+
+def _binned(column: np.ndarray) -> np.ndarray:
+    edges = np.quantile(column[:: max(len(column) // 4096, 1)], np.linspace(0, 1, _BINS + 1)[1:-1])
+    return np.searchsorted(edges, column).astype(np.uint8)
+
+
+def _smoothed(squares: np.ndarray, columns: list[np.ndarray]) -> np.ndarray:
+    """A product of one step function of each column, fitted to the squares a column at a time."""
+    variance = np.full(len(squares), squares.mean())
+    for bins in 2 * [_binned(column) for column in columns]:
+        factors = (np.bincount(bins, squares / variance) + _ROWS_PER_BIN) / (
+            np.bincount(bins) + _ROWS_PER_BIN
+        )
+        variance *= factors[bins]
+    return variance
+
+
+def precision_weights(
+    labels: Dataset, pool: Selection, residuals: np.ndarray, price_scale: float
+) -> np.ndarray:
+    """For each residual, its kind's mean variance over its own, which follows `std` where that is given."""
+    is_value = pool.kind == 0
+    fitted = labels.price.copy()
+    fitted[pool.label[is_value]] += price_scale * residuals[is_value]
+    weights = np.ones(len(pool))
+    for kind in np.unique(pool.kind):
+        rows = np.flatnonzero(pool.kind == kind)
+        label, squares = pool.label[rows], residuals[rows] ** 2
+        if not squares.any():
+            continue
+        if labels.std is not None and labels.std.any():
+            guides = [labels.std[label]]
+        else:
+            # With many inputs, each one's effect is too slight to measure.
+            guides = [fitted[label]] + [
+                column[label] for column in labels.inputs.values() if len(labels.inputs) <= 12
+            ]
+        weights[rows] = squares.mean() / _smoothed(squares + _FLOOR * squares.mean(), guides)
+    return weights

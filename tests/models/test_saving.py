@@ -1,0 +1,67 @@
+"""`saved/` holds a small run of each kind of model, as released. Never retrain them: they test that
+today's code opens yesterday's files. Add one when a new kind of model or a new format is released."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import asymcli
+from asymcli.tensors import read_tensors, write_tensors
+
+SAVED = Path(__file__).parent / "saved"
+RUNS = sorted(path.name for path in SAVED.iterdir())
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_released_run_gives_the_prices_that_it_gave(name):
+    expected = json.loads((SAVED / name / "expected.json").read_text())
+    greeks = asymcli.load(SAVED / name).greeks(expected["points"], order=2, outside="blank")
+    assert list(greeks) == list(expected["greeks"])
+    for key, values in expected["greeks"].items():
+        values = np.array(values, dtype=float)
+        assert greeks[key] == pytest.approx(values, abs=1e-8 * np.nanmax(np.abs(values)), nan_ok=True)
+
+
+@pytest.mark.parametrize("name", ["implied-vol", "file"])
+def test_a_released_run_opens_whole(name, tmp_path):
+    run = asymcli.Run(shutil.copytree(SAVED / name, tmp_path / name))
+    again = asymcli.evaluate(run)
+    assert again.metrics["price"]["mean"] == pytest.approx(run.metrics["price"]["mean"], rel=0.6)
+    assert again.report_path.exists()
+
+
+@pytest.fixture
+def model(tmp_path):
+    return Path(shutil.copy(SAVED / "implied-vol" / "model.safetensors", tmp_path))
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda content: content[:-9],
+        lambda content: b"",
+        lambda content: content[:-3] + bytes([content[-3] ^ 1]) + content[-2:],
+        lambda content: content.replace(b"1.6]", b"9.6]"),
+    ],
+)
+def test_a_damaged_model_is_refused_by_name(model, damage):
+    model.write_bytes(damage(model.read_bytes()))
+    with pytest.raises(asymcli.InputError, match=r"model.safetensors: .*damaged"):
+        asymcli.load(model)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"format": 2}, "format 2 by a newer asymcli"),
+        ({"content": {"model": {"os.system": {}}}}, "not a model"),
+    ],
+)
+def test_a_model_of_another_format_is_refused(model, change, message):
+    arrays, description = read_tensors(model)
+    write_tensors(model, arrays, description | change)
+    with pytest.raises(asymcli.InputError, match=message):
+        asymcli.load(model)

@@ -1,0 +1,140 @@
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from asymcli import InputError, OutOfDomain, Surrogate, threads
+from asymcli.models.saving import build, describe
+from tests.problems import KINDS, random_points, surrogate_of, true_prices
+
+every_kind = pytest.mark.parametrize("kind", KINDS)
+
+
+def stressed_points(surrogate):
+    points = random_points(surrogate)
+    if surrogate.axis:
+        points[surrogate.axis] = np.linspace(0.5, 3 * surrogate.ranges[surrogate.axis][1], 200)
+    return points
+
+
+@every_kind
+def test_greeks_equal_autograd_through_the_price(kind):
+    surrogate = surrogate_of(kind)
+    arrays = {}
+    model = build(describe(surrogate.function, arrays), lambda path: torch.tensor(arrays[path].copy()))
+    points = stressed_points(surrogate)
+    points |= {name: np.full(200, value) for name, value in surrogate.fixed.items()}
+    tensors = {name: torch.tensor(column, requires_grad=True) for name, column in points.items()}
+    price, names = model.price(tensors), surrogate.greek_inputs
+    greeks = surrogate.greeks(points, order=2, cross=True, outside="extrapolate")
+    first = torch.autograd.grad(price.sum(), [tensors[name] for name in names], create_graph=True)
+    second = torch.autograd.grad(first[0].sum(), [tensors[name] for name in names])
+    expected = {"price": price} | {f"d_{name}": slope for name, slope in zip(names, first, strict=True)}
+    expected |= {f"d2_{names[0]}__{name}": bend for name, bend in zip(names[1:], second[1:], strict=True)}
+    for key, value in (expected | {f"d2_{names[0]}": second[0]}).items():
+        value = value.detach().numpy()
+        assert greeks[key] == pytest.approx(value, abs=1e-7 * np.abs(value).max()), key
+
+
+@every_kind
+def test_a_price_does_not_depend_on_its_batch_or_the_threads(kind):
+    surrogate = surrogate_of(kind)
+    points = random_points(surrogate, 20_000)
+    together = surrogate.price(points)
+    with threads.limited(1):
+        assert np.array_equal(surrogate.price(points), together)
+    alone = [surrogate.price(**{name: float(c[row]) for name, c in points.items()}) for row in range(20)]
+    assert alone == pytest.approx(together[:20], abs=1e-9 * together.max())
+    with ThreadPoolExecutor(4) as pool:
+        assert all(np.array_equal(each, together) for each in pool.map(surrogate.price, [points] * 4))
+
+
+@every_kind
+def test_a_saved_model_gives_the_same_bits(kind, tmp_path):
+    surrogate = surrogate_of(kind)
+    surrogate.save(tmp_path / "model.safetensors")
+    loaded, points = Surrogate.load(tmp_path / "model.safetensors"), random_points(surrogate)
+    assert loaded.structure == surrogate.structure
+    assert loaded.price(points) == pytest.approx(surrogate.price(points), rel=0, abs=1e-9)
+    assert loaded.domain_text() == surrogate.domain_text()
+
+
+def test_keywords_broadcast_and_frames_work():
+    surrogate = surrogate_of("softplus")
+    grid = surrogate.price(spot=np.array([[80], [100]]), vol=[0.1, 0.2, 0.3], maturity=1)
+    assert grid.shape == (2, 3)
+    frame = pd.DataFrame({"Spot": [100], "vol": [0.3], "maturity": [1], "trade": ["a"]})
+    assert surrogate.price(frame) == pytest.approx([grid[1, 2]], rel=1e-12)
+    assert surrogate.greeks(spot=[], vol=0.2, maturity=1)["d_vol"].shape == (0,)
+    assert isinstance(surrogate.greeks(spot=90, vol=0.2, maturity=1)["d_vol"], float)
+
+
+@pytest.mark.parametrize(
+    ("change", "error", "message"),
+    [
+        ({"vol": [0.2, 0.5]}, OutOfDomain, r"row 1 .* vol = 0.5 is outside the range \[0.1, 0.4\]"),
+        ({"vol": float("nan")}, OutOfDomain, "vol = nan is not a finite number"),
+        ({"strike": 101.0}, OutOfDomain, "strike = 101 differs from training, where it was fixed at 100"),
+        ({"rate": 0.01}, OutOfDomain, "rate = 0.01 differs"),
+        ({"volatility": 0.2}, InputError, "no input 'volatility'"),
+        ({"vol": "high"}, InputError, "'vol' must be numbers"),
+        ({"vol": [0.2] * 2, "spot": [90] * 3}, InputError, "do not broadcast"),
+        ({"outside": "clip"}, InputError, "expected one of: error, blank"),
+    ],
+)
+def test_bad_points_are_refused_by_name(change, error, message):
+    with pytest.raises(error, match=message):
+        surrogate_of("softplus").price(**{"spot": 100.0, "vol": 0.2, "maturity": 1.0} | change)
+
+
+def test_a_missing_input_is_named():
+    with pytest.raises(InputError, match="missing input: vol"):
+        surrogate_of("softplus").price(spot=100.0, maturity=1.0)
+
+
+def test_outside_can_be_blank_or_extrapolated():
+    surrogate, points = surrogate_of("softplus"), {"spot": 100, "vol": [0.4, 0.41], "maturity": 1}
+    blank, raw = (surrogate.greeks(points, outside=outside) for outside in ("blank", "extrapolate"))
+    assert list(surrogate.in_domain(points)) == [True, False]
+    assert all(np.isnan(blank[key][1]) and blank[key][0] == raw[key][0] for key in raw)
+    assert raw["price"][1] > raw["price"][0]
+
+
+def test_a_surrogate_trained_at_spot_one_prices_an_index():
+    surrogate = surrogate_of("implied-vol")
+    points = random_points(surrogate) | {"spot": np.full(200, 5000.0)}
+    points["strike"] = np.linspace(2000, 8000, 200)
+    greeks, truth = surrogate.greeks(points, order=2), true_prices("heston", points, ["spot"])
+    assert greeks["price"] == pytest.approx(truth.price, abs=5000 * 2e-3)
+    assert greeks["d_spot"] == pytest.approx(truth.derivatives["spot"], abs=0.03)
+    # Euler's relation for a price that scales: S² Γ = K² ∂²/∂K².
+    assert 5000**2 * greeks["d2_spot"] == pytest.approx(points["strike"] ** 2 * greeks["d2_strike"], abs=1e-6)
+    with pytest.raises(OutOfDomain, match=r"strike = 9000 at spot = 5000, which is 1.8 at spot = 1"):
+        surrogate.price(points, strike=9000)
+    with pytest.raises(OutOfDomain, match="spot = -5000 must be positive"):
+        surrogate.price(points, spot=-5000, strike=-5000)
+
+
+def test_declared_bounds_hold_even_far_outside():
+    american = surrogate_of("early-exercise")
+    points = random_points(american, 2000) | {"strike": np.linspace(0.01, 5, 2000)}
+    assert np.all(american.price(points, outside="extrapolate") >= np.maximum(points["strike"] - 1, 0))
+    spot = np.linspace(0.01, 900, 2000)
+    prices = surrogate_of("softplus").price(spot=spot, vol=0.1, maturity=0.25, outside="extrapolate")
+    assert np.all((prices >= np.maximum(spot - 100, 0)) & (prices <= spot))
+    barrier = surrogate_of("knock-out")
+    greeks = barrier.greeks(random_points(barrier), barrier=1.0)
+    assert not np.any(list(greeks.values()))
+
+
+def test_loading_and_pricing_import_nothing_heavy(tmp_path):
+    surrogate_of("exponential-tails").save(tmp_path / "model.safetensors")
+    program = (
+        "import sys, asymcli; asymcli.load(sys.argv[1]).greeks(spot=[90, 300], vol=0.2, maturity=1);"
+        "print(sorted({'torch', 'scipy', 'pydantic', 'yaml', 'numba', 'pyarrow'} & set(sys.modules)))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program, tmp_path / "model.safetensors"]) == b"[]\n"
