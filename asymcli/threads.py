@@ -14,6 +14,12 @@ from contextvars import ContextVar, copy_context
 from functools import lru_cache
 from typing import Any, TypeVar
 
+import numpy as np
+
+# Freeing one large allocation raises glibc's thresholds to its size (see mallopt(3)). Without that, every
+# block's temporaries go back to the system and are faulted in again, which can double its time.
+np.empty(30 * 2**20, dtype=np.uint8)
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 

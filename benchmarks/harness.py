@@ -32,8 +32,11 @@ class Cost:
     megabytes: float  # the process's peak resident memory
     output: str
 
+    def __str__(self) -> str:
+        return f"{self.seconds:.{2 if self.seconds < 1 else 1}f} s, {self.megabytes:,.0f} MB"
 
-def command(*arguments: object) -> Cost:
+
+def command(*arguments: object, status: int = 0) -> Cost:
     """Run `asymcli` in a new process."""
     started = time.perf_counter()
     # Peak memory is inherited from the parent, so a small launcher stands between us and the command.
@@ -43,7 +46,7 @@ def command(*arguments: object) -> Cost:
     )
     line = [sys.executable, "-Sc", launcher, sys.executable, "-m", "asymcli", *map(str, arguments)]
     done = subprocess.run(line, capture_output=True, text=True, env=os.environ | {"ASYMCLI_RUNS": str(RUNS)})
-    if done.returncode > 1:
+    if done.returncode != status:
         raise RuntimeError(done.stderr)
     return Cost(time.perf_counter() - started, int(done.stderr.split()[-1]) / 1024, done.stdout)
 
@@ -66,6 +69,10 @@ def train(config: str | Mapping[str, Any], *overrides: str, seed: int = SEED) ->
 
 def material_of(run: asymcli.Run) -> Material:
     return Material.load(run.path / LABELS)
+
+
+def errors_on(run: asymcli.Run, points: Mapping[str, np.ndarray], truth: np.ndarray) -> np.ndarray:
+    return np.abs(asymcli.load(run).price(points) - truth)
 
 
 def rmse(errors: np.ndarray) -> float:

@@ -22,7 +22,6 @@ from asymcli.fitting.settings import (
     ImpliedVol,
     LevenbergMarquardt,
     ModelSettings,
-    OptimizerSettings,
     Recipe,
     Vml,
 )
@@ -42,12 +41,11 @@ def _best_model(auto: AutoModel, labels: Dataset, structure: Structure) -> Model
     market = find_market(labels, structure)
     if market and structure.european:
         return ImpliedVol(**shared)
-    if (
-        len(labels.inputs) == 1
-        and next(iter(labels.inputs)) in structure.asymptotes
-        and not structure.american
-    ):
-        return Asymptotic(type="asymptotic-fixed", **shared)
+    if len(labels.inputs) == 1 and (axis := next(iter(labels.inputs))) in structure.asymptotes:
+        # Only if the labels reach both lines: this model's domain is open-ended, and nobody asked for that.
+        straight = Asymptotic(type="asymptotic-fixed", asymptotes="pricer", **shared)
+        if find_limits(labels, structure, straight, axis):
+            return straight
     if market and not (structure.american or structure.knock_out) and european_option(labels, market):
         # The labels look like a European option's though nobody said so: let the two forms compete.
         plain, implied = (
@@ -115,20 +113,17 @@ def hidden_layers(labels: Dataset, coordinates: Coordinates, *, is_noise_bound: 
     return (int(np.clip(np.sqrt(residuals / 4), 6, 16)),) * 3
 
 
-def settle_optimizer(
-    optimizer: OptimizerSettings, problem: Problem, labels: Dataset
-) -> Adam | LevenbergMarquardt:
-    if isinstance(optimizer, Adam):
+def settle_optimizer(recipe: Recipe, problem: Problem, labels: Dataset) -> Adam | LevenbergMarquardt:
+    optimizer = recipe.optimizer
+    if isinstance(optimizer, Adam) or (isinstance(optimizer, LevenbergMarquardt) and optimizer.steps):
         return optimizer
     if optimizer.type == "auto" and problem.size > limits.SECOND_ORDER_WEIGHTS:
         return Adam()
-    if isinstance(optimizer, LevenbergMarquardt) and optimizer.steps:
-        return optimizer
     rows = min(batch_size(problem, labels, 0.5), len(labels) * (1 + problem.directions))
     budget = _OPERATIONS * np.clip(len(labels) / 10_000, 1.0, 6.0)
-    return LevenbergMarquardt(
-        steps=int(np.clip(budget / ((rows + 2 * problem.size) * problem.size**2), 64, 400))
-    )
+    steps = int(np.clip(budget / ((rows + 2 * problem.size) * problem.size**2), 64, 400))
+    # A tolerance ends the fit as soon as it is met, so it may be tried for longer.
+    return LevenbergMarquardt(steps=2 * steps if recipe.tolerance else steps)
 
 
 def held_out_share(

@@ -59,7 +59,12 @@ def _sparse_fit(columns: np.ndarray, wanted: np.ndarray, chosen: list[int]) -> t
 
 
 def _estimate(
-    fitted: Callable[[Point], Value], labels: Dataset, axis: str, ends: tuple[float, float], start: Line, error: float
+    fitted: Callable[[Point], Value],
+    labels: Dataset,
+    axis: str,
+    ends: tuple[float, float],
+    start: Line,
+    error: float,
 ) -> tuple[Line, float]:
     """The line that the model approaches beyond the first of the `ends`, and the uncertainty of its slope.
 
@@ -67,7 +72,9 @@ def _estimate(
     series. A line is then fitted across those values, trusting each as far as its gap has closed.
     """
     probes, step, width = sample_of(labels, _PROBES), _SPACING * (ends[1] - ends[0]), abs(ends[1] - ends[0])
-    points = [probes.fixed | probes.inputs | {axis: np.full(len(probes), ends[0] + k * step)} for k in range(3)]
+    points = [
+        probes.fixed | probes.inputs | {axis: np.full(len(probes), ends[0] + k * step)} for k in range(3)
+    ]
     (value, slope), (_, inner), (_, innermost) = (_value_and_slope(fitted, point, axis) for point in points)
     last, before, noise = slope - inner, inner - innermost, 10.0 * error / width
     ratio = last * before / (before**2 + noise**2)

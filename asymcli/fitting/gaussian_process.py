@@ -51,7 +51,9 @@ def _negative_log_likelihood(
     return float(value), np.append(of_lengths, noise * np.trace(sensitivity))
 
 
-def _most_likely(x: np.ndarray, y: np.ndarray, settings: Gpr) -> tuple[np.ndarray, float, list[dict[str, Any]]]:
+def _most_likely(
+    x: np.ndarray, y: np.ndarray, settings: Gpr
+) -> tuple[np.ndarray, float, list[dict[str, Any]]]:
     """A column of length scales, the noise variance relative to the signal's, and the history."""
     history: list[dict[str, Any]] = []
     scales = len(x) if settings.length_scales == "per-input" else 1

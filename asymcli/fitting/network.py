@@ -32,7 +32,7 @@ def fit_network(
     hidden = model.hidden or choices.hidden_layers(labels, coordinates, is_noise_bound=is_noise_bound)
     trains_form = model.type == "asymptotic-trainable" and bool(shape.form.parameters)
     problem = Problem(shape, coordinates, hidden, model.activation, trains_form, Backend())
-    optimizer = choices.settle_optimizer(recipe.optimizer, problem, labels)
+    optimizer = choices.settle_optimizer(recipe, problem, labels)
     problem = replace(
         problem, backend=Backend.choose(recipe.device, needs_autograd=isinstance(optimizer, Adam))
     )
@@ -44,7 +44,12 @@ def fit_network(
         from asymcli.fitting import adam  # imports torch
 
         stopped = adam.minimise(
-            problem, train, monitor, settings=optimizer, slope_weight=weight or DEFAULT_SLOPE_WEIGHT, seed=recipe.seed
+            problem,
+            train,
+            monitor,
+            settings=optimizer,
+            slope_weight=weight or DEFAULT_SLOPE_WEIGHT,
+            seed=recipe.seed,
         )
     else:
         assert optimizer.steps is not None

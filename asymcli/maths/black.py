@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from asymcli.maths import ops
 from asymcli.maths.dual import Dual, Value, chain
 
@@ -56,7 +58,10 @@ def black(asset: Value, cash: Value, deviation: Value, sign: float) -> Value:
     def parts(asset: Value, cash: Value, deviation: Value) -> tuple[Value, Value, Value, Value]:
         deviation = sign * ops.maximum(deviation, TINY)
         d1 = log_ratio(asset, cash) / deviation + 0.5 * deviation
-        of_asset, of_cash = sign * normal_cdf(d1), -sign * normal_cdf(d1 - deviation)
+        both = d1, d1 - deviation
+        # One long array in place of two halves the calls, between which threads wait for each other.
+        chances = normal_cdf(np.stack(both)) if type(d1) is np.ndarray else [*map(normal_cdf, both)]
+        of_asset, of_cash = sign * chances[0], -sign * chances[1]
         return asset * of_asset + cash * of_cash, of_asset, of_cash, d1
 
     def rule(asset: Value, cash: Value, deviation: Value) -> tuple[Value, tuple[Value, ...]]:

@@ -96,7 +96,14 @@ def stack(rows: Sequence[Value], like: Value = None) -> Value:
 
 def matmul(matrix: Value, x: Value) -> Value:
     """A constant matrix times `x`."""
-    return linear(lambda array: matrix @ array, x) if isinstance(x, Dual) else matrix @ x
+    if isinstance(x, Dual):
+        return linear(lambda array: matmul(matrix, array), x)
+    if hasattr(x, "unwrap_spox"):
+        # ndonnx's own product branches on empty arrays, which is slow to trace and not every runtime takes.
+        from spox.opset.ai.onnx import v21
+
+        return namespace(x).asarray(v21.matmul(matrix.unwrap_spox(), x.unwrap_spox()))
+    return matrix @ x
 
 
 def column_sums(x: Value) -> Value:

@@ -22,7 +22,7 @@ class Cloud:
     radius: float
 
     def distance(self, point: Mapping[str, Value]) -> Value:
-        whitened = self.whitening @ (ops.stack([point[name] for name in self.names]) - self.centre)
+        whitened = ops.matmul(self.whitening, ops.stack([point[name] for name in self.names]) - self.centre)
         return ops.sqrt(ops.column_sums(whitened * whitened))
 
 

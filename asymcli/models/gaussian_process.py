@@ -25,7 +25,9 @@ class Observations:
 
     def shortened(self, factor: float) -> "Observations":
         """With length scales `factor` times shorter, and noise to match the smaller signal that they need."""
-        stretched = {name: factor * getattr(self, name) for name in ("centres", "slope_centres", "directions")}
+        stretched = {
+            name: factor * getattr(self, name) for name in ("centres", "slope_centres", "directions")
+        }
         return replace(self, noise=self.noise * factor**5, **stretched)
 
     def _along(self, x: Value) -> Value:

@@ -20,8 +20,8 @@ from asymcli.models.saving import read_model, write_model
 Outside = Literal["error", "blank", "extrapolate"]
 
 _OUTSIDE = get_args(Outside)
-_CELLS_PER_BLOCK = 2**18  # of the core's widest array, so that a block's work stays in cache
-_ROWS_PER_BLOCK = 10240
+_CELLS_PER_BLOCK = 2**18  # of the core's widest array: near the cache's size, yet few calls for each row
+_ROWS_PER_BLOCK = 8192
 
 
 class Surrogate:

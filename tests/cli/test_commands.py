@@ -139,7 +139,7 @@ def test_predict_and_price_write_tables(run, tmp_path):
     header, inside, outside = (line.split(",") for line in (tmp_path / "out.csv").read_text().splitlines())
     assert (header, float(inside[1]), outside[1]) == (
         ["x", "price", "in_domain"],
-        run.surrogate().price(x=0),
+        run.surrogate().price(x=[0, 1000], outside="blank")[0],
         "",
     )
     assert process("price", "toy", "points.csv", "--greeks").stdout.startswith("x,price,d_x\n")

@@ -13,7 +13,9 @@ KERNELS = {"matern52": lambda lengths: kernels.Matern(lengths, nu=2.5), "squared
 @pytest.mark.parametrize("scales", ["per-input", "shared"])
 def test_mean_and_std_equal_scikit_learns_at_equal_hyperparameters(kernel, scales):
     model = "model={type: gpr, mean: zero, features: raw, clip: false}"
-    surrogate = fitted(CALL, model, f"model.kernel={kernel}", f"model.length_scales={scales}", "samples=100").surrogate
+    surrogate = fitted(
+        CALL, model, f"model.kernel={kernel}", f"model.length_scales={scales}", "samples=100"
+    ).surrogate
     labels, core = labelled(CALL, "samples=100")[1], surrogate.function.core
     signal = (core.signal * surrogate.function.shape.form.scale) ** 2
     covariance = kernels.ConstantKernel(signal) * KERNELS[kernel](1 / np.diag(core.to_lengths))

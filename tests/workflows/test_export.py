@@ -29,7 +29,7 @@ def test_onnx_gives_the_saved_prices_and_its_own_vectors(run, tmp_path):
         wanted = np.array(expected["greeks"][key], dtype=float)
         assert values == pytest.approx(wanted, abs=1e-8 * np.nanmax(np.abs(wanted)), nan_ok=True)
 
-    vectors = pd.read_csv(tmp_path / "model.vectors.csv", float_precision="round_trip")
+    vectors = pd.read_csv(tmp_path / "model.vectors.csv")
     feed = {n: vectors[n].to_numpy(np.int64 if n in surrogate.categories else float) for n in names}
     assert session.run(["price"], feed)[0] == pytest.approx(
         vectors["price"].to_numpy(), abs=1e-7, nan_ok=True

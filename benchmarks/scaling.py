@@ -1,0 +1,72 @@
+"""Time and memory far past the usual size, and each command's time on a small and a large input."""
+
+import csv
+
+import numpy as np
+
+import asymcli
+from benchmarks.harness import SCRATCH, command, config_file, publish, train_by_command
+from benchmarks.simulated_labels import basket
+
+WIDE_BASKET = basket(98, 10_000)
+WIDE_BASKET["inputs"] |= {"strike": [0.9, 1.2], "maturity": [0.5, 1.5]}
+
+
+def _seconds_per_step(run: asymcli.Run) -> float:
+    with (run.path / "history.csv").open() as file:
+        last = list(csv.DictReader(file))[-1]
+    return float(last["seconds"]) / int(last["step"])
+
+
+def large_fits() -> None:
+    rows = []
+    for name, config, sizes in (
+        ("Heston, 9 inputs, exact", "heston", (10_000, 100_000, 1_000_000)),
+        ("single payoffs, 1 input", "mc-regression", (10_000, 100_000, 1_000_000)),
+        ("basket, 100 inputs, single payoffs", WIDE_BASKET, (10_000, 100_000)),
+    ):
+        for samples in sizes:
+            # One network for every size, and a few steps: the question is what a step costs.
+            overrides = [] if config == "mc-regression" else ["model.hidden=[16,16,16]", "optimizer.steps=32"]
+            run, cost = train_by_command(config, f"samples={samples}", *overrides)
+            rows.append(
+                [
+                    name,
+                    f"{samples:,}",
+                    f"{1000 * _seconds_per_step(run):.0f} ms",
+                    run.metrics["price"]["rmse"],
+                    str(cost),
+                ]
+            )
+    publish("scaling", ["problem", "labels", "a step", "RMSE", "whole `train`"], rows)
+
+
+def commands() -> None:
+    run, _ = train_by_command("heston", "samples=1000", "optimizer.steps=16")
+    surrogate, rng = asymcli.load(run), np.random.default_rng(0)
+    files = [SCRATCH / "few.csv", SCRATCH / "many.csv"]
+    for path, count in zip(files, (10, 100_000), strict=True):
+        columns = np.column_stack([rng.uniform(*ends, count) for ends in surrogate.ranges.values()])
+        np.savetxt(path, columns, delimiter=",", header=",".join(surrogate.ranges), comments="")
+    too_large = config_file({"pricer": "toy", "inputs": {"x": [0, 1]}, "samples": 10**9})
+    lines = {
+        "`--help`": ["--help"],
+        "`check heston`": ["check", "heston"],
+        "`train`, refusing a billion samples": ["train", too_large],
+        "`train toy samples=256 optimizer.steps=8`": ["train", "toy", "samples=256", "optimizer.steps=8"],
+        "`runs`": ["runs"],
+        "`eval`, 10,000 points": ["eval", run.path],
+        "`eval`, 200,000 points": ["eval", run.path, "--samples", 200_000],
+        "`predict`, 10 rows": ["predict", run.path, files[0]],
+        "`predict --greeks`, 100,000 rows": ["predict", run.path, files[1], "--greeks"],
+        "`price`, 10 rows": ["price", "heston", files[0]],
+        "`price --greeks`, 100,000 rows": ["price", "heston", files[1], "--greeks"],
+        "`export`": ["export", run.path, "-o", SCRATCH / "model.onnx"],
+    }
+    costs = {name: command(*line, status=2 if too_large in line else 0) for name, line in lines.items()}
+    publish("commands", ["command, for Heston unless named", "time and memory"], costs.items())
+
+
+if __name__ == "__main__":
+    commands()
+    large_fits()

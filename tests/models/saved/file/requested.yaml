@@ -1,0 +1,19 @@
+data:
+  file: /data/prices.csv
+  inputs: [a, b]
+  categories: [kind]
+  price: price
+  derivatives: {}
+model:
+  type: auto
+  clip: true
+  features: auto
+  hidden: [6, 6]
+  activation: tanh
+loss:
+  type: auto
+optimizer:
+  type: levenberg-marquardt
+  steps: 16
+seed: 0
+device: cpu
