@@ -1,6 +1,6 @@
 """What is known about a price before any label is seen, as plain data that a saved model keeps."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -64,6 +64,14 @@ class Structure:
     american: Option | None = None
     # Whose inputs give the log spot's variance to maturity, a guide for features and implied volatility.
     dynamics: Literal["black-scholes", "heston", "variance-gamma"] | None = None
+
+    def anchor(self, varying: Collection[str]) -> str | None:
+        """The input that is fixed in training and may yet take any value, because the price scales with it.
+
+        Its derivative follows from those of the other scaling inputs, so they must all vary.
+        """
+        first = "spot" if "spot" in self.scales_with else next(iter(self.scales_with), None)
+        return first if [name for name in self.scales_with if name not in varying] == [first] else None
 
     def knocked_out(self, point: Mapping[str, Value]) -> Value:
         spot, barrier = plain(point["spot"]), plain(point["barrier"])

@@ -35,7 +35,8 @@ def count() -> int:
 
 @contextmanager
 def limited(threads: int | None) -> Iterator[None]:
-    token = _limit.set(threads)
+    """None leaves the limit as it is."""
+    token = _limit.set(threads or _limit.get())
     try:
         yield
     finally:

@@ -10,11 +10,10 @@ from asymcli.box import Column, Points
 from asymcli.config.load import load_config
 from asymcli.labels.labelling import prices_at
 from asymcli.parallel import Workers
-from benchmarks.heston_pricer import microseconds
+from benchmarks.heston_pricer import compare, microseconds
 from benchmarks.quantlib_american import QuantLibAmerican, precise
 
 ACCURACY = 1e-6
-TARGET_RATIO = 2.0
 CHECKED, TIMED = 1_000, 20_000
 
 
@@ -57,14 +56,7 @@ def main() -> None:
         "asymcli, two cores": partial(ours, jobs=2),
         "asymcli, two cores, with five derivatives": partial(ours, jobs=2, derivatives=tuple(box.sampled)),
     }
-    errors = {name: np.abs(price(checked) - truth).max() for name, price in pricers.items()}
-    times = {name: microseconds(price, timed) for name, price in pricers.items()}
-    rates = {name: times[f"QuantLib {peer_name}"] / taken for name, taken in times.items()}
-    print("| pricer | max error | µs a price | rate against QuantLib |\n| --- | --- | --- | --- |")
-    for name in pricers:
-        print(f"| {name} | {errors[name]:.1e} | {times[name]:.1f} | {rates[name]:.1f}× |")
-    met = errors["asymcli, two cores"] <= ACCURACY and rates["asymcli, two cores"] >= TARGET_RATIO
-    print(f"\nTarget, {ACCURACY:g} at {TARGET_RATIO:g}× on two cores: {'met' if met else 'missed'}")
+    compare("american-pricer", pricers, checked, truth, timed)
 
 
 if __name__ == "__main__":

@@ -83,7 +83,7 @@ def files(folder: Path) -> list[list[object]]:
         paths = {"file": folder / f"{name}-train.csv", "test": folder / f"{name}-test.csv"}
         run, cost = train_by_command({"data": FILES[name] | paths})
         rows.append(
-            [f"{name} file", target, f"{_rmse(run):.3g}", f"{peer} {peer_rmse(run, peer):.3g}", str(cost)]
+            [f"{name} file", target, f"{_rmse(run):#.3g}", f"{peer} {peer_rmse(run, peer):#.3g}", str(cost)]
         )
     return rows
 

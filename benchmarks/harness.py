@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -89,7 +88,7 @@ def best_seconds(work: Callable[[], object], repeats: int = 5) -> float:
 
 
 def number(value: float) -> str:
-    return re.sub(r"e([-+])0", r"e\1", f"{value:.1e}") if value < 0.01 else f"{value:.3g}"
+    return f"{value:.1e}".replace("e-0", "e-") if 0 < value < 0.01 else f"{value:.3g}"
 
 
 def publish(name: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

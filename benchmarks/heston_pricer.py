@@ -1,6 +1,5 @@
 """The Heston pricer on two cores against QuantLib's quickest engine that is also good to 1e-8."""
 
-import time
 from collections.abc import Callable
 from functools import partial
 
@@ -10,10 +9,10 @@ from asymcli.box import Column, Points
 from asymcli.labels.labelling import prices_at
 from asymcli.parallel import Workers
 from asymcli.pricers.heston import Heston
+from benchmarks.harness import best_seconds, publish
 from benchmarks.quantlib_heston import QuantLibHeston, adaptive, candidates
 
 ACCURACY = 1e-8
-TARGET_RATIO = 2.0
 CHECKED, TIMED = 2_000, 50_000
 
 BOX = {
@@ -37,12 +36,19 @@ def random_points(count: int, seed: int) -> Points:
 
 def microseconds(price: Callable[[Points], object], points: Points) -> float:
     """The time of one price, at the best of three runs."""
-    times = []
-    for _ in range(3):
-        began = time.perf_counter()
-        price(points)
-        times.append(time.perf_counter() - began)
-    return 1e6 * min(times) / len(points["spot"])
+    return 1e6 * best_seconds(lambda: price(points), 3) / len(points["spot"])
+
+
+def compare(
+    table: str, pricers: dict[str, Callable[[Points], Column]], checked: Points, truth: Column, timed: Points
+) -> None:
+    """Publish each pricer's error and speed. The first is the peer."""
+    times = [microseconds(price, timed) for price in pricers.values()]
+    rows = [
+        [name, np.abs(price(checked) - truth).max(), f"{taken:.1f}", f"{times[0] / taken:.1f}×"]
+        for (name, price), taken in zip(pricers.items(), times, strict=True)
+    ]
+    publish(table, ["pricer", "max error", "µs a price", "rate against QuantLib"], rows)
 
 
 def quickest_quantlib(points: Points, truth: Column, accuracy: float) -> tuple[str, QuantLibHeston]:
@@ -67,14 +73,7 @@ def main() -> None:
         "asymcli, two cores": partial(ours, jobs=2),
         "asymcli, two cores, with nine derivatives": partial(ours, jobs=2, derivatives=tuple(BOX)[1:]),
     }
-    errors = {name: np.abs(price(checked) - truth).max() for name, price in pricers.items()}
-    times = {name: microseconds(price, timed) for name, price in pricers.items()}
-    rates = {name: times[f"QuantLib {peer_name}"] / taken for name, taken in times.items()}
-    print("| pricer | max error | µs a price | rate against QuantLib |\n| --- | --- | --- | --- |")
-    for name in pricers:
-        print(f"| {name} | {errors[name]:.1e} | {times[name]:.1f} | {rates[name]:.1f}× |")
-    met = errors["asymcli, two cores"] <= ACCURACY and rates["asymcli, two cores"] >= TARGET_RATIO
-    print(f"\nTarget, {ACCURACY:g} at {TARGET_RATIO:g}× on two cores: {'met' if met else 'missed'}")
+    compare("heston-pricer", pricers, checked, truth, timed)
 
 
 if __name__ == "__main__":

@@ -24,11 +24,13 @@ def predict(
     points: PointsFile,
     greeks: Greeks = False,
     outside: Annotated[Literal["error", "blank", "extrapolate"], Option(help=OUTSIDE_HELP)] = "error",
+    std: Annotated[bool, Option(help="Add a GP's std, which costs far more than its price.")] = True,
     output: Output = None,
     runs_dir: options.RunsDir = None,
 ) -> None:
     """Price a table of points with a surrogate."""
-    _announce(asymcli.predict(run, points, output, greeks=greeks, outside=outside, runs_dir=runs_dir), output)
+    rows = asymcli.predict(run, points, output, greeks=greeks, outside=outside, std=std, runs_dir=runs_dir)
+    _announce(rows, output)
 
 
 def price(

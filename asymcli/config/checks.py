@@ -76,7 +76,7 @@ def for_testing(draft: Draft) -> list[str]:
 
 def greek_inputs(varying: Sequence[str], structure: Structure) -> list[str]:
     """The inputs in which a surrogate will give derivatives."""
-    return list(dict.fromkeys([*varying, *(["spot"] if "spot" in structure.scales_with else [])]))
+    return [*varying, *filter(None, [structure.anchor(varying)])]
 
 
 def _label_source(draft: Draft) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """The domain that a set of labels supports."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -38,6 +39,22 @@ def _cloud(labels: Dataset, names: tuple[str, ...]) -> Cloud:
     return replace(cloud, radius=_CLOUD_MARGIN * float(farthest))
 
 
+def _narrower(
+    labels: Dataset, trained: dict[str, tuple[float, float]]
+) -> Iterator[tuple[str, int, str, float, float]]:
+    """A file of out-of-the-money options, say, has no grounds for a put at a call's strike."""
+    for category, levels in labels.categories.items():
+        for code in range(len(levels)):
+            rows = labels.inputs[category] == code
+            for name, (low, high) in trained.items():
+                values = labels.inputs[name][rows]
+                # Few rows fall short of the ends by chance.
+                margin = np.ptp(values) * max(_MARGIN, min(4.0 / len(values), 0.25))
+                ends = float(values.min() - margin), float(values.max() + margin)
+                if max(ends[0] - low, high - ends[1]) > 0.1 * (high - low):
+                    yield category, code, name, *ends
+
+
 def domain_of(labels: Dataset, box: Box | None) -> Domain:
     """The box that was sampled or, for a file, the region that its rows cover."""
     categories = {name: tuple(levels) for name, levels in labels.categories.items()}
@@ -46,7 +63,9 @@ def domain_of(labels: Dataset, box: Box | None) -> Domain:
     trained = {n: (float(c.min()), float(c.max())) for n, c in labels.inputs.items() if n not in categories}
     allowed = {name: _with_margin(*ends) for name, ends in trained.items()}
     cloud = _cloud(labels, tuple(trained)) if len(trained) > 1 else None
-    return Domain(trained, dict(allowed), dict(labels.fixed), categories, cloud)
+    return Domain(
+        trained, dict(allowed), dict(labels.fixed), categories, cloud, None, tuple(_narrower(labels, trained))
+    )
 
 
 def opened(domain: Domain, axis: str, slope_doubts: list[float], labels: Dataset) -> Domain:

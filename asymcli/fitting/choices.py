@@ -1,14 +1,13 @@
 """What each `auto` becomes. Every choice follows from the labels and the config, never from the clock."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from asymcli import limits
 from asymcli.accuracy import Tolerance
 from asymcli.errors import InputError
-from asymcli.fitting.checks import default_axis
+from asymcli.fitting import asymptotic
 from asymcli.fitting.coordinates import Coordinates
 from asymcli.fitting.levenberg_marquardt import batch_size
 from asymcli.fitting.residuals import Problem
@@ -57,31 +56,6 @@ def _best_model(auto: AutoModel, labels: Dataset, structure: Structure) -> Model
     return Dnn(**shared)
 
 
-def _settle_asymptotic(
-    model: Asymptotic, labels: Dataset, structure: Structure, domain: Domain
-) -> Asymptotic:
-    axis = model.axis or default_axis(list(labels.inputs))
-    if axis not in domain.trained:
-        raise InputError(f"model.axis: '{axis}' is a category, and an axis must be a number")
-    changes: dict[str, Any] = {"axis": axis}
-    if model.asymptotes == "auto":
-        changes["asymptotes"] = "pricer" if axis in structure.asymptotes else "least-squares"
-    model = model.model_copy(update=changes)
-    may_be_straight = len(labels.inputs) == 1 and model.tails != "exponential"
-    found = (
-        model.limits
-        if model.limits != "auto"
-        else may_be_straight and find_limits(labels, structure, model, axis)
-    )
-    if model.tails == "straight" and not found:
-        raise InputError(
-            f"model.tails: the labels do not become straight at both ends of {axis};"
-            " give model.limits, or use exponential tails"
-        )
-    tails = "straight" if may_be_straight and found else "exponential"
-    return model.model_copy(update={"limits": found or domain.trained[axis], "tails": tails})
-
-
 def settle_model_and_loss(recipe: Recipe, labels: Dataset, structure: Structure, domain: Domain) -> Recipe:
     model, loss = recipe.model, recipe.loss
     if loss.type == "auto":
@@ -94,7 +68,7 @@ def settle_model_and_loss(recipe: Recipe, labels: Dataset, structure: Structure,
     if isinstance(model, AutoModel):
         model = _best_model(model, seen, structure)
     if isinstance(model, Asymptotic):
-        model = _settle_asymptotic(model, seen, structure, domain)
+        model = asymptotic.settled(model, seen, structure, domain)
     if model.type == "gpr" and (recipe.optimizer.type, recipe.device) != ("auto", "cpu"):
         log.warning("a GP fits by its own solve on the CPU, so optimizer and device do not apply")
         recipe = replace(recipe, optimizer=AutoOptimizer())

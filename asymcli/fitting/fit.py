@@ -8,14 +8,12 @@ import numpy as np
 
 from asymcli.box import Box
 from asymcli.errors import InputError
-from asymcli.fitting import bounding, choices
+from asymcli.fitting import asymptotic, bounding, choices
 from asymcli.fitting.checks import recipe_problems
-from asymcli.fitting.exponential_tails import exponential_tails
 from asymcli.fitting.gaussian_process import fit_gaussian_process
 from asymcli.fitting.network import fit_network
 from asymcli.fitting.settings import Asymptotic, Gpr, Recipe
 from asymcli.fitting.shaping import choose_shape
-from asymcli.fitting.straight_tails import straight_form
 from asymcli.labels.dataset import Dataset
 from asymcli.models.forms import EarlyExercise, Form, ImpliedVolatility
 from asymcli.models.gaussian_process import GaussianProcess
@@ -44,10 +42,20 @@ def _guaranteed(form: Form) -> list[Formula]:
     return [intrinsic("put", discounted=True), (Term(1.0, "strike", "rate"),)]
 
 
-def _rows_where(labels: Dataset, kept: np.ndarray, what: str) -> Dataset:
-    if np.count_nonzero(kept) < 2:
-        raise InputError(f"there is nothing to fit: fewer than two labels {what}")
-    return labels if kept.all() else labels.take(kept)
+def _clipped(model: Model) -> Model:
+    kept = _guaranteed(model.shape.form)
+    floors = tuple(bound for bound in model.structure.lower if bound not in kept)
+    return replace(
+        model, floors=floors, caps=tuple(bound for bound in model.structure.upper if bound not in kept)
+    )
+
+
+def _not_knocked_out(labels: Dataset, structure: Structure) -> Dataset:
+    """The model is zero elsewhere by construction, and the jump would only spoil the core."""
+    alive = ~np.broadcast_to(structure.knocked_out(labels.fixed | labels.inputs), len(labels))
+    if np.count_nonzero(alive) < 2:
+        raise InputError("there is nothing to fit: the option is already knocked out at nearly every label")
+    return labels.take(alive)
 
 
 def fit(
@@ -60,54 +68,24 @@ def fit(
         raise InputError("\n".join(problems))
     domain = bounding.domain_of(labels, box)
     if structure.knock_out:
-        # The model is zero there by construction, and the jump would only spoil the core.
-        alive = np.broadcast_to(
-            np.logical_not(structure.knocked_out(labels.fixed | labels.inputs)), len(labels)
-        )
-        labels = _rows_where(labels, alive, "are not knocked out")
+        labels = _not_knocked_out(labels, structure)
     recipe = choices.settle_model_and_loss(recipe, labels, structure, domain)
     settings = recipe.model
-    fitted = replace(labels, derivatives={}) if recipe.loss.type == "vml" else labels
-    shape = choose_shape(settings.type, fitted, structure, guided=settings.features == "auto")
-
-    doubts: list[float] = []
+    seen = labels = replace(labels, derivatives={}) if recipe.loss.type == "vml" else labels
+    shape = choose_shape(settings.type, labels, structure, guided=settings.features == "auto")
     if isinstance(settings, Asymptotic):
-        assert settings.axis is not None and settings.limits != "auto"
-        axis, limits = settings.axis, settings.limits
-        x = labels.inputs[axis]
-        between = _rows_where(fitted, (x >= limits[0]) & (x <= limits[1]), "lie between model.limits")
-        if settings.tails == "straight":
-            form, doubts = straight_form(fitted, structure, settings, axis, limits)
-            shape = replace(shape, form=form)
-        if settings.tails == "exponential" or (
-            settings.type == "asymptotic-fixed" and recipe.optimizer.type != "adam"
-        ):
-            fitted = between
+        # Adam's loss is the paper's, which averages over the tails too.
+        shape, seen = asymptotic.prepared(
+            shape, labels, structure, settings, keep_all=recipe.optimizer.type == "adam"
+        )
 
     core: Network | GaussianProcess
     if isinstance(settings, Gpr):
-        shape, core, history = fit_gaussian_process(shape, fitted, settings, recipe.slope_weight, recipe.seed)
+        shape, core, history = fit_gaussian_process(shape, seen, settings, recipe.slope_weight, recipe.seed)
         stopped = "the likelihood was maximised"
     else:
-        recipe, shape, core, history, stopped = fit_network(shape, fitted, recipe, checkpoint)
+        recipe, shape, core, history, stopped = fit_network(shape, seen, recipe, checkpoint)
     model = Model(settings.type, shape, core, structure, domain)
-
     if isinstance(settings, Asymptotic):
-        low, high = domain.trained[axis]
-        if settings.tails == "exponential":
-            within = max(limits[0], low), min(limits[1], high)
-            tails, doubts = exponential_tails(model.fitted, fitted, structure, settings, axis, within)
-            model = replace(model, tails=tails)
-        else:  # no label supports the stretch between the range and a limit beyond it
-            doubts = [
-                np.inf if unseen else doubt
-                for doubt, unseen in zip(doubts, (limits[0] < low, limits[1] > high), strict=True)
-            ]
-        model = replace(model, domain=bounding.opened(domain, axis, doubts, labels))
-    if settings.clip:
-        kept = _guaranteed(shape.form)
-        floors, caps = (
-            tuple(bound for bound in side if bound not in kept) for side in (structure.lower, structure.upper)
-        )
-        model = replace(model, floors=floors, caps=caps)
-    return Fit(Surrogate(model), recipe, history, stopped)
+        model = asymptotic.with_tails(model, labels, settings)
+    return Fit(Surrogate(_clipped(model) if settings.clip else model), recipe, history, stopped)

@@ -18,7 +18,7 @@ from asymcli.fitting.residuals import Problem
 from asymcli.labels.dataset import Dataset
 
 _ROUND = 8  # steps
-_SURVEY = 2**16  # residuals
+_SURVEY = 2**16  # residuals at most, unless the batch is larger
 _ROWS_PER_WEIGHT = (3.5, 12.0)  # in a batch, at the first step and at the last
 _NOISY_ROWS = 2**15  # noise averages out only over many rows, so start with these
 _PROBE = 0.1  # the share of a step at which its curvature is measured
@@ -91,7 +91,8 @@ def minimise(
                 state.found_noise, labels = True, replace(labels, noisy=True)
             rng = np.random.default_rng([seed, state.step])
             count = state.growth * batch_size(problem, labels, state.step / steps)
-            pool = Selection.evenly(len(labels), problem.directions, max(_SURVEY, count), rng)
+            surveyed = max(count, min(12 * count, _SURVEY))
+            pool = Selection.evenly(len(labels), problem.directions, surveyed, rng)
             residuals = Batch(problem, labels, pool, reused=False).residuals(state.theta)
             variances = _variances(problem, pool, residuals)
             state.scores.append(float(np.mean(np.log(variances))))

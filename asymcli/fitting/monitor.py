@@ -21,9 +21,9 @@ TOLERANCE_MET = "the tolerance was safely met on held-out labels"
 
 _CHECKPOINT_SECONDS = 1.0
 _AS_GOOD = 1.05  # a later model is preferred unless its held-out RMSE is worse than this times the best
-# The share of each limit that the held-out labels must meet. A few hundred points say less about the
-# tail of many thousands than about their mean.
-_SAFE = {"mean": 0.8, "rmse": 0.7, "p99": 0.5, "max": 0.2}
+# The share of each limit that 1,000 held-out labels must meet, and the power of their count by which it
+# shrinks for fewer: a few points say less about the tail of many thousands than about their mean.
+_SAFE = {"mean": (0.85, 0.1), "rmse": (0.75, 0.15), "p99": (0.6, 0.25), "max": (0.2, 0.35)}
 
 
 @dataclass
@@ -36,12 +36,8 @@ class Monitor:
     def __init__(
         self, problem: Problem, held_out: Dataset, tolerance: Tolerance | None, checkpoint: Path | None
     ) -> None:
-        self._problem, self._held_out, self._tolerance, self._checkpoint = (
-            problem,
-            held_out,
-            tolerance,
-            checkpoint,
-        )
+        self._problem, self._held_out = problem, held_out
+        self._tolerance, self._checkpoint = tolerance, checkpoint
         self._record, self._kept = _Record(), np.empty(0)
         self._started = self._saved = time.perf_counter()
 
@@ -75,8 +71,9 @@ class Monitor:
         ):
             return False
         limits: dict[str, ErrorLimits] = {"price": tolerance, **tolerance.greeks}
+        coverage = min(len(self._held_out) / 1000, 1.0)
         met = [
-            error_statistics(errors[quantity])[name] <= _SAFE[name] * limit
+            error_statistics(errors[quantity])[name] <= limit * _SAFE[name][0] * coverage ** _SAFE[name][1]
             for quantity in limits
             for name, limit in limits[quantity].limits().items()
         ]
@@ -92,9 +89,10 @@ class Monitor:
         seconds = time.perf_counter() - self._started
         record.history.append({"step": step, "seconds": seconds, "loss": loss, "validation_rmse": rmse})
         met = errors is not None and self._safely_met(errors)
-        score = np.sqrt(loss) if rmse is None else rmse
-        record.best_rmse = float(min(score, record.best_rmse or np.inf))
-        if met or score <= _AS_GOOD * record.best_rmse:
+        if rmse is not None:
+            record.best_rmse = min(rmse, record.best_rmse or rmse)
+        # With nothing held out the latest is kept: a lower training loss may only be an overfit.
+        if met or rmse is None or rmse <= _AS_GOOD * (record.best_rmse or 0.0):
             self._kept = theta.copy()
         return met
 

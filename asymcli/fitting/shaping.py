@@ -10,7 +10,7 @@ from asymcli.models.features import Features
 from asymcli.models.forms import EarlyExercise, Form, ImpliedVolatility, Plain
 from asymcli.models.market import Market
 from asymcli.models.model import Shape
-from asymcli.structure import OPTION_INPUTS, SIGN, Option, Structure
+from asymcli.structure import OPTION_INPUTS, SIGN, Option, Structure, intrinsic
 
 # An input enters by its logarithm if the ratio of its range's ends is between these. One that starts at
 # about zero is most often a rate or a weight, with nothing special there.
@@ -89,7 +89,8 @@ def choose_shape(model: str, labels: Dataset, structure: Structure, *, guided: b
     features = _features(labels, structure, market, guided=guided)
     form: Form = Plain(float(labels.price.mean()), spread(labels.price))
     if model == "implied-vol":
-        option = market and (structure.european or european_option(labels, market))
+        bounded = (option for option in SIGN if intrinsic(option, discounted=True) in structure.lower)
+        option = market and (structure.european or next(bounded, None) or european_option(labels, market))
         if not market or not option:
             raise InputError(
                 "model: implied-vol needs the price of a European call or put, with maturity in years and"

@@ -1,6 +1,6 @@
 """The limits and the two lines of the paper's form, for one input, from declarations or from the labels."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -33,6 +33,9 @@ class _Tail:
     def less(self, slope: float, at_zero: float) -> "_Tail":
         gap = self.price - (at_zero + slope * self.x)
         return _Tail(self.x, gap, None if self.slope is None else self.slope - slope)
+
+    def has_line(self) -> bool:
+        return len(np.unique(self.x)) >= 4
 
     def line(self) -> tuple[float, float, float]:
         """The least-squares slope, the value at x = 0, and the slope's standard error."""
@@ -110,43 +113,47 @@ def find_limits(
     return (low, high) if low < high and min(np.sum(x <= low), np.sum(x >= high)) >= _FEWEST else None
 
 
+def _beyond(labels: Dataset, axis: str, limits: tuple[float, float]) -> list[_Tail]:
+    counts = int(np.sum(labels.inputs[axis] <= limits[0])), int(np.sum(labels.inputs[axis] >= limits[1]))
+    return [tail.head(count) for tail, count in zip(_tails(labels, axis), counts, strict=True)]
+
+
 def straight_form(
     labels: Dataset, structure: Structure, settings: Asymptotic, axis: str, limits: tuple[float, float]
-) -> tuple[StraightTails, list[float]]:
-    """The form, and the uncertainty of each line's slope."""
-    x, scale = labels.inputs[axis], spread(labels.price)
-    counts = int(np.sum(x <= limits[0])), int(np.sum(x >= limits[1]))
-    beyond = [tail.head(count) for tail, count in zip(_tails(labels, axis), counts, strict=True)]
-    has_line = [len(np.unique(tail.x)) >= 4 for tail in beyond]
+) -> StraightTails:
+    scale, beyond = spread(labels.price), _beyond(labels, axis, limits)
+    if settings.type == "asymptotic-trainable" and settings.start == "zero":
+        return StraightTails(axis, limits, scale, (0.0,) * 4)
     if isinstance(given := settings.asymptotes, GivenLines):
         sides = zip((given.lower, given.upper), limits, strict=True)
         lines = [(line.slope, line.intercept - line.slope * limit) for line, limit in sides]
     elif given == "pricer":
         lines = _declared_lines(labels, structure, axis)
-    elif all(has_line):
+    elif all(tail.has_line() for tail in beyond):
         lines = [tail.line()[:2] for tail in beyond]
     else:
         raise InputError(
             f"model.limits: least-squares asymptotes need labels beyond both limits, and {axis} has"
-            f" {counts[0]} below {limits[0]:g} and {counts[1]} above {limits[1]:g};"
+            f" {len(beyond[0].x)} below {limits[0]:g} and {len(beyond[1].x)} above {limits[1]:g};"
             " narrow the limits or give the lines"
         )
 
-    doubts = [0.0, 0.0]
-    if given == "least-squares" or settings.type == "asymptotic-trainable":
-        doubts = [
-            _slope_doubt(tail) if known else np.inf for tail, known in zip(beyond, has_line, strict=True)
-        ]
     half = 0.5 * (limits[1] - limits[0])
     parameters = [
         number / scale
         for (slope, at_zero), limit in zip(lines, limits, strict=True)
         for number in (slope * half, at_zero + slope * limit)
     ]
-    form = StraightTails(axis, limits, scale, tuple(parameters))
-    if settings.type == "asymptotic-trainable" and settings.start == "zero":
-        form = replace(form, parameters=(0.0,) * 4)
-    return form, doubts
+    return StraightTails(axis, limits, scale, tuple(parameters))
+
+
+def slope_doubts(
+    labels: Dataset, settings: Asymptotic, axis: str, limits: tuple[float, float]
+) -> list[float]:
+    """The uncertainty of each line's slope: none for one that was declared or given, and kept."""
+    if settings.asymptotes != "least-squares" and settings.type == "asymptotic-fixed":
+        return [0.0, 0.0]
+    return [_slope_doubt(tail) if tail.has_line() else np.inf for tail in _beyond(labels, axis, limits)]
 
 
 def _slope_doubt(tail: _Tail) -> float:

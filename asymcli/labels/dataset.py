@@ -34,15 +34,24 @@ class Dataset:
         return replace(self, **changes)  # type: ignore[arg-type]
 
     def split(self, share: float, seed: int) -> tuple["Dataset", "Dataset"]:
-        """The rows to keep and about `share` of them to hold out, with no group on both sides.
+        """The rows to keep and about `share` of them to hold out.
 
-        Sampled labels have no groups and lose their last rows, as a Sobol sequence's start is evenly spread.
+        Sampled labels lose their last rows, as a Sobol sequence's start is evenly spread. A file's are split
+        by group, and every input still varies, and every category's value is found, in the rows kept.
         """
-        if self.groups is None:
+        if self.groups is None or not share:
             kept = len(self) - int(share * len(self))
             return self.take(slice(kept)), self.take(slice(kept, None))
-        codes = np.random.default_rng(seed).permutation(np.unique(self.groups))
-        held = np.isin(self.groups, codes[: int(share * len(codes))])
+        order = np.random.default_rng([seed, 1]).permutation(np.unique(self.groups))
+        rank = np.empty(self.groups.max() + 1, np.int64)
+        rank[order] = np.arange(len(order))
+        last_first = np.argsort(-rank[self.groups], kind="stable")
+        needed: list[int] = []
+        for name, column in self.inputs.items():
+            values = column[last_first]
+            kinds = values if name in self.categories else values == values[0]
+            needed.extend(self.groups[last_first[np.unique(kinds, return_index=True)[1]]])
+        held = np.isin(self.groups, order[~np.isin(order, needed)][: max(int(share * len(order)), 1)])
         return self.take(~held), self.take(held)
 
     def save(self, path: Path) -> None:

@@ -40,24 +40,12 @@ def with_groups(labels: Dataset) -> Dataset:
 
 
 def hold_out(source: str, labels: Dataset, seed: int) -> tuple[Dataset, Dataset]:
-    """Training rows, in which every input varies and every category's value is found, and test rows."""
+    """Training rows and test rows."""
     assert labels.groups is not None
-    order = np.random.default_rng([seed, 1]).permutation(np.unique(labels.groups))
-    # Rows that training needs stay with it, each with its group.
-    rank = np.empty(labels.groups.max() + 1, np.int64)
-    rank[order] = np.arange(len(order))
-    last_first = np.argsort(-rank[labels.groups], kind="stable")
-    needed: list[int] = []
-    for name, column in labels.inputs.items():
-        values = column[last_first]
-        kinds = values if name in labels.categories else values == values[0]
-        needed.extend(labels.groups[last_first[np.unique(kinds, return_index=True)[1]]])
-    free = order[~np.isin(order, needed)]
-    if not len(free):
+    train, test = labels.split(min(HELD_OUT_SHARE, HELD_OUT_ROWS / len(labels)), seed)
+    if not len(test):
         raise InputError(
-            f"{source}: too few distinct rows or groups ({len(order)}) to hold any out for testing. "
-            "Add rows, or name a file of test prices in data.test"
+            f"{source}: too few distinct rows or groups ({len(np.unique(labels.groups))}) to hold any "
+            "out for testing. Add rows, or name a file of test prices in data.test"
         )
-    share = min(HELD_OUT_SHARE, HELD_OUT_ROWS / len(labels))
-    held = np.isin(labels.groups, free[: max(int(share * len(order)), 1)])
-    return labels.take(~held), labels.take(held)
+    return train, test

@@ -34,6 +34,9 @@ class Domain:
     categories: dict[str, tuple[str, ...]] = field(default_factory=dict)
     cloud: Cloud | None = None
     axis: str | None = None  # the input that may reach past its trained range
+    # Where one value of a category was seen on only part of an input's range: the category, the value's
+    # code, the input, and that part's ends.
+    narrower: tuple[tuple[str, int, str, float, float], ...] = ()
 
     @cached_property
     def _intervals(self) -> dict[str, tuple[float, float]]:
@@ -47,11 +50,12 @@ class Domain:
             for name, (low, high) in ends.items()
         }
 
-    def _distance(self, cloud: Cloud, point: Mapping[str, Value]) -> Value:
-        if self.axis is not None:
-            low, high = self.trained[self.axis]
-            point = {**point, self.axis: ops.minimum(ops.maximum(point[self.axis], low), high)}
-        return cloud.distance(point)
+    def _within_training(self, point: Mapping[str, Value]) -> Mapping[str, Value]:
+        """A point in an open tail is judged by where it left the trained range."""
+        if self.axis is None:
+            return point
+        low, high = self.trained[self.axis]
+        return {**point, self.axis: ops.minimum(ops.maximum(point[self.axis], low), high)}
 
     def contains(self, point: Mapping[str, Value]) -> Value:
         """True or false for each point; false for NaN."""
@@ -60,8 +64,13 @@ class Domain:
             within = (point[name] >= low) & (point[name] <= high)
             if within is not True:
                 inside = within if inside is True else inside & within
+        point = self._within_training(point)
+        for category, code, name, low, high in self.narrower:
+            inside = inside & (
+                (point[category] != float(code)) | ((point[name] >= low) & (point[name] <= high))
+            )
         if self.cloud is not None:
-            inside = inside & (self._distance(self.cloud, point) <= self.cloud.radius)
+            inside = inside & (self.cloud.distance(point) <= self.cloud.radius)
         return inside
 
     def text(self) -> dict[str, str]:
@@ -86,7 +95,12 @@ class Domain:
                     if name in self.fixed
                     else (f"is outside the range {text}"),
                 )
-        if self.cloud is not None and (distance := self._distance(self.cloud, point)[0]) > self.cloud.radius:
+        point = self._within_training(point)
+        for category, code, name, low, high in self.narrower:
+            if point[category] == code and not low <= point[name] <= high:
+                level = self.categories[category][code]
+                yield name, f"is outside [{low:.6g}, {high:.6g}], its range where {category} is {level}"
+        if self.cloud is not None and (distance := self.cloud.distance(point)[0]) > self.cloud.radius:
             values = ", ".join(f"{name} = {point[name]:.6g}" for name in self.cloud.names[:12])
             limit = f"whitened distance {distance:.3g}, limit {self.cloud.radius:.3g}"
             yield (

@@ -50,13 +50,7 @@ class Model:
 
     @cached_property
     def anchor(self) -> str | None:
-        """The input that was fixed and may yet take any value, because the price scales with it.
-
-        Its derivative follows from those of the other scaling inputs, so they must all have been sampled.
-        """
-        names = self.structure.scales_with
-        first = "spot" if "spot" in names else next(iter(names), None)
-        return first if [name for name in names if name in self.domain.fixed] == [first] else None
+        return self.structure.anchor(self.domain.trained)
 
     def _core(self, features: list[Value]) -> Value:
         def with_gradient(*values: Value) -> tuple[Value, list[Value]]:

@@ -4,10 +4,18 @@ from dataclasses import dataclass
 from typing import Literal
 
 from asymcli.maths import ops
-from asymcli.maths.dual import Value
+from asymcli.maths.dual import Dual, Value, chain
+
+
+def _softplus_slope(h: Value) -> Value:
+    return 1.0 - ops.exp(-h)
 
 
 def _softplus(z: Value) -> Value:
+    if isinstance(z, Dual):
+        return chain(lambda v: ((h := _softplus(v)), (_softplus_slope(h),)), z)
+    if hasattr(z, "requires_grad"):  # autograd is several times quicker through torch's own
+        return ops.namespace(z).nn.functional.softplus(z, threshold=40.0)
     size = ops.sign(z) * z
     return 0.5 * (z + size) + ops.log(1.0 + ops.exp(-size))
 
@@ -15,7 +23,7 @@ def _softplus(z: Value) -> Value:
 # Each activation, and its slope in terms of its own output.
 _ACTIVATIONS = {
     "tanh": (ops.tanh, lambda h: 1.0 - h * h),
-    "softplus": (_softplus, lambda h: 1.0 - ops.exp(-h)),
+    "softplus": (_softplus, _softplus_slope),
 }
 
 

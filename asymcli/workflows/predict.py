@@ -35,11 +35,13 @@ def predict(
     *,
     greeks: bool = False,
     outside: Outside = "error",
+    std: bool = True,
     runs_dir: str | Path | None = None,
 ) -> int:
     """Write the table `points` ("-" is standard input) with prices added, and return its row count.
 
     `output` is a CSV or Parquet file, which is replaced only on success; None is standard output.
+    A GP's `std` costs far more than its price, and can be left out.
     """
     if outside not in get_args(Outside):
         raise InputError(f"outside={outside!r}: {suggestion(str(outside), get_args(Outside))}")
@@ -51,7 +53,7 @@ def predict(
 
     def answer(columns: dict[str, Column], rows: np.ndarray) -> dict[str, np.ndarray]:
         nonlocal done, strays
-        for name, levels in surrogate.categories.items():  # as text: a code could pass for a level's name
+        for name, levels in surrogate.categories.items():
             columns[name] = np.array(levels)[columns[name].astype(int)]
         try:
             if greeks:
@@ -64,7 +66,7 @@ def predict(
         if outside != "error":
             new["in_domain"] = surrogate.in_domain(columns)
             strays += len(rows) - new["in_domain"].sum()
-        if surrogate.has_std:
+        if std and surrogate.has_std:
             new["std"] = surrogate.std(columns, outside=outside)
         done += len(rows)
         return new

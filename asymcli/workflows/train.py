@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from asymcli import threads
 from asymcli.config.load import load_config, load_stored
 from asymcli.config.schema import Config
 from asymcli.config.sources import Source
@@ -52,7 +53,7 @@ def train(
         run = _begin(folder, settings, source_hashes(settings), cache)
     cache_folder = label_cache(runs_dir) if cache else None
     try:
-        with writing.sole_writer(run):
+        with writing.sole_writer(run), threads.limited(jobs):
             if resume is not None:
                 _check_resumable(run, settings)
             if not (run.path / files.LABELS).exists():

@@ -177,6 +177,27 @@ def test_categories_with_numeric_names_are_told_apart():
         surrogate.price(a=1.5, b=1.5, tenor=0)
 
 
+def test_a_category_is_held_to_the_range_on_which_it_was_seen():
+    labels = replace(wave(600), derivatives={}, categories={"kind": ["put", "call"]})
+    labels = replace(labels, inputs=labels.inputs | {"kind": 1.0 * (labels.inputs["a"] > 1.5)})
+    surrogate = fit(labels, None, Structure(), quick(steps=8)).surrogate
+    inside = surrogate.in_domain(a=[[1.2], [1.8]], b=1.5, kind=["put", "call"])
+    assert inside.tolist() == [[True, False], [False, True]]
+    with pytest.raises(asymcli.OutOfDomain, match=r"a = 1.8 is outside .*where kind is put"):
+        surrogate.price(a=1.8, b=1.5, kind="put")
+
+
+def test_a_few_noisy_labels_are_smoothed_and_not_interpolated():
+    labels, test = replace(wave(80, noise=0.5), derivatives={}), wave(1000, seed=1)
+    surrogate = fit(labels, None, Structure(), Recipe()).surrogate
+    assert np.std(surrogate.price(test.inputs, outside="extrapolate") - test.price) < 0.15
+
+
+def test_implied_vol_fits_simulated_payoffs():
+    result = fitted("mc-regression", "model=implied-vol", "samples=4096")
+    assert errors_of("mc-regression", result).mean() < 2e-3
+
+
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
