@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from asymcli.box import Box
-from asymcli.errors import InputError
+from asymcli.errors import FitError, InputError
 from asymcli.fitting import asymptotic, bounding, choices
 from asymcli.fitting.checks import recipe_problems
+from asymcli.fitting.coordinates import sample_of, spread
 from asymcli.fitting.gaussian_process import fit_gaussian_process
 from asymcli.fitting.network import fit_network
 from asymcli.fitting.settings import Asymptotic, Gpr, Recipe
@@ -58,6 +59,16 @@ def _not_knocked_out(labels: Dataset, structure: Structure) -> Dataset:
     return labels.take(alive)
 
 
+def _check_not_diverged(model: Model, labels: Dataset) -> None:
+    few = sample_of(labels, 256)
+    with np.errstate(all="ignore"):
+        error = np.median(np.abs(model.fitted(few.fixed | few.inputs) - few.price))
+    if not error <= 10.0 * max(np.abs(labels.price).max(), spread(labels.price)):
+        raise FitError(
+            f"the fit diverged: a typical error is {error:.2g}; try a smaller optimizer.learning_rate"
+        )
+
+
 def fit(
     labels: Dataset, box: Box | None, structure: Structure, recipe: Recipe, checkpoint: Path | None = None
 ) -> Fit:
@@ -86,6 +97,8 @@ def fit(
     else:
         recipe, shape, core, history, stopped = fit_network(shape, seen, recipe, checkpoint)
     model = Model(settings.type, shape, core, structure, domain)
+    if recipe.optimizer.type == "adam":  # the others only ever go downhill
+        _check_not_diverged(model, seen)
     if isinstance(settings, Asymptotic):
         model = asymptotic.with_tails(model, labels, settings)
     return Fit(Surrogate(_clipped(model) if settings.clip else model), recipe, history, stopped)

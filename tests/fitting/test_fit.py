@@ -193,6 +193,11 @@ def test_a_few_noisy_labels_are_smoothed_and_not_interpolated():
     assert np.std(surrogate.price(test.inputs, outside="extrapolate") - test.price) < 0.15
 
 
+def test_a_diverged_fit_is_a_failure_and_not_a_model():
+    with pytest.raises(asymcli.FitError, match="diverged"):
+        fitted("toy", "samples=256", "model=dnn", "optimizer={type: adam, epochs: 5, learning_rate: 1e6}")
+
+
 def test_implied_vol_fits_simulated_payoffs():
     result = fitted("mc-regression", "model=implied-vol", "samples=4096")
     assert errors_of("mc-regression", result).mean() < 2e-3
