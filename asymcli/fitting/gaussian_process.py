@@ -133,6 +133,10 @@ def fit_gaussian_process(
 ) -> tuple[Shape, GaussianProcess, list[dict[str, Any]]]:
     """The shape with its form scaled to the labels, the core, and the history of the likelihood."""
     coordinates = Coordinates.of(shape, labels, may_rotate=settings.features == "auto")
+    if settings.length_scales == "shared" and settings.features == "raw":
+        # The GPR study's kernel measures distance in the inputs' own units.
+        per_unit = np.diag(coordinates.matrix)
+        coordinates = replace(coordinates, matrix=per_unit.min() * np.eye(len(per_unit)))
     problem = Problem(shape, coordinates, (), "tanh", False, Backend())  # for its normalised rows only
     scale = coordinates.price_scale
     x, y = problem.rows(labels).features, labels.price / scale

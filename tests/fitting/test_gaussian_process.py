@@ -45,6 +45,12 @@ def test_the_likelihood_is_scikit_learns_and_its_gradient_is_right(kernel, logs)
     assert check_grad(lambda logs: ours(logs)[0], lambda logs: ours(logs)[1], logs) < 1e-5
 
 
+def test_the_studys_method_gives_errors_of_its_published_order():
+    surrogate = fitted("paper-heston", "samples=2000").surrogate
+    points = random_points(surrogate, 1000)
+    assert 2e-4 < np.abs(surrogate.price(points) - true_prices("heston", points).price).mean() < 1.5e-3
+
+
 def test_derivative_observations_help_and_the_band_covers():
     values, both = (
         fitted(CALL, "model=gpr", f"loss={loss}", "samples=128").surrogate for loss in ("vml", "dml")
