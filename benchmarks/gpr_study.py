@@ -32,7 +32,12 @@ def _cells(run: asymcli.Run, cost: Cost) -> list[str]:
         errors = errors_on(run, {name: stored[name] for name in surrogate.inputs}, stored["price"])
         unseen = {"mean": errors.mean(), "max": errors.max()}
     speed_up = run.metrics["speed"]["speed_up"]
-    return [_pair(run.metrics["in_sample"]), _pair(unseen), f"{speed_up:,.{2 * (speed_up < 10)}f}×", str(cost)]
+    return [
+        _pair(run.metrics["in_sample"]),
+        _pair(unseen),
+        f"{speed_up:,.{2 * (speed_up < 10)}f}×",
+        str(cost),
+    ]
 
 
 def studies() -> None:

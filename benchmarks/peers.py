@@ -80,7 +80,11 @@ def main() -> None:
     names = [name for name in results[CASES[0].name] if name != AT_TOLERANCE]
 
     def cell(score: Score | None) -> str:
-        return f"{number(score.mean)} / {number(score.max)} / {score.seconds:.1f} s" if score else ""
+        return (
+            f"{number(score.mean)} / {number(score.max)} / {score.seconds:.{1 + (score.seconds < 1)}f} s"
+            if score
+            else ""
+        )
 
     publish(
         "peers-all",

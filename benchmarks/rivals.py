@@ -55,8 +55,15 @@ def _on_z_scores(
 @_on_z_scores
 def scikit_learn_gp(x: np.ndarray, y: np.ndarray, slopes: np.ndarray | None) -> Predict:
     matern = kernels.Matern(np.full(x.shape[1], 5.0), (1e-2, 1e4), nu=2.5)
-    kernel = kernels.ConstantKernel(10.0, (1e-3, 1e7)) * matern + kernels.WhiteKernel(1e-4, (1e-10, 10.0))
-    tuned = GaussianProcessRegressor(kernel).fit(x[:LIKELIHOOD_ROWS], y[:LIKELIHOOD_ROWS]).kernel_
+    sample = x[:LIKELIHOOD_ROWS], y[:LIKELIHOOD_ROWS]
+    # From too low a noise level the search ends in a poor optimum, so start from the likelier of two.
+    signal = kernels.ConstantKernel(10.0, (1e-3, 1e7)) * matern
+    starts = [signal + kernels.WhiteKernel(noise, (1e-10, 10.0)) for noise in (1e-4, 1e-2)]
+    start = max(
+        starts,
+        key=lambda k: GaussianProcessRegressor(k, optimizer=None).fit(*sample).log_marginal_likelihood(),
+    )
+    tuned = GaussianProcessRegressor(start).fit(*sample).kernel_
     return GaussianProcessRegressor(tuned, optimizer=None).fit(x, y).predict
 
 

@@ -87,8 +87,7 @@ def minimise(
     with progress.task("Fitting", steps) as advance, threads.serial_blas, np.errstate(all="ignore"):
         advance(state.step, "")
         while not state.stopped:
-            if labels.noisy is None and (state.found_noise or monitor.is_overfitting()):
-                state.found_noise, labels = True, replace(labels, noisy=True)
+            labels = replace(labels, noisy=True) if state.found_noise else labels
             rng = np.random.default_rng([seed, state.step])
             count = state.growth * batch_size(problem, labels, state.step / steps)
             surveyed = max(count, min(12 * count, _SURVEY))
@@ -96,6 +95,8 @@ def minimise(
             residuals = Batch(problem, labels, pool, reused=False).residuals(state.theta)
             variances = _variances(problem, pool, residuals)
             state.scores.append(float(np.mean(np.log(variances))))
+            rmse = float(np.sqrt(variances[0])) * problem.coordinates.price_scale
+            state.found_noise |= labels.noisy is None and monitor.sees_noise(rmse)
             loss = float(evidence.kind_weights(variances, slope_weight) @ variances)
             if labels.noisy and state.step:
                 pool = pool.times(precision_weights(labels, pool, residuals, problem.coordinates.price_scale))

@@ -96,12 +96,16 @@ class Monitor:
             self._kept = theta.copy()
         return met
 
-    def is_overfitting(self) -> bool:
-        """Whether the loss now only creeps down, and the held-out labels gain next to nothing by it."""
+    def sees_noise(self, training_rmse: float) -> bool:
+        """Whether the loss now only creeps down, at an error that the held-out labels share.
+
+        Exact labels creep too, but a fit gets much closer to them than to those held out.
+        """
         if len(self.history) < 6 or not len(self._held_out):
             return False
-        then, now = self.history[-5], self.history[-1]
-        return now["loss"] > 0.9 * then["loss"] and now["validation_rmse"] > 0.98 * then["validation_rmse"]
+        losses, held_out = ([row[key] for row in self.history] for key in ("loss", "validation_rmse"))
+        creeps = min(losses[-4:]) > 0.9 * min(losses[:-4]) and min(held_out[-4:]) > 0.98 * min(held_out[:-4])
+        return creeps and held_out[-1] < 1.3 * training_rmse
 
     def status(self) -> str:
         last = self.history[-1] if self.history else {"validation_rmse": None}

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from asymcli import threads
 from asymcli.maths import ops
 from asymcli.maths.dual import Dual, Value, chain, differentiate, level_of, plain, split
 from asymcli.models.domain import Domain
@@ -52,6 +53,11 @@ class Model:
     def anchor(self) -> str | None:
         return self.structure.anchor(self.domain.trained)
 
+    @cached_property
+    def core_rows(self) -> int:
+        """How many points the core takes at once, for its wide arrays to stay near the cache's size."""
+        return min(max(2**17 // self.core.width, 24), 8192)
+
     def _core(self, features: list[Value]) -> Value:
         def with_gradient(*values: Value) -> tuple[Value, list[Value]]:
             value, gradient = self.core.value_and_gradient(ops.stack(values))
@@ -59,7 +65,14 @@ class Model:
 
         if all(type(feature) is float for feature in features):
             return self.core.value(np.array(features)[:, None]).item()
-        return chain(with_gradient, *features) if level_of(features) else self.core.value(ops.stack(features))
+        if level_of(features):
+            return chain(with_gradient, *features)
+        x = ops.stack(features)
+        if type(x) is np.ndarray and x.shape[1] > self.core_rows:
+            return np.concatenate(
+                [self.core.value(x[:, rows]) for rows in threads.blocks(x.shape[1], self.core_rows)]
+            )
+        return self.core.value(x)
 
     def fitted(self, point: Point) -> Value:
         """What the loss saw."""

@@ -20,8 +20,6 @@ from asymcli.models.saving import read_model, write_model
 Outside = Literal["error", "blank", "extrapolate"]
 
 _OUTSIDE = get_args(Outside)
-_CELLS_PER_BLOCK = 2**18  # of the core's widest array: near the cache's size, yet few calls for each row
-_ROWS_PER_BLOCK = 8192
 
 
 class Surrogate:
@@ -46,6 +44,8 @@ class Surrogate:
         self.greek_inputs = (*self.ranges, *filter(None, [function.anchor]))
         self.has_std = isinstance(function.core, GaussianProcess)
         self._names = frozenset(self.accepted)
+        # Long blocks make few NumPy calls, between which threads wait for each other.
+        self._longest_block = min(2**16, 2**20 // len(self.inputs))
 
     @classmethod
     def load(cls, path: str | Path) -> "Surrogate":
@@ -63,7 +63,9 @@ class Surrogate:
             frame, inputs = None, frame | inputs
         if frame is None and outside in _OUTSIDE and (price := self._one_price(inputs)) is not None:
             return np.float64(price)
-        return self._run(lambda point: {"price": self.function.price(point)}, frame, inputs, outside)["price"]
+        # Tails take the core's gradient, which is not computed in pieces.
+        most = None if self.function.tails else self._longest_block
+        return self._run(lambda p: {"price": self.function.price(p)}, frame, inputs, outside, most)["price"]
 
     def greeks(
         self,
@@ -94,13 +96,13 @@ class Surrogate:
             point, factor = self.function.rescaled(point)
             return {"std": factor * form.scale * core.std(ops.stack(shape.prepare(point)[0]))}
 
-        return self._run(std, frame, inputs, outside, rows=128)["std"]
+        return self._run(std, frame, inputs, outside, 128)["std"]
 
     def in_domain(self, frame: Any = None, /, **inputs: Any) -> Any:
         def inside(point: Point) -> dict[str, Value]:
             return {"inside": self.function.in_domain(point)}
 
-        return self._run(inside, frame, inputs, "extrapolate", rows=_ROWS_PER_BLOCK)["inside"] == 1.0
+        return self._run(inside, frame, inputs, "extrapolate", self._longest_block)["inside"] == 1.0
 
     def components(self, frame: Any = None, /, **inputs: Any) -> dict[str, Any]:
         """An asymptotic model's price as `asymptote` plus `network`; nothing for other models."""
@@ -147,14 +149,16 @@ class Surrogate:
         frame: Any,
         inputs: Mapping[str, Any],
         outside: Outside,
-        rows: int | None = None,
+        most_rows: int | None = None,
     ) -> dict[str, Any]:
         if outside not in _OUTSIDE:
             raise InputError(f"outside={outside!r}: {suggestion(str(outside), _OUTSIDE)}")
         given = arguments.gather(frame, inputs, self.accepted)
         columns, shape = arguments.columns(given, self.function.domain)
         size = math.prod(shape)
-        rows = rows or min(max(_CELLS_PER_BLOCK // self.function.core.width, 8), _ROWS_PER_BLOCK)
+        rows = self.function.core_rows
+        if most_rows:  # the blocks depend on the size alone, so that the bits do not depend on the threads
+            rows = min(most_rows, max(2 * rows, -(-size // 16)))
 
         results: dict[str, np.ndarray] = {}
 
