@@ -99,7 +99,7 @@ def minimise(
             state.found_noise |= labels.noisy is None and monitor.sees_noise(rmse)
             loss = float(evidence.kind_weights(variances, slope_weight) @ variances)
             if labels.noisy and state.step:
-                pool = pool.times(precision_weights(labels, pool, residuals, problem.coordinates.price_scale))
+                pool = pool.times(precision_weights(problem, labels, state.theta, pool, residuals))
                 variances = _variances(problem, pool, residuals)
             weights = evidence.kind_weights(variances, slope_weight)
 

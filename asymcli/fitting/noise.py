@@ -5,7 +5,8 @@ With one noise level for all, a fit chases the noise where it is high and is too
 
 import numpy as np
 
-from asymcli.fitting.batches import Selection
+from asymcli.fitting.batches import Batch, Selection
+from asymcli.fitting.residuals import Problem
 from asymcli.labels.dataset import Dataset
 
 _BINS = 8
@@ -31,13 +32,19 @@ def _smoothed(squares: np.ndarray, columns: list[np.ndarray]) -> np.ndarray:
     return variance
 
 
+def _fitted_prices(problem: Problem, labels: Dataset, theta: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Never the labels' own prices: a weight that follows a label's own noise biases the fit."""
+    rows, places = np.unique(wanted, return_inverse=True)
+    values = Selection(rows, np.zeros_like(rows), np.ones(len(rows)))
+    residuals = Batch(problem, labels, values, reused=False).residuals(theta)
+    return (labels.price[rows] + problem.coordinates.price_scale * residuals)[places]
+
+
 def precision_weights(
-    labels: Dataset, pool: Selection, residuals: np.ndarray, price_scale: float
+    problem: Problem, labels: Dataset, theta: np.ndarray, pool: Selection, residuals: np.ndarray
 ) -> np.ndarray:
     """For each residual, its kind's mean variance over its own, which follows `std` where that is given."""
-    is_value = pool.kind == 0
-    fitted = labels.price.copy()
-    fitted[pool.label[is_value]] += price_scale * residuals[is_value]
+    fitted = _fitted_prices(problem, labels, theta, pool.label)
     weights = np.ones(len(pool))
     for kind in np.unique(pool.kind):
         rows = np.flatnonzero(pool.kind == kind)
@@ -48,7 +55,7 @@ def precision_weights(
             guides = [labels.std[label]]
         else:
             # With many inputs, each one's effect is too slight to measure.
-            guides = [fitted[label]] + [
+            guides = [fitted[rows]] + [
                 column[label] for column in labels.inputs.values() if len(labels.inputs) <= 12
             ]
         weights[rows] = squares.mean() / _smoothed(squares + _FLOOR * squares.mean(), guides)

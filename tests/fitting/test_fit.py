@@ -198,6 +198,11 @@ def test_a_diverged_fit_is_a_failure_and_not_a_model():
         fitted("toy", "samples=256", "model=dnn", "optimizer={type: adam, epochs: 5, learning_rate: 1e6}")
 
 
+def test_more_noisy_labels_than_a_round_surveys_bring_no_bias():
+    result = fitted("mc-regression", "samples=100000", "model=dnn", "optimizer.steps=24")
+    assert errors_of("mc-regression", result).mean() < 3e-3
+
+
 def test_implied_vol_fits_simulated_payoffs():
     result = fitted("mc-regression", "model=implied-vol", "samples=4096")
     assert errors_of("mc-regression", result).mean() < 2e-3
