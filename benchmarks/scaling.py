@@ -1,11 +1,13 @@
 """Time and memory far past the usual size, and each command's time on a small and a large input."""
 
 import csv
+import subprocess
+import sys
 
 import numpy as np
 
 import asymcli
-from benchmarks.harness import SCRATCH, command, config_file, publish, train_by_command
+from benchmarks.harness import SCRATCH, best_seconds, command, config_file, publish, train_by_command
 from benchmarks.simulated_labels import basket
 
 WIDE_BASKET = basket(98, 10_000)
@@ -64,7 +66,12 @@ def commands() -> None:
         "`export`": ["export", run.path, "-o", SCRATCH / "model.onnx"],
     }
     costs = {name: command(*line, status=2 if too_large in line else 0) for name, line in lines.items()}
-    publish("commands", ["command, for Heston unless named", "time and memory"], costs.items())
+    report = (
+        f"import pathlib, asymcli.report.run_report as r; r.write_report(pathlib.Path({str(run.path)!r}))"
+    )
+    seconds = best_seconds(lambda: subprocess.run([sys.executable, "-c", report], check=True), 3)
+    rows = [*costs.items(), ("the report alone, in a new process", f"{seconds:.1f} s")]
+    publish("commands", ["command, for Heston unless named", "time and memory"], rows)
 
 
 if __name__ == "__main__":
