@@ -40,10 +40,17 @@ def _fitted_prices(problem: Problem, labels: Dataset, theta: np.ndarray, wanted:
     return (labels.price[rows] + problem.coordinates.price_scale * residuals)[places]
 
 
+def _is_impartial(std: np.ndarray, residuals: np.ndarray, variance: np.ndarray) -> bool:
+    """A standard error from few paths is small just when its price came out low, and must not weigh it."""
+    stated, errors = std / np.sqrt(variance), residuals / np.sqrt(variance)
+    products = (stated - stated.mean()) * errors
+    return bool(abs(products.sum()) < 3.0 * np.linalg.norm(products))
+
+
 def precision_weights(
     problem: Problem, labels: Dataset, theta: np.ndarray, pool: Selection, residuals: np.ndarray
 ) -> np.ndarray:
-    """For each residual, its kind's mean variance over its own, which follows `std` where that is given."""
+    """For each residual, its kind's mean variance over its own."""
     fitted = _fitted_prices(problem, labels, theta, pool.label)
     weights = np.ones(len(pool))
     for kind in np.unique(pool.kind):
@@ -51,12 +58,14 @@ def precision_weights(
         label, squares = pool.label[rows], residuals[rows] ** 2
         if not squares.any():
             continue
-        if labels.std is not None and labels.std.any():
-            guides = [labels.std[label]]
-        else:
-            # With many inputs, each one's effect is too slight to measure.
-            guides = [fitted[rows]] + [
-                column[label] for column in labels.inputs.values() if len(labels.inputs) <= 12
-            ]
-        weights[rows] = squares.mean() / _smoothed(squares + _FLOOR * squares.mean(), guides)
+        # With many inputs, each one's effect is too slight to measure.
+        guides = [
+            fitted[rows],
+            *(column[label] for column in labels.inputs.values() if len(labels.inputs) <= 12),
+        ]
+        floored = squares + _FLOOR * squares.mean()
+        variance = _smoothed(floored, guides)
+        if labels.std is not None and _is_impartial(labels.std[label], residuals[rows], variance):
+            variance = _smoothed(floored, [labels.std[label], *guides])
+        weights[rows] = squares.mean() / variance
     return weights

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.stats import norm
 
 import asymcli
 from asymcli import progress, threads
@@ -201,6 +202,29 @@ def test_a_diverged_fit_is_a_failure_and_not_a_model():
 def test_more_noisy_labels_than_a_round_surveys_bring_no_bias():
     result = fitted("mc-regression", "samples=100000", "model=dnn", "optimizer.steps=24")
     assert errors_of("mc-regression", result).mean() < 3e-3
+
+
+def test_standard_errors_from_few_paths_bring_no_bias():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-2, 0, 4000)
+    payoffs = np.maximum(x + rng.standard_normal((8, 4000)), 0)
+    labels = Dataset({"x": x}, payoffs.mean(axis=0), std=payoffs.std(axis=0) / np.sqrt(8), noisy=True)
+    errors = fit(labels, None, Structure(), Recipe()).surrogate.price(x=x) - (x * norm.cdf(x) + norm.pdf(x))
+    assert abs(errors.mean()) < 5e-3
+
+
+def test_rows_with_small_standard_errors_count_for_more():
+    labels, test = replace(wave(1000), derivatives={}, noisy=True), wave(1000, seed=1)
+    std = np.where(np.arange(1000) % 2, 0.5, 0.01)
+    labels = replace(labels, price=labels.price + std * np.random.default_rng(2).standard_normal(1000))
+    told, untold = (
+        np.std(
+            fit(each, None, Structure(), Recipe()).surrogate.price(test.inputs, outside="extrapolate")
+            - test.price
+        )
+        for each in (replace(labels, std=std), labels)
+    )
+    assert told < 0.6 * untold
 
 
 def test_implied_vol_fits_simulated_payoffs():
