@@ -11,12 +11,16 @@ from asymcli.settings import Positive, Settings, Whole
 STATISTICS = ("mean", "rmse", "p99", "max")
 
 
+def rms(values: Column) -> float:
+    return float(np.sqrt(np.mean(values**2)))
+
+
 def error_statistics(errors: Column) -> dict[str, float]:
     """Mean, RMSE, 99th percentile and maximum of the absolute errors."""
     size = np.abs(errors)
     return {
         "mean": float(size.mean()),
-        "rmse": float(np.sqrt(np.mean(size**2))),
+        "rmse": rms(size),
         "p99": float(np.quantile(size, 0.99)),
         "max": float(size.max()),
     }

@@ -10,6 +10,10 @@ Column = NDArray[np.float64]
 Points = Mapping[str, Column]
 
 
+def describe_row(points: Points, row: int) -> str:
+    return ", ".join(f"{name}={float(column[row])!r}" for name, column in points.items())
+
+
 @dataclass(frozen=True)
 class Box:
     """The inputs of a problem: each is sampled from `(low, high)` or fixed at a number."""

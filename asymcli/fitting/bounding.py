@@ -20,9 +20,8 @@ _ENDLESS = 1000.0  # ranges
 def _with_margin(low: float, high: float) -> tuple[float, float]:
     """A little wider, but never across zero, which is where most inputs stop making sense."""
     margin = _MARGIN * (high - low)
-    return max(low - margin, 0.0) if low >= 0 else low - margin, min(
-        high + margin, 0.0
-    ) if high <= 0 else high + margin
+    lowest, highest = 0.0 if low >= 0 else -np.inf, 0.0 if high <= 0 else np.inf
+    return max(low - margin, lowest), min(high + margin, highest)
 
 
 def _cloud(labels: Dataset, names: tuple[str, ...]) -> Cloud:

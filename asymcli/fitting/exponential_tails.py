@@ -6,6 +6,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
+from asymcli.accuracy import rms
 from asymcli.fitting.coordinates import sample_of, spread
 from asymcli.fitting.settings import Asymptotic, GivenLines
 from asymcli.labels.dataset import Dataset
@@ -50,7 +51,7 @@ def _sparse_fit(columns: np.ndarray, wanted: np.ndarray, chosen: list[int]) -> t
         basis = both[:, 1:][:, chosen]
         solution = np.linalg.lstsq(basis, both)[0]
         left = both - basis @ solution
-        misfit = float(np.sqrt(np.mean(left[:, 0] ** 2)))
+        misfit = rms(left[:, 0])
         gains = (left[:, 0] @ left[:, 1:] / (np.linalg.norm(left[:, 1:], axis=0) + 1e-9)) ** 2 / len(wanted)
         # The rows are scaled by generous doubts, so a fit within them needs no further term.
         if misfit < 0.5 or gains.max() < 0.1 * misfit**2 or len(chosen) == _MOST_TERMS:
@@ -109,7 +110,7 @@ def exponential_tails(
 ) -> tuple[ExponentialTails, list[float]]:
     """The tails of a fitted model, and the uncertainty of each line's slope."""
     sample = sample_of(labels, 4096)
-    error = float(np.sqrt(np.mean((fitted(sample.fixed | sample.inputs) - sample.price) ** 2)))
+    error = rms(fitted(sample.fixed | sample.inputs) - sample.price)
     if labels.noisy is not False:
         error *= min(1.0, 10.0 / np.sqrt(len(labels)))
     error = max(error, 1e-9 * spread(labels.price))

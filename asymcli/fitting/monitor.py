@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from asymcli.accuracy import ErrorLimits, Tolerance, error_statistics
+from asymcli.accuracy import ErrorLimits, Tolerance, error_statistics, rms
 from asymcli.errors import FitError
 from asymcli.fitting.residuals import Problem
 from asymcli.labels.dataset import Dataset
@@ -83,7 +83,7 @@ class Monitor:
         """Record a point of the fit, and say whether it safely meets the tolerance."""
         record = self._record
         errors = self._errors(theta) if len(self._held_out) else None
-        rmse = float(np.sqrt(np.mean(errors["price"] ** 2))) if errors else None
+        rmse = rms(errors["price"]) if errors else None
         if not np.isfinite([loss, rmse or 0.0]).all():
             return False
         seconds = time.perf_counter() - self._started

@@ -7,13 +7,12 @@ from functools import partial
 import numpy as np
 
 from asymcli import progress, threads
-from asymcli.box import Column, Points
+from asymcli.box import Column, Points, describe_row
 from asymcli.errors import PricerError
 from asymcli.labels.cache import Block, LabelCache
 from asymcli.labels.engines import Engine
 from asymcli.parallel import Workers, as_finished
 from asymcli.pricers.base import Prices
-from asymcli.pricers.python_process import describe_row
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from asymcli.box import Box, Column, Points
+from asymcli.box import Box, Column, Points, describe_row
 from asymcli.errors import PricerError
 from asymcli.labels.cache import Block
 from asymcli.pricers.base import Pricer
 from asymcli.pricers.python import PythonPricer
 from asymcli.pricers.python_differences import with_differences
-from asymcli.pricers.python_process import Program, describe_row
+from asymcli.pricers.python_process import Program
 
 # About the work that a kill may lose on each worker.
 _BLOCK_SECONDS = 0.5

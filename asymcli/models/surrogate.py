@@ -22,6 +22,11 @@ Outside = Literal["error", "blank", "extrapolate"]
 _OUTSIDE = get_args(Outside)
 
 
+def check_outside(outside: str) -> None:
+    if outside not in _OUTSIDE:
+        raise InputError(f"outside={outside!r}: {suggestion(str(outside), _OUTSIDE)}")
+
+
 class Surrogate:
     """Prices and Greeks from a fitted model. It is immutable, and safe to call from several threads.
 
@@ -151,8 +156,7 @@ class Surrogate:
         outside: Outside,
         most_rows: int | None = None,
     ) -> dict[str, Any]:
-        if outside not in _OUTSIDE:
-            raise InputError(f"outside={outside!r}: {suggestion(str(outside), _OUTSIDE)}")
+        check_outside(outside)
         given = arguments.gather(frame, inputs, self.accepted)
         columns, shape = arguments.columns(given, self.function.domain)
         size = math.prod(shape)

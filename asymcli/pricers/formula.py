@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from asymcli.box import Points
+from asymcli.box import Points, describe_row
 from asymcli.errors import PricerError
 from asymcli.maths.dual import Value, differentiate, linear
 from asymcli.pricers.base import Prices
@@ -16,8 +16,7 @@ def as_column(values: Value) -> Value:
 
 
 def failure(cause: str, points: Points, row: int) -> PricerError:
-    inputs = ", ".join(f"{name}={float(column[row])!r}" for name, column in points.items())
-    return PricerError(f"{cause} at {inputs}")
+    return PricerError(f"{cause} at {describe_row(points, row)}")
 
 
 def prices_of(

@@ -19,7 +19,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any
 
-from asymcli.box import Points
+from asymcli.box import Points, describe_row
 from asymcli.errors import InputError, PricerError
 from asymcli.files import sha256
 from asymcli.pricers.base import Prices
@@ -27,10 +27,6 @@ from asymcli.pricers.python_sources import Sources, is_library
 
 _POLL_SECONDS = 0.05
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-
-
-def describe_row(points: Points, row: int) -> str:
-    return ", ".join(f"{name}={float(column[row])!r}" for name, column in points.items())
 
 
 @dataclass

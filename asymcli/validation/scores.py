@@ -23,10 +23,6 @@ def statistics(errors: Column) -> dict[str, float]:
     return error_statistics(errors) if np.isfinite(errors).all() else dict.fromkeys(STATISTICS, np.nan)
 
 
-def rms(values: Column) -> float:
-    return float(np.sqrt(np.mean(values**2)))
-
-
 @dataclass(frozen=True)
 class Scores:
     """Columns by quantity: `price`, `d_<input>` and `d2_<input>`.

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from asymcli.accuracy import rms
 from asymcli.box import Column
 from asymcli.models.surrogate import Surrogate
 from asymcli.validation.evidence import points_at, taken_by
-from asymcli.validation.scores import Scores, rms
+from asymcli.validation.scores import Scores
 
 BAND_ROWS = (300, 1_000)  # fewer for a larger GP, whose std costs the square of its labels for each row
 WORST_BAND_ROWS = 100

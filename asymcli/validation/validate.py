@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from asymcli.accuracy import Tolerance
+from asymcli.accuracy import Tolerance, rms
 from asymcli.labels.dataset import Dataset
 from asymcli.models.surrogate import Surrogate
 from asymcli.validation.caveats import caveats
 from asymcli.validation.evidence import Evidence
 from asymcli.validation.greeks import affordable_rows, score_with_greeks
 from asymcli.validation.samples import drawn_rows, exceedance
-from asymcli.validation.scores import OUTSIDE, REGIONS, Scores, labelled, rms, score
+from asymcli.validation.scores import OUTSIDE, REGIONS, Scores, labelled, score
 from asymcli.validation.slices import slices
 from asymcli.validation.speed import speed
 from asymcli.validation.uncertainty import band, noise

@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from asymcli.accuracy import rms
 from asymcli.box import Column
 from asymcli.models.surrogate import Surrogate
 from asymcli.structure import Structure, evaluate
 from asymcli.validation.evidence import inputs_at
-from asymcli.validation.scores import Scores, rms
+from asymcli.validation.scores import Scores
 
 ROUNDING = 1e-9
 """A breach is rounding if, carried across the input's range, it is under this share of the RMS price."""

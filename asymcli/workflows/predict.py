@@ -1,13 +1,12 @@
 """A run's prices for a table of points."""
 
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
 
 from asymcli.box import Column
-from asymcli.errors import InputError, OutOfDomain, suggestion
-from asymcli.models.surrogate import Outside
+from asymcli.errors import OutOfDomain
+from asymcli.models.surrogate import Outside, check_outside
 from asymcli.progress import log
 from asymcli.runs import Run, find_run
 from asymcli.tables.read import open_table
@@ -43,8 +42,7 @@ def predict(
     `output` is a CSV or Parquet file, which is replaced only on success; None is standard output.
     A GP's `std` costs far more than its price, and can be left out.
     """
-    if outside not in get_args(Outside):
-        raise InputError(f"outside={outside!r}: {suggestion(str(outside), get_args(Outside))}")
+    check_outside(outside)
     run = find_run(run, runs_dir)
     surrogate = run.surrogate()
     if run.passed is False:
