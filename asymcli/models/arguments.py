@@ -8,10 +8,7 @@ import numpy as np
 from asymcli.errors import InputError, suggestion
 from asymcli.maths.dual import Value
 from asymcli.models.domain import Domain
-
-
-def _folded(name: Any) -> str:
-    return "_".join(str(name).casefold().split())
+from asymcli.tables.names import name_key
 
 
 def gather(frame: Any, keywords: Mapping[str, Any], accepted: Sequence[str]) -> dict[str, Any]:
@@ -28,7 +25,7 @@ def gather(frame: Any, keywords: Mapping[str, Any], accepted: Sequence[str]) -> 
     for name in accepted:
         # A column "Spot" must not be passed over in favour of the trained spot.
         matches = [column for column in columns if column == name] or [
-            column for column in columns if column not in accepted and _folded(column) == _folded(name)
+            column for column in columns if column not in accepted and name_key(str(column)) == name_key(name)
         ]
         if len(matches) > 1:
             raise InputError(f"more than one column could be '{name}': {', '.join(map(repr, matches))}")
@@ -42,8 +39,8 @@ def _codes(values: Any, levels: Sequence[str]) -> np.ndarray:
     array = np.asarray(values)
     is_number = array.dtype.kind in "iuf"
     distinct, places = np.unique(array if is_number else array.astype(str), return_inverse=True)
-    known = {_folded(level): code for code, level in enumerate(levels)}
-    names = [f"{value:.15g}" if is_number else _folded(value) for value in distinct]
+    known = {name_key(level): code for code, level in enumerate(levels)}
+    names = [f"{value:.15g}" if is_number else name_key(value) for value in distinct]
     return np.array([known.get(name, -1.0) for name in names], dtype=float)[places].reshape(array.shape)
 
 

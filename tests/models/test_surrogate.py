@@ -91,6 +91,13 @@ def test_bad_points_are_refused_by_name(change, error, message):
         surrogate_of("softplus").price(**{"spot": 100.0, "vol": 0.2, "maturity": 1.0} | change)
 
 
+def test_a_frames_names_are_matched_as_a_files_are():
+    surrogate = surrogate_of("implied-vol")
+    points = random_points(surrogate)
+    frame = pd.DataFrame(points).rename(columns={"vol_of_vol": "Vol-of-Vol"})
+    assert np.array_equal(surrogate.price(frame), surrogate.price(points))
+
+
 def test_a_missing_input_is_named():
     with pytest.raises(InputError, match="missing input: vol"):
         surrogate_of("softplus").price(spot=100.0, maturity=1.0)
