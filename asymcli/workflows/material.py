@@ -111,14 +111,24 @@ def _check_measurable(config: Config, test: Dataset) -> None:
             raise InputError(f"tolerance.greeks.{greek}: the test rows have no column to measure it against")
 
 
+def _subsample(labels: Dataset, samples: int, seed: int) -> Dataset:
+    """Random rows, among them one of each category's every value: the surrogate will accept them all."""
+    order = np.random.default_rng(seed).permutation(len(labels))
+    needed = np.zeros(len(labels), bool)
+    for name in labels.categories:
+        needed[np.unique(labels.inputs[name][order], return_index=True)[1]] = True
+    if needed.sum() > samples:
+        raise InputError(f"samples: {samples:,} rows cannot hold every value of the categories; take more")
+    return labels.take(np.sort(order[np.argsort(~needed, kind="stable")[:samples]]))
+
+
 def _from_file(config: Config) -> Material:
     assert config.data
     labels = read_labels(config.data, config.test_seed())
     train, notes = labels.train, list(labels.notes)
     _check_measurable(config, labels.test)
     if config.samples and config.samples < len(train):
-        order = np.random.default_rng(config.seed).permutation(len(train))
-        train = train.take(np.sort(order[: config.samples]))
+        train = _subsample(train, config.samples, config.seed)
     elif config.samples and config.samples > len(train):
         notes.append(f"samples is {config.samples:,}, but the file has {len(train):,} rows to fit on")
     for note in notes:

@@ -174,3 +174,14 @@ def test_a_wrong_input_leaves_no_run(own_file, tmp_path):
     with pytest.raises(asymcli.InputError, match="oops"):
         asymcli.train(own_file)
     assert all_runs() == []
+
+
+def test_a_sample_of_a_file_keeps_a_rare_category(tmp_path):
+    rows = [f"{i / 400},{'rare' if i == 200 else 'usual'},{i / 400 + (i == 200)}" for i in range(400)]
+    (tmp_path / "prices.csv").write_text("\n".join(["x,kind,price", *rows]))
+    config = {"data": {"file": str(tmp_path / "prices.csv"), "inputs": ["x"], "categories": ["kind"]}}
+    run = asymcli.train(config, ["samples=20", "optimizer.steps=40"])
+    assert run.metrics["samples"] == 20
+    assert run.surrogate().price(x=0.5, kind="rare") == pytest.approx(1.5, abs=0.05)
+    with pytest.raises(asymcli.InputError, match="cannot hold every value"):
+        asymcli.train(config, ["samples=1"])
