@@ -6,11 +6,11 @@ Names are imported when first used, so that a process that only loads a model pa
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from asymcli.errors import AsymcliError, FitError, InputError, OutOfDomain, PricerError
+from asymcli.core.errors import AsymcliError, FitError, InputError, OutOfDomain, PricerError
 
 if TYPE_CHECKING:
-    from asymcli.models.surrogate import Surrogate
     from asymcli.runs import Evaluation, Run
+    from asymcli.serving.surrogate import Surrogate
     from asymcli.workflows.evaluate import evaluate
     from asymcli.workflows.export import export
     from asymcli.workflows.load import load
@@ -39,7 +39,7 @@ __all__ = [
     "train",
 ]
 
-_CLASS_MODULES = {"Surrogate": "models.surrogate", "Run": "runs", "Evaluation": "runs"}
+_CLASS_MODULES = {"Surrogate": "serving.surrogate", "Run": "runs", "Evaluation": "runs"}
 
 
 def __getattr__(name: str) -> Any:

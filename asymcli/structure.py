@@ -4,8 +4,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from asymcli.core.roles import Roles
 from asymcli.maths import ops
-from asymcli.maths.dual import Value, plain
+from asymcli.maths.dual import Point, Value, plain
 
 Option = Literal["call", "put"]
 
@@ -25,7 +26,7 @@ Formula = tuple[Term, ...]
 """A sum of terms. The empty formula is zero."""
 
 
-def evaluate(formula: Formula, point: Mapping[str, Value]) -> Value:
+def evaluate(formula: Formula, point: Point) -> Value:
     total: Value = 0.0
     for weight, name, discount in formula:
         term = weight if name is None else weight * point[name]
@@ -70,10 +71,14 @@ class Structure:
 
         Its derivative follows from those of the other scaling inputs, so they must all vary.
         """
-        first = "spot" if "spot" in self.scales_with else next(iter(self.scales_with), None)
+        first = Roles.of(self.scales_with).spot or next(iter(self.scales_with), None)
         return first if [name for name in self.scales_with if name not in varying] == [first] else None
 
-    def knocked_out(self, point: Mapping[str, Value]) -> Value:
+    def greek_inputs(self, varying: Collection[str]) -> list[str]:
+        """The inputs in which a surrogate gives derivatives."""
+        return [*varying, *filter(None, [self.anchor(varying)])]
+
+    def knocked_out(self, point: Point) -> Value:
         spot, barrier = plain(point["spot"]), plain(point["barrier"])
         return spot <= barrier if self.knock_out == "down" else spot >= barrier
 

@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 import QuantLib as ql
 
-from asymcli.box import Column, Points
 from asymcli.config.load import load_config
-from asymcli.labels.labelling import prices_at
-from asymcli.parallel import Workers
+from asymcli.core.box import Column, Points
+from asymcli.labels.labelling import Labeller
+from asymcli.system.parallel import Workers
 from benchmarks.heston_pricer import compare, microseconds
 from benchmarks.quantlib_american import QuantLibAmerican, precise
 
@@ -46,7 +46,7 @@ def main() -> None:
     )
 
     def ours(points: Points, jobs: int, derivatives: tuple[str, ...] = ()) -> Column:
-        return prices_at(config.pricer, points, derivatives, Workers(jobs=jobs)).price
+        return Labeller(config.pricer, workers=Workers(jobs=jobs)).prices(points, derivatives).price
 
     truth = precise().puts(checked)
     peer_name, peer = quickest_quantlib(checked, truth)

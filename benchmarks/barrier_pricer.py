@@ -5,11 +5,11 @@ from functools import partial
 import numpy as np
 import QuantLib as ql
 
-from asymcli.box import Column, Points
 from asymcli.config.load import load_config
-from asymcli.labels.labelling import prices_at
-from asymcli.parallel import Workers
-from asymcli.pricers.heston_barrier import TRUTH_PATHS
+from asymcli.core.box import Column, Points
+from asymcli.labels.labelling import Labeller
+from asymcli.pricers.barrier.pricer import TRUTH_PATHS
+from asymcli.system.parallel import Workers
 from benchmarks.harness import publish
 from benchmarks.heston_pricer import microseconds
 
@@ -64,7 +64,7 @@ def main() -> None:
             rates[name] = PEER_PATHS * steps / microseconds(peer, few)
     best = max(rates.values())
     for name, jobs in (("asymcli, one core", 1), ("asymcli, two cores", 2)):
-        ours = partial(prices_at, pricer, derivatives=(), workers=Workers(jobs=jobs))
+        ours = Labeller(pricer, workers=Workers(jobs)).prices
         rates[name] = TRUTH_PATHS * pricer.paths * steps / microseconds(ours, points)
     rows = [[name, f"{rate:.1f}", f"{rate / best:.0f}×"] for name, rate in rates.items() if rate >= best]
     publish("barrier-pricer", ["simulation", "million path-steps a second", "against QuantLib's best"], rows)

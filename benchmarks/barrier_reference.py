@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from asymcli.box import Points
 from asymcli.config.load import load_config
-from asymcli.pricers.heston_barrier import TRUTH_PATHS, HestonBarrier
+from asymcli.core.box import Points
+from asymcli.pricers.barrier.pricer import TRUTH_PATHS, HestonBarrier
 
 FILE = Path(__file__).parent / "data" / "barrier-reference.csv"
 POINTS = 1_000

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 import asymcli
+from asymcli.runs.material import Material
 from asymcli.runs.run import LABELS
-from asymcli.workflows.material import Material
 
 DOCS = Path(__file__).parent.parent / "docs"
 SEED = 11  # defaults were chosen on seeds 0 to 7

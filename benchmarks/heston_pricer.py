@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from asymcli.box import Column, Points
-from asymcli.labels.labelling import prices_at
-from asymcli.parallel import Workers
-from asymcli.pricers.heston import Heston
+from asymcli.core.box import Column, Points
+from asymcli.labels.labelling import Labeller
+from asymcli.pricers.fourier.heston import Heston
+from asymcli.system.parallel import Workers
 from benchmarks.harness import best_seconds, publish
 from benchmarks.quantlib_heston import QuantLibHeston, adaptive, candidates
 
@@ -60,7 +60,7 @@ def quickest_quantlib(points: Points, truth: Column, accuracy: float) -> tuple[s
 
 
 def ours(points: Points, jobs: int, derivatives: tuple[str, ...] = ()) -> Column:
-    return prices_at(Heston(), points, derivatives, Workers(jobs=jobs)).price
+    return Labeller(Heston(), workers=Workers(jobs=jobs)).prices(points, derivatives).price
 
 
 def main() -> None:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import QuantLib as ql
 
-from asymcli.box import Column, Points
+from asymcli.core.box import Column, Points
 
 
 class QuantLibAmerican:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import QuantLib as ql
 
-from asymcli.box import Column, Points
+from asymcli.core.box import Column, Points
 
 Engine = Callable[[Any], Any]
 """Builds a pricing engine from a `HestonModel`."""

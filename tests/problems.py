@@ -6,8 +6,8 @@ import numpy as np
 
 from asymcli.config.load import load_config
 from asymcli.fitting.fit import fit
-from asymcli.labels.labelling import training_labels
-from asymcli.parallel import Workers
+from asymcli.labels.labelling import Labeller
+from asymcli.system.parallel import Workers
 
 CALL = {
     "pricer": "black-scholes",
@@ -18,8 +18,8 @@ CALL = {
 def labelled(source, *overrides):
     config = load_config(source, overrides)
     box = config.box()
-    labels = training_labels(
-        config.pricer, box, config.samples, config.sampling, config.seed, list(box.sampled), Workers(1), None
+    labels = Labeller(config.pricer, box, Workers(1)).training(
+        config.samples, config.sampling, config.seed, list(box.sampled)
     )
     return config, labels
 

@@ -2,14 +2,15 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from asymcli import limits
 from asymcli.config.load import load_config
+from asymcli.core import capacity
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -24,7 +25,7 @@ def examples(page):
 def test_examples_run(page, tmp_path):
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     for language, code in examples(page):
-        named = re.match(r"# file: (\S+)", code)
+        named = re.match(r"# file: ([^\s,]+)", code)
         path = tmp_path / (named[1] if named else f"example.{language}")
         path.write_text(code)
         if language == "yaml":
@@ -50,5 +51,30 @@ def test_links_resolve(page):
 def test_the_limits_page_has_every_limit():
     page = (ROOT / "docs" / "limits.md").read_text()
     assert [
-        name for name, value in vars(limits).items() if name.isupper() and f" {value:,}" not in page
+        name for name, value in vars(capacity).items() if name.isupper() and f" {value:,}" not in page
     ] == []
+
+
+NEWCOMER = """
+import asymcli
+config = {"pricer": "bond", "inputs": {"maturity": [1, 2], "rate": [0.01, 0.03]}, "samples": 64}
+for model, part, error in (("dnn", "Positive", 1e-5), ("plane", "Plane", 1e-2)):
+    run = asymcli.train(config, [f"model={model}", "test.samples=50"])
+    surrogate = asymcli.load(run.path)
+    assert part in repr(surrogate.function) and run.metrics["price"]["max"] < error, run.metrics["price"]
+    assert abs(surrogate.greeks(maturity=1.5, rate=0.02)["d_rate"] + 1.5 * 0.970446) < 10 * error
+"""
+
+
+def test_a_pricer_a_form_and_a_core_each_take_one_file_and_one_entry(tmp_path):
+    shutil.copytree(ROOT / "asymcli", tmp_path / "asymcli")
+    for _, code in examples(ROOT / "docs" / "architecture.md"):
+        name, folder, entry, kind = re.match(
+            r"# file: (\w+).py, in (\S+), listed as (.*: (\w+))", code
+        ).groups()
+        (tmp_path / folder / f"{name}.py").write_text(code)
+        catalogue = tmp_path / folder / "catalog.py"
+        listed = catalogue.read_text().replace("\n}", f"\n    {entry},\n}}")
+        catalogue.write_text(f"from {folder.replace('/', '.')}.{name} import {kind}\n{listed}")
+    done = subprocess.run([sys.executable, "-c", NEWCOMER], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

@@ -1,4 +1,4 @@
-"""Arguments in, Rich out."""
+"""Arguments in, Rich out. It may import everything, but only once a command runs."""
 
 
 def main() -> None:

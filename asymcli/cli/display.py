@@ -8,8 +8,9 @@ from functools import partial
 
 from rich import progress
 
-from asymcli.cli.terminal import duration, err, plain, say
-from asymcli.progress import Advance, log, shown_by
+from asymcli.cli.terminal import err, plain, say
+from asymcli.core.wording import duration
+from asymcli.system.progress import Advance, log, shown_by
 
 _SECONDS_BETWEEN_LINES = 15
 

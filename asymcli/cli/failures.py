@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from asymcli.cli.terminal import err, say
-from asymcli.errors import AsymcliError, InputError
+from asymcli.core.errors import AsymcliError, InputError
 
 _WRONG_PATH = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError)
 

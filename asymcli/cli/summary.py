@@ -7,7 +7,9 @@ from typing import Any
 from rich.table import Table
 from rich.text import Text
 
-from asymcli.cli.terminal import duration, error_size, out, plain, print_table, table
+from asymcli.cli.terminal import error_size, out, plain, print_table, table
+from asymcli.core.quantity import Quantity
+from asymcli.core.wording import duration
 from asymcli.runs import Evaluation
 
 Metrics = Mapping[str, Any]
@@ -70,9 +72,9 @@ def _errors(metrics: Metrics) -> Table:
             add(f"  {scored['points']:,} {_REGIONS[region]}", scored["price"])
     add("  faces and corners", metrics["edges"] and metrics["edges"]["price"])
     add("  training labels", metrics["in_sample"], "dim")
-    greeks = [name for name in metrics["greeks"] if name.startswith("d_")][:_GREEKS_SHOWN]
-    second = [name for name in metrics["greeks"] if name.startswith("d2_")]
-    greeks += ["d2_spot"] if "d2_spot" in second else second[:1]
+    greeks = [name for name in metrics["greeks"] if Quantity.named(name).order == 1][:_GREEKS_SHOWN]
+    second = [name for name in metrics["greeks"] if Quantity.named(name).order == 2]
+    greeks += second[:1]  # validation puts gamma first
     for name in greeks:
         add(name, metrics["greeks"][name])
     if hidden := len(metrics["greeks"]) - len(greeks):

@@ -6,8 +6,9 @@ from typer import Exit, Option
 
 import asymcli
 from asymcli.cli import options
-from asymcli.cli.terminal import duration, error_size, out, plain, print_json, print_table, say, table
-from asymcli.errors import AsymcliError
+from asymcli.cli.terminal import error_size, out, plain, print_json, print_table, say, table
+from asymcli.core.errors import AsymcliError
+from asymcli.core.wording import duration
 
 if TYPE_CHECKING:
     from asymcli.report.sweep_results import Sweep

@@ -54,16 +54,3 @@ def print_table(rows: Table) -> None:
 
 def error_size(value: float | None) -> str:
     return "-" if value is None else f"{value:.2e}"
-
-
-def duration(seconds: float) -> str:
-    for unit, size, above in (
-        ("h", 3600, 2),
-        ("min", 60, 2),
-        ("s", 1, 0.1),
-        ("ms", 1e-3, 1),
-        ("µs", 1e-6, 1),
-    ):
-        if seconds >= size * above:
-            return f"{seconds / size:.{0 if seconds >= 10 * size else 1}f} {unit}"
-    return f"{seconds * 1e9:.0f} ns"

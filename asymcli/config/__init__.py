@@ -1,1 +1,4 @@
-"""From YAML and overrides to one checked config."""
+"""From YAML and overrides to one checked config.
+
+It may import each stage's settings and checks, up to `validation`.
+"""

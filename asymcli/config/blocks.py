@@ -8,8 +8,8 @@ from pydantic import ValidationError
 
 from asymcli.config.messages import Keys, dotted, explain
 from asymcli.config.schema import TYPED_BLOCKS, Config, known_keys
-from asymcli.errors import suggestion
-from asymcli.settings import Settings
+from asymcli.core.errors import suggestion
+from asymcli.core.settings import Settings
 
 # Any other key with no value is a slip, and its default may not be what was meant.
 _MAY_BE_EMPTY = ("pricer", "inputs", "structure", "test", "sweep")

@@ -1,16 +1,16 @@
 """Mistakes that lie between blocks. Each check is made if the blocks that it needs could be read."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from asymcli import limits
-from asymcli.box import Box
 from asymcli.config.blocks import Draft
 from asymcli.config.inputs import box_of
 from asymcli.config.schema import DEFAULT_SAMPLES, Config
-from asymcli.errors import suggestion
+from asymcli.core import capacity
+from asymcli.core.box import Box
+from asymcli.core.errors import suggestion
+from asymcli.core.quantity import Quantity
 from asymcli.fitting.checks import recipe_problems
-from asymcli.labels.from_file import file_problems
+from asymcli.labels.file.read import file_problems
 from asymcli.pricers.checks import box_problems
 from asymcli.structure import Structure
 from asymcli.validation.validate import tolerance_problems
@@ -35,7 +35,7 @@ def for_training(draft: Draft) -> list[str]:
         samples = samples if draft.sound("samples") else None
         problems += recipe_problems(config.recipe(), [*varying, *categories], names, samples, structure)
     if varying and config.tolerance:
-        problems += tolerance_problems(config.tolerance, greek_inputs(varying, structure), structure)
+        problems += tolerance_problems(config.tolerance, structure.greek_inputs(varying), structure)
     return problems
 
 
@@ -74,11 +74,6 @@ def for_testing(draft: Draft) -> list[str]:
     return problems + list(_too_many_cells("test.samples", config.test.samples, len(varying)))
 
 
-def greek_inputs(varying: Sequence[str], structure: Structure) -> list[str]:
-    """The inputs in which a surrogate will give derivatives."""
-    return [*varying, *filter(None, [structure.anchor(varying)])]
-
-
 def _label_source(draft: Draft) -> Iterator[str]:
     if draft.given("data"):
         for key in filter(draft.given, ("pricer", "inputs", "sampling")):
@@ -114,8 +109,8 @@ def _names(draft: Draft) -> Iterator[str]:
     names = [*data.inputs, *data.categories] if data else list(_written_inputs(draft))
     known = set(names)
     for name in names:
-        greek = re.fullmatch(r"d_(.+)|d2_(.+)", name)
-        if name in _OUTPUTS or (greek and {*(greek[1] or greek[2]).split("__")} <= known):
+        of = Quantity.named(name).inputs
+        if name in _OUTPUTS or (of and known.issuperset(of)):
             key = "data.inputs" if data else f"inputs.{name}"
             yield f"{key}: '{name}' is the name of an output; rename it"
         elif not name.strip():
@@ -137,7 +132,7 @@ def _size(config: Config) -> Iterator[str]:
 
 
 def _too_many_cells(key: str, samples: int | None, inputs: int) -> Iterator[str]:
-    most = limits.LABEL_CELLS // (2 * inputs + 1)
+    most = capacity.LABEL_CELLS // (2 * inputs + 1)
     if samples and samples > most:
         yield f"{key}: {samples:,} labels of {inputs} inputs would not fit in memory; the limit is {most:,}"
 

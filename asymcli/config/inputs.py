@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from asymcli import limits
-from asymcli.box import Box
+from asymcli.core import capacity
+from asymcli.core.box import Box
 
 
 def _number_or_range(value: Any) -> Any:
@@ -27,7 +27,7 @@ def _number_or_range(value: Any) -> Any:
 
 
 Extent = Annotated[float | tuple[float, float], BeforeValidator(_number_or_range)]
-Inputs = Annotated[dict[str, Extent], Field(max_length=limits.INPUTS)]
+Inputs = Annotated[dict[str, Extent], Field(max_length=capacity.INPUTS)]
 
 
 def box_of(inputs: Mapping[str, float | tuple[float, float]]) -> Box:

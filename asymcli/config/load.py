@@ -8,7 +8,7 @@ from asymcli.config.blocks import Draft, read_blocks
 from asymcli.config.overrides import apply_override
 from asymcli.config.schema import DEFAULT_SAMPLES, Config
 from asymcli.config.sources import Source, read_source
-from asymcli.errors import InputError
+from asymcli.core.errors import InputError
 
 
 def load_config(source: Source, overrides: Sequence[str] = (), *, for_pricing: bool = False) -> Config:

@@ -7,7 +7,7 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from asymcli.errors import suggestion
+from asymcli.core.errors import suggestion
 
 Keys = tuple[Any, ...]
 

@@ -6,8 +6,8 @@ from typing import Any
 from asymcli.config.schema import TYPED_BLOCKS, Config, known_keys
 from asymcli.config.sources import anchored
 from asymcli.config.yaml_text import parse_yaml
-from asymcli.errors import InputError
-from asymcli.progress import log
+from asymcli.core.errors import InputError
+from asymcli.system.progress import log
 
 # The keys of these blocks are names that may themselves hold dots.
 _NAMED_BY_USERS = ("inputs.", "test.inputs.", "sweep.")

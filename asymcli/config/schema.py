@@ -1,28 +1,30 @@
 """The whole config, assembled from each part's own settings."""
 
 import re
-from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, Field, SerializeAsAny
 
-from asymcli import limits
-from asymcli.accuracy import Tolerance
-from asymcli.box import Box
 from asymcli.config.inputs import Inputs, box_of
 from asymcli.config.user_structure import StructureSettings
+from asymcli.core import capacity
+from asymcli.core.accuracy import Tolerance
+from asymcli.core.box import Box
+from asymcli.core.quantity import greek_names
+from asymcli.core.settings import Count, Settings, Whole
 from asymcli.fitting import settings as fitting
-from asymcli.labels.from_file import DataSettings
+from asymcli.labels.file.read import DataSettings
+from asymcli.models.cores.catalog import SELF_FITTING
 from asymcli.pricers.base import Pricer
 from asymcli.pricers.catalog import PRICERS
 from asymcli.pricers.checks import with_defaults
-from asymcli.pricers.python import PythonPricer
-from asymcli.settings import Count, Settings, Whole
 from asymcli.structure import Structure
+from asymcli.system.files import sha256
+from asymcli.validation.probes import TestPlan
 
 DEFAULT_SAMPLES = 10_000
 
-Samples = Annotated[Count, Field(le=limits.SAMPLES)]
+Samples = Annotated[Count, Field(le=capacity.SAMPLES)]
 Seed = Annotated[Whole, Field(ge=0, lt=2**32)]
 
 
@@ -32,7 +34,7 @@ def _by_type(union: Any) -> dict[str, type[Settings]]:
 
 TYPED_BLOCKS: dict[str, dict[str, type[Settings]]] = {
     "pricer": dict(PRICERS),
-    "model": _by_type(fitting.ModelSettings),
+    "model": _by_type(fitting.ModelSettings) | dict.fromkeys(SELF_FITTING, fitting.ModelBlock),
     "loss": _by_type(fitting.LossSettings),
     "optimizer": _by_type(fitting.OptimizerSettings),
 }
@@ -67,7 +69,7 @@ class Config(Settings):
     structure: StructureSettings = Field(default_factory=StructureSettings)
     samples: Samples | None = None
     sampling: Literal["sobol", "uniform"] = "sobol"
-    model: fitting.ModelSettings = Field(default_factory=fitting.AutoModel)
+    model: SerializeAsAny[fitting.ModelBlock] = Field(default_factory=fitting.AutoModel)
     loss: fitting.LossSettings = Field(default_factory=fitting.AutoLoss)
     optimizer: fitting.OptimizerSettings = Field(default_factory=fitting.AutoOptimizer)
     tolerance: Tolerance | None = None
@@ -80,9 +82,15 @@ class Config(Settings):
         """The inputs with the pricer's defaults; None when the labels come from a file."""
         return with_defaults(self.pricer, box_of(self.inputs)) if self.pricer else None
 
-    def test_box(self) -> Box | None:
-        box = self.box()
-        return box and Box(box.sampled | box_of(self.test.inputs).ranges(), box.fixed)
+    def test_plan(self) -> TestPlan:
+        """Every Greek is tested, but a user's function is bumped only for those that are asked for."""
+        box, limited = self.box(), self.tolerance.greeks if self.tolerance else {}
+        assert self.pricer and box
+        greeks = self.full_structure().greek_inputs(box.sampled)
+        if self.pricer.opaque and self.loss.type != "dml":
+            greeks = [name for name in greeks if limited.keys() & greek_names([name])]
+        box = Box(box.sampled | box_of(self.test.inputs).ranges(), box.fixed)
+        return TestPlan(box, self.test.samples, greeks, self.test_seed())
 
     def test_seed(self) -> int:
         return self.seed if self.test.seed is None else self.test.seed
@@ -103,12 +111,16 @@ class Config(Settings):
 
     def subject(self) -> str:
         """A word for what is priced."""
-        if isinstance(self.pricer, PythonPricer):
-            place, _, name = self.pricer.function.rpartition(":")
-            return f"{Path(place).name.removesuffix('.py')}.{name}"
-        if self.pricer:
-            return self.pricer.type
-        return self.data.file.stem if self.data else ""
+        return self.pricer.subject() if self.pricer else self.data.file.stem if self.data else ""
+
+    def source_hashes(self) -> dict[str, str]:
+        """Of the user's files that the labels come from."""
+        paths = (self.data.file, self.data.test) if self.data else ()
+        return (
+            self.pricer.source_hashes()
+            if self.pricer
+            else {str(path): sha256(path) for path in paths if path}
+        )
 
     def as_data(self) -> dict[str, Any]:
         """Plain data that loads to this config. Defaults are spelled out, as a later version's may differ."""

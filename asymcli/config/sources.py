@@ -7,7 +7,7 @@ from typing import Any
 
 from asymcli.config.bundled import bundled_configs
 from asymcli.config.yaml_text import read_yaml
-from asymcli.errors import InputError, suggestion
+from asymcli.core.errors import InputError, suggestion
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 

@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from asymcli.box import Box
-from asymcli.errors import suggestion
+from asymcli.core.box import Box
+from asymcli.core.errors import suggestion
+from asymcli.core.settings import Number, Settings, Whole
 from asymcli.pricers.options import vanilla_structure
-from asymcli.settings import Number, Settings, Whole
 from asymcli.structure import OPTION_INPUTS, Formula, Option, Structure, Term, intrinsic
 
 _LISTS = ("scales_with", "increasing", "decreasing", "convex")

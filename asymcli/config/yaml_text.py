@@ -11,8 +11,8 @@ from typing import Any
 
 import yaml
 
-from asymcli import limits
-from asymcli.errors import InputError
+from asymcli.core import capacity
+from asymcli.core.errors import InputError
 
 DEPTH = 32
 
@@ -63,7 +63,7 @@ _Dumper.add_multi_representer(float, lambda dumper, number: dumper.represent_flo
 def read_yaml(path: str | Path) -> Any:
     try:
         with Path(path).open("rb") as file:
-            content = file.read(limits.CONFIG_BYTES + 1)
+            content = file.read(capacity.CONFIG_BYTES + 1)
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from error
     return parse_yaml(content, str(path))
@@ -76,8 +76,8 @@ def parse_yaml(text: str | bytes, source: str) -> Any:
     {'max': 0.001, 'seed': 10, 'name': 'no'}
     """
     content = text.encode(errors="surrogatepass") if isinstance(text, str) else text
-    if len(content) > limits.CONFIG_BYTES:
-        raise InputError(f"{source}: a config may hold at most {limits.CONFIG_BYTES:,} bytes")
+    if len(content) > capacity.CONFIG_BYTES:
+        raise InputError(f"{source}: a config may hold at most {capacity.CONFIG_BYTES:,} bytes")
     try:
         _check_depth(content)
         root = yaml.compose(content, _Loader)
@@ -146,10 +146,10 @@ class _Builder:
     def _count(self, node: yaml.Node, depth: int) -> None:
         self.nodes += 1
         self.characters += len(node.value)
-        if self.nodes > limits.CONFIG_NODES:
-            raise _mistake(node, f"more than {limits.CONFIG_NODES:,} values once aliases are expanded")
-        if self.characters > 10 * limits.CONFIG_BYTES:
-            raise _mistake(node, f"more than {10 * limits.CONFIG_BYTES:,} bytes once aliases are expanded")
+        if self.nodes > capacity.CONFIG_NODES:
+            raise _mistake(node, f"more than {capacity.CONFIG_NODES:,} values once aliases are expanded")
+        if self.characters > 10 * capacity.CONFIG_BYTES:
+            raise _mistake(node, f"more than {10 * capacity.CONFIG_BYTES:,} bytes once aliases are expanded")
         if depth > DEPTH:
             raise _mistake(node, f"an alias contains itself, or nests more than {DEPTH} levels deep")
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from asymcli import threads
-from asymcli.box import Box
+from asymcli.core.box import Box
 from asymcli.fitting.coordinates import sample_of, spread
 from asymcli.labels.dataset import Dataset
 from asymcli.models.domain import Cloud, Domain

@@ -3,17 +3,16 @@
 from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 
-from asymcli import limits
-from asymcli.errors import suggestion
-from asymcli.fitting.backend import missing_device
+from asymcli.core import capacity
+from asymcli.core.errors import suggestion
+from asymcli.core.roles import Roles
+from asymcli.fitting.least_squares.backend import missing_device
 from asymcli.fitting.settings import Asymptotic, GivenLines, Gpr, NetworkModel, Recipe
 from asymcli.structure import OPTION_INPUTS, Structure
 
 
 def default_axis(inputs: Sequence[str]) -> str | None:
-    return (
-        inputs[0] if len(inputs) == 1 else next((name for name in ("spot", "strike") if name in inputs), None)
-    )
+    return inputs[0] if len(inputs) == 1 else Roles.of(inputs).underlying
 
 
 def weight_count(inputs: int, hidden: Sequence[int]) -> int:
@@ -43,21 +42,21 @@ def recipe_problems(
         yield from _asymptotic_problems(model, inputs, structure)
     if model.type == "implied-vol" and (structure.american or structure.knock_out or structure.degree != 1):
         yield "model: implied-vol is for a plain European call or put; use auto"
-    elif model.type == "implied-vol" and not {*inputs, *fixed} >= set(OPTION_INPUTS):
+    elif model.type == "implied-vol" and not Roles.of([*inputs, *fixed]).option:
         yield f"model: implied-vol needs inputs named {', '.join(OPTION_INPUTS)}; use auto"
     if recipe.device != "cpu" and (reason := missing_device(recipe.device)):
         yield f"device: {reason}"
     if isinstance(model, NetworkModel) and model.hidden:
         weights = weight_count(len(inputs), model.hidden)
-        if weights > limits.NETWORK_WEIGHTS:
-            yield f"model.hidden: {weights:,} weights are more than the limit of {limits.NETWORK_WEIGHTS:,}"
-        elif weights > limits.SECOND_ORDER_WEIGHTS and recipe.optimizer.type == "levenberg-marquardt":
+        if weights > capacity.NETWORK_WEIGHTS:
+            yield f"model.hidden: {weights:,} weights are more than the limit of {capacity.NETWORK_WEIGHTS:,}"
+        elif weights > capacity.SECOND_ORDER_WEIGHTS and recipe.optimizer.type == "levenberg-marquardt":
             yield (
                 f"model.hidden: {weights:,} weights are more than levenberg-marquardt's limit of"
-                f" {limits.SECOND_ORDER_WEIGHTS:,}; use a smaller network, or optimizer: adam"
+                f" {capacity.SECOND_ORDER_WEIGHTS:,}; use a smaller network, or optimizer: adam"
             )
-    if isinstance(model, Gpr) and samples is not None and samples > limits.GP_ROWS:
+    if isinstance(model, Gpr) and samples is not None and samples > capacity.GP_ROWS:
         yield (
             f"model: an exact GP on {samples:,} labels needs {8e-9 * samples**2:,.1f} GB, and the limit is"
-            f" {limits.GP_ROWS:,} labels; use fewer, or model: auto, whose memory does not grow with them"
+            f" {capacity.GP_ROWS:,} labels; use fewer, or model: auto, whose memory does not grow with them"
         )

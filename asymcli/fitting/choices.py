@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from asymcli import limits
-from asymcli.accuracy import Tolerance
-from asymcli.errors import InputError
-from asymcli.fitting import asymptotic
+from asymcli.core import capacity
+from asymcli.core.accuracy import Tolerance
+from asymcli.core.errors import InputError
 from asymcli.fitting.coordinates import Coordinates
-from asymcli.fitting.levenberg_marquardt import batch_size
-from asymcli.fitting.residuals import Problem
+from asymcli.fitting.least_squares.levenberg_marquardt import batch_size
+from asymcli.fitting.least_squares.residuals import Problem
+from asymcli.fitting.least_squares.trial import run_trial
 from asymcli.fitting.settings import (
     Adam,
     Asymptotic,
@@ -20,22 +20,22 @@ from asymcli.fitting.settings import (
     Dnn,
     ImpliedVol,
     LevenbergMarquardt,
-    ModelSettings,
+    ModelBlock,
     Recipe,
     Vml,
 )
 from asymcli.fitting.shaping import choose_shape, european_option, find_market
-from asymcli.fitting.straight_tails import find_limits
-from asymcli.fitting.trial import run_trial
+from asymcli.fitting.tails import asymptotic
+from asymcli.fitting.tails.straight import find_limits
 from asymcli.labels.dataset import Dataset
 from asymcli.models.domain import Domain
-from asymcli.progress import log
 from asymcli.structure import Structure
+from asymcli.system.progress import log
 
 _OPERATIONS = 8e11  # for a fit of up to 10,000 labels: some fifteen seconds on two cores
 
 
-def _best_model(auto: AutoModel, labels: Dataset, structure: Structure) -> ModelSettings:
+def _best_model(auto: AutoModel, labels: Dataset, structure: Structure) -> ModelBlock:
     shared = auto.model_dump(exclude={"type"})
     market = find_market(labels, structure)
     if market and structure.european:
@@ -48,7 +48,7 @@ def _best_model(auto: AutoModel, labels: Dataset, structure: Structure) -> Model
     if market and not (structure.american or structure.knock_out) and european_option(labels, market):
         # The labels look like a European option's though nobody said so: let the two forms compete.
         plain, implied = (
-            run_trial(choose_shape(model, labels, structure, guided=auto.features == "auto"), labels).rmse
+            run_trial(choose_shape(model, labels, structure, guided=auto.features == "auto"), labels)[0]
             for model in ("dnn", "implied-vol")
         )
         if implied < plain:
@@ -59,7 +59,7 @@ def _best_model(auto: AutoModel, labels: Dataset, structure: Structure) -> Model
 def settle_model_and_loss(recipe: Recipe, labels: Dataset, structure: Structure, domain: Domain) -> Recipe:
     model, loss = recipe.model, recipe.loss
     if loss.type == "auto":
-        loss = Dml() if labels.derivatives and model.type != "gpr" else Vml()
+        loss = Dml() if recipe.fits_derivatives(at_hand=bool(labels.derivatives)) else Vml()
     if loss.type == "dml" and not labels.derivatives:
         raise InputError(
             "loss: dml needs derivatives, and the labels have none; add d_<input> columns, or use vml"
@@ -91,7 +91,7 @@ def settle_optimizer(recipe: Recipe, problem: Problem, labels: Dataset) -> Adam 
     optimizer = recipe.optimizer
     if isinstance(optimizer, Adam) or (isinstance(optimizer, LevenbergMarquardt) and optimizer.steps):
         return optimizer
-    if optimizer.type == "auto" and problem.size > limits.SECOND_ORDER_WEIGHTS:
+    if optimizer.type == "auto" and problem.size > capacity.SECOND_ORDER_WEIGHTS:
         return Adam()
     rows = min(batch_size(problem, labels, 0.5), len(labels) * (1 + problem.directions))
     budget = _OPERATIONS * np.clip(len(labels) / 10_000, 1.0, 6.0)
@@ -109,5 +109,5 @@ def held_out_share(
     elif tolerance is not None:
         share = 0.1
     else:
-        share = 0.0 if labels.noisy or len(labels) < 1000 else 0.05
+        share = 0.0 if labels.noise.present or len(labels) < 1000 else 0.05
     return min(share, 8192 / len(labels)) if share * len(labels) >= 20 else 0.0

@@ -59,7 +59,7 @@ class Coordinates:
             if np.linalg.eigvalsh(np.cov(standard, bias=True))[0] < _COLLINEAR:
                 to_axes = whitening(standard)
                 steps = np.linalg.pinv(to_axes, rcond=1e-9) if has_slope.all() else steps
-            if has_slope.all() and labels.noisy is not False:
+            if has_slope.all() and not labels.noise.absent:
                 # Differential PCA (Huge and Savine, 2020): order the axes by how much the price moves
                 # along them, which also parts the derivatives' noise, and drop those where it never does.
                 slopes = (steps * half_widths[:count]) @ feature_slopes(shape, labels)

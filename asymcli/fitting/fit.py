@@ -6,22 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from asymcli.box import Box
-from asymcli.errors import FitError, InputError
-from asymcli.fitting import asymptotic, bounding, choices
+from asymcli.core.box import Box
+from asymcli.core.errors import FitError, InputError
+from asymcli.core.noise import Noise
+from asymcli.fitting import bounding, choices
 from asymcli.fitting.checks import recipe_problems
 from asymcli.fitting.coordinates import sample_of, spread
 from asymcli.fitting.gaussian_process import fit_gaussian_process
 from asymcli.fitting.network import fit_network
-from asymcli.fitting.settings import Asymptotic, Gpr, Recipe
+from asymcli.fitting.settings import Asymptotic, Gpr, NetworkModel, Recipe
 from asymcli.fitting.shaping import choose_shape
+from asymcli.fitting.tails import asymptotic
 from asymcli.labels.dataset import Dataset
-from asymcli.models.forms import EarlyExercise, Form, ImpliedVolatility
-from asymcli.models.gaussian_process import GaussianProcess
+from asymcli.maths import ops
+from asymcli.models.cores.base import Core
+from asymcli.models.cores.catalog import CORES
 from asymcli.models.model import Model
-from asymcli.models.network import Network
-from asymcli.models.surrogate import Surrogate
-from asymcli.structure import Formula, Structure, Term, intrinsic
+from asymcli.serving.surrogate import Surrogate
+from asymcli.structure import Structure
 
 
 @dataclass(frozen=True)
@@ -30,21 +32,11 @@ class Fit:
     recipe: Recipe  # with no `auto` left; fitting from it gives the same model
     history: list[dict[str, Any]]
     stopped: str
-
-
-def _guaranteed(form: Form) -> list[Formula]:
-    """The bounds that a form keeps by itself, which it would only cost time to enforce."""
-    if not isinstance(form, ImpliedVolatility | EarlyExercise):
-        return []
-    if isinstance(form, EarlyExercise):
-        return [intrinsic("call" if form.sign > 0 else "put", discounted=False)]
-    if form.sign > 0:
-        return [intrinsic("call", discounted=True), (Term(1.0, "spot", "dividend"),)]
-    return [intrinsic("put", discounted=True), (Term(1.0, "strike", "rate"),)]
+    noise: Noise
 
 
 def _clipped(model: Model) -> Model:
-    kept = _guaranteed(model.shape.form)
+    kept = model.shape.form.guarantees()
     floors = tuple(bound for bound in model.structure.lower if bound not in kept)
     return replace(
         model, floors=floors, caps=tuple(bound for bound in model.structure.upper if bound not in kept)
@@ -90,15 +82,21 @@ def fit(
             shape, labels, structure, settings, keep_all=recipe.optimizer.type == "adam"
         )
 
-    core: Network | GaussianProcess
+    core: Core
+    noise = labels.noise
     if isinstance(settings, Gpr):
         shape, core, history = fit_gaussian_process(shape, seen, settings, recipe.slope_weight, recipe.seed)
         stopped = "the likelihood was maximised"
+    elif isinstance(settings, NetworkModel):
+        recipe, shape, core, monitor, stopped = fit_network(shape, seen, recipe, checkpoint)
+        history, noise = monitor.history, monitor.noise
     else:
-        recipe, shape, core, history, stopped = fit_network(shape, seen, recipe, checkpoint)
+        features = ops.stack(shape.prepare(seen.fixed | seen.inputs)[0], seen.price)
+        core = CORES[settings.type].fitted(features, (seen.price - seen.price.mean()) / spread(seen.price))
+        history, stopped = [], "the core fitted itself"
     model = Model(settings.type, shape, core, structure, domain)
     if recipe.optimizer.type == "adam":  # the others only ever go downhill
         _check_not_diverged(model, seen)
     if isinstance(settings, Asymptotic):
         model = asymptotic.with_tails(model, labels, settings)
-    return Fit(Surrogate(_clipped(model) if settings.clip else model), recipe, history, stopped)
+    return Fit(Surrogate(_clipped(model) if settings.clip else model), recipe, history, stopped, noise)

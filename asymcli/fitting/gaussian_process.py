@@ -8,17 +8,19 @@ import numpy as np
 from scipy.linalg import cho_solve, lapack
 from scipy.optimize import minimize
 
-from asymcli import limits, progress, threads
-from asymcli.errors import FitError
-from asymcli.fitting.backend import Backend
+from asymcli import threads
+from asymcli.core import capacity
+from asymcli.core.errors import FitError
 from asymcli.fitting.coordinates import Coordinates
-from asymcli.fitting.residuals import Problem
+from asymcli.fitting.least_squares.backend import Backend
+from asymcli.fitting.least_squares.residuals import Problem
 from asymcli.fitting.settings import DEFAULT_SLOPE_WEIGHT, Gpr
 from asymcli.labels.dataset import Dataset
-from asymcli.models.forms import Plain
-from asymcli.models.gaussian_process import GaussianProcess, Observations
-from asymcli.models.kernels import KERNELS, squared_distances
+from asymcli.models.cores.gaussian_process import GaussianProcess, Observations
+from asymcli.models.cores.kernels import KERNELS, squared_distances
+from asymcli.models.forms.plain import Plain
 from asymcli.models.model import Shape
+from asymcli.system import progress
 
 _LIKELIHOOD_ROWS = 1024
 _DML_ROWS = 8192  # derivative observations fill the matrix up to this order, or a quarter past the values
@@ -147,7 +149,7 @@ def fit_gaussian_process(
     lengths, noise, history = _most_likely(x[:, sample], y[sample], settings)
 
     available = len(y) * problem.directions
-    count = min(max(_DML_ROWS - len(y), len(y) // 4), limits.GP_ROWS - len(y), available)
+    count = min(max(_DML_ROWS - len(y), len(y) // 4), capacity.GP_ROWS - len(y), available)
     at = along = np.empty((len(x), 0))
     if count:
         label, direction = np.divmod(rng.choice(available, count, replace=False), problem.directions)

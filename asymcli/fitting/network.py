@@ -2,34 +2,32 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from asymcli.fitting import choices, levenberg_marquardt
-from asymcli.fitting.backend import Backend
+from asymcli.core.noise import Noise
+from asymcli.fitting import choices
 from asymcli.fitting.coordinates import Coordinates
-from asymcli.fitting.monitor import Monitor
-from asymcli.fitting.residuals import Problem
+from asymcli.fitting.least_squares import levenberg_marquardt
+from asymcli.fitting.least_squares.backend import Backend
+from asymcli.fitting.least_squares.monitor import Monitor
+from asymcli.fitting.least_squares.residuals import Problem
+from asymcli.fitting.least_squares.trial import run_trial
 from asymcli.fitting.settings import DEFAULT_SLOPE_WEIGHT, Adam, NetworkModel, Recipe
-from asymcli.fitting.trial import run_trial
 from asymcli.labels.dataset import Dataset
+from asymcli.models.cores.network import Network
 from asymcli.models.model import Shape
-from asymcli.models.network import Network
 
 
 def fit_network(
     shape: Shape, labels: Dataset, recipe: Recipe, checkpoint: Path | None
-) -> tuple[Recipe, Shape, Network, list[dict[str, Any]], str]:
-    """The recipe with its sizes settled, the fitted parts, the history, and why the fit stopped."""
+) -> tuple[Recipe, Shape, Network, Monitor, str]:
+    """The recipe with its sizes settled, the fitted parts, their monitor, and why the fit stopped."""
     model = recipe.model
     assert isinstance(model, NetworkModel)
     coordinates = Coordinates.of(shape, labels, may_rotate=model.features == "auto")
-    is_noise_bound = (
-        labels.noisy is not False
-        and recipe.optimizer.type != "adam"
-        and run_trial(shape, labels).is_noise_bound
-    )
-    labels = replace(labels, noisy=True) if is_noise_bound else labels
-    hidden = model.hidden or choices.hidden_layers(labels, coordinates, is_noise_bound=is_noise_bound)
+    may_be_noisy = not labels.noise.absent and recipe.optimizer.type != "adam"
+    found = run_trial(shape, labels)[1] if may_be_noisy else Noise()
+    labels = labels if labels.noise.present or not found.present else replace(labels, noise=found)
+    hidden = model.hidden or choices.hidden_layers(labels, coordinates, is_noise_bound=found.present)
     trains_form = model.type == "asymptotic-trainable" and bool(shape.form.parameters)
     problem = Problem(shape, coordinates, hidden, model.activation, trains_form, Backend())
     optimizer = choices.settle_optimizer(recipe, problem, labels)
@@ -41,7 +39,7 @@ def fit_network(
     monitor = Monitor(problem, held_out, recipe.tolerance, checkpoint)
     weight = recipe.slope_weight
     if isinstance(optimizer, Adam):
-        from asymcli.fitting import adam  # imports torch
+        from asymcli.fitting.least_squares import adam  # imports torch
 
         stopped = adam.minimise(
             problem,
@@ -57,4 +55,4 @@ def fit_network(
             problem, train, monitor, steps=optimizer.steps, slope_weight=weight, seed=recipe.seed
         )
     recipe = replace(recipe, model=model.model_copy(update={"hidden": hidden}), optimizer=optimizer)
-    return recipe, *problem.finished(monitor.best()), monitor.history, stopped
+    return recipe, *problem.finished(monitor.best()), monitor, stopped

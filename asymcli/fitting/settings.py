@@ -3,22 +3,23 @@
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
-from asymcli import limits
-from asymcli.accuracy import Tolerance
-from asymcli.settings import Count, Number, Positive, Settings
+from asymcli.core import capacity
+from asymcli.core.accuracy import Tolerance
+from asymcli.core.settings import Count, Number, Positive, Range, Settings
 
 DEFAULT_SLOPE_WEIGHT = 0.1  # for Adam and the GP; Levenberg–Marquardt measures its own
 
 
-class Model(Settings):
+class ModelBlock(Settings):
+    type: str
     clip: bool = True
     features: Literal["auto", "raw"] = "auto"
 
 
-class NetworkModel(Model):
-    hidden: Annotated[tuple[Count, ...], Field(min_length=1, max_length=limits.HIDDEN_LAYERS)] | None = None
+class NetworkModel(ModelBlock):
+    hidden: Annotated[tuple[Count, ...], Field(min_length=1, max_length=capacity.HIDDEN_LAYERS)] | None = None
     activation: Literal["tanh", "softplus"] = "tanh"
 
 
@@ -44,22 +45,16 @@ class GivenLines(Settings):
     upper: GivenLine
 
 
-def _ascending(pair: tuple[float, float]) -> tuple[float, float]:
-    if pair[0] >= pair[1]:
-        raise ValueError(f"the lower limit, {pair[0]:g}, must be below the upper, {pair[1]:g}")
-    return pair
-
-
 class Asymptotic(NetworkModel):
     type: Literal["asymptotic-fixed", "asymptotic-trainable"]
     axis: str | None = None
-    limits: Literal["auto"] | Annotated[tuple[Number, Number], AfterValidator(_ascending)] = "auto"
+    limits: Literal["auto"] | Range = "auto"
     asymptotes: Literal["auto", "pricer", "least-squares"] | GivenLines = "auto"
     tails: Literal["auto", "straight", "exponential"] = "auto"
     start: Literal["asymptotes", "zero"] = "asymptotes"  # of trainable lines
 
 
-class Gpr(Model):
+class Gpr(ModelBlock):
     type: Literal["gpr"] = "gpr"
     kernel: Literal["matern52", "squared-exponential"] = "matern52"
     length_scales: Literal["per-input", "shared"] = "per-input"
@@ -106,12 +101,16 @@ OptimizerSettings = AutoOptimizer | LevenbergMarquardt | Adam
 class Recipe:
     """All that a fit takes from the config."""
 
-    model: ModelSettings = field(default_factory=AutoModel)
+    model: ModelBlock = field(default_factory=AutoModel)
     loss: LossSettings = field(default_factory=AutoLoss)
     optimizer: OptimizerSettings = field(default_factory=AutoOptimizer)
     tolerance: Tolerance | None = None
     seed: int = 0
     device: str = "cpu"
+
+    def fits_derivatives(self, *, at_hand: bool) -> bool:
+        """`loss: auto` takes those that come at no further cost, except for a GP."""
+        return at_hand and self.model.type != "gpr" if self.loss.type == "auto" else self.loss.type == "dml"
 
     @property
     def slope_weight(self) -> float | None:

@@ -2,15 +2,19 @@
 
 import numpy as np
 
-from asymcli.errors import InputError
+from asymcli.core.errors import InputError
+from asymcli.core.roles import Roles
 from asymcli.fitting.coordinates import sample_of, spread
 from asymcli.labels.dataset import Dataset
 from asymcli.maths.black import black
 from asymcli.models.features import Features
-from asymcli.models.forms import EarlyExercise, Form, ImpliedVolatility, Plain
+from asymcli.models.forms.base import Form
+from asymcli.models.forms.catalog import FORMS
+from asymcli.models.forms.implied_volatility import ImpliedVolatility
+from asymcli.models.forms.plain import Plain
 from asymcli.models.market import Market
 from asymcli.models.model import Shape
-from asymcli.structure import OPTION_INPUTS, SIGN, Option, Structure, intrinsic
+from asymcli.structure import SIGN, Option, Structure, intrinsic
 
 # An input enters by its logarithm if the ratio of its range's ends is between these. One that starts at
 # about zero is most often a rate or a weight, with nothing special there.
@@ -24,19 +28,15 @@ def _ends(labels: Dataset, name: str) -> tuple[float, float]:
 
 def find_market(labels: Dataset, structure: Structure) -> Market | None:
     """A market, if the inputs are named as an option's and are of sizes that such names suggest."""
-    point = labels.fixed | labels.inputs
-    if not all(
-        name in point and name not in labels.categories and _ends(labels, name)[0] >= 0
-        for name in OPTION_INPUTS
-    ):
+    point, roles = labels.fixed | labels.inputs, labels.roles
+    if not roles.option or any(_ends(labels, name)[0] < 0 for name in roles.option):
         return None
     if structure.dynamics:
         return Market(structure.dynamics)
-    carry = max(np.abs(point.get(name, 0.0) * point["maturity"]).max() for name in ("rate", "dividend"))
-    if carry > 5.0:  # per cent, or days
-        return None
-    has_vol = "vol" in point and 0 < _ends(labels, "vol")[0] <= _ends(labels, "vol")[1] < 3
-    return Market("black-scholes") if has_vol and labels.noisy is not True else Market(None, 0.25)
+    if any(np.abs(point[name] * point[roles.option[2]]).max() > 5.0 for name in roles.discounts):
+        return None  # per cent, or days
+    has_vol = roles.vol and 0 < _ends(labels, roles.vol)[0] <= _ends(labels, roles.vol)[1] < 3
+    return Market("black-scholes") if has_vol and not labels.noise.present else Market(None, 0.25)
 
 
 def _features(labels: Dataset, structure: Structure, market: Market | None, *, guided: bool) -> Features:
@@ -50,16 +50,17 @@ def _features(labels: Dataset, structure: Structure, market: Market | None, *, g
         if low > 0 and _WIDE[0] < high / low < _WIDE[1]:
             shifts[name] = 0.02 * high  # so that a few rows near zero do not take half of the feature's range
     moneyness = market is not None and all(
-        _ends(labels, n)[1] < 100 * _ends(labels, n)[0] for n in ("spot", "strike")
+        _ends(labels, n)[1] < 100 * _ends(labels, n)[0] for n in labels.roles.option[:2]
     )
-    has_barrier = moneyness and "barrier" in structure.scales_with and _ends(labels, "barrier")[0] > 0
+    barrier = Roles.of(structure.scales_with).barrier
+    has_barrier = moneyness and barrier is not None and _ends(labels, barrier)[0] > 0
     return Features(numeric, shifts, categories, moneyness, has_barrier)
 
 
 def european_option(labels: Dataset, market: Market) -> Option | None:
     """The kind of option whose no-arbitrage bounds hold for every label, if there is just one."""
-    quantities = market.quantities(labels.fixed | labels.inputs)
-    asset, cash = quantities["asset"], quantities["cash"]
+    guide = market.guide(labels.fixed | labels.inputs)
+    asset, cash = guide["asset"], guide["cash"]
     slack = 1e-7 * np.max(asset) + (0.0 if labels.std is None else 5.0 * labels.std)
     found = [
         option
@@ -72,7 +73,7 @@ def european_option(labels: Dataset, market: Market) -> Option | None:
 def _calibrated(market: Market, labels: Dataset, sign: float) -> Market:
     """The guide volatility at the level that best fits the labels, so that the network starts near zero."""
     labels = sample_of(labels, 512)
-    guide = market.quantities(labels.fixed | labels.inputs)
+    guide = market.guide(labels.fixed | labels.inputs)
     levels = 2.0 ** np.linspace(-8, 4, 97)
     errors = [
         np.abs(
@@ -84,7 +85,7 @@ def _calibrated(market: Market, labels: Dataset, sign: float) -> Market:
 
 
 def choose_shape(model: str, labels: Dataset, structure: Structure, *, guided: bool) -> Shape:
-    """The shape of any model but the straight-tailed one, whose form `fitting.straight_tails` finds."""
+    """The shape of any model but the straight-tailed one, whose form `tails.straight` finds."""
     market = find_market(labels, structure)
     features = _features(labels, structure, market, guided=guided)
     form: Form = Plain(float(labels.price.mean()), spread(labels.price))
@@ -98,6 +99,7 @@ def choose_shape(model: str, labels: Dataset, structure: Structure, *, guided: b
                 " declare `structure: {european: call}` or `put`, or use another model"
             )
         form, market = ImpliedVolatility(SIGN[option]), _calibrated(market, labels, SIGN[option])
-    elif model == "dnn" and guided and market and structure.american:
-        form = EarlyExercise(SIGN[structure.american], 0.3 * float(np.sqrt(spread(labels.price))))
+    elif model == "dnn" and guided:
+        offered = (kind.suited(structure, market, spread(labels.price)) for kind in FORMS.values())
+        form = next(filter(None, offered), form)
     return Shape(features, form, market if features.moneyness or not isinstance(form, Plain) else None)

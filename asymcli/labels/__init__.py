@@ -1,1 +1,4 @@
-"""Training and test data, from a pricer or from a file."""
+"""Training and test data: sampling, labelling and the cache.
+
+It may import `pricers`, `tables` and all beneath them.
+"""

@@ -6,17 +6,19 @@ from functools import partial
 
 import numpy as np
 
-from asymcli import progress, threads
-from asymcli.box import Column, Points, describe_row
-from asymcli.errors import PricerError
-from asymcli.labels.cache import Block, LabelCache
-from asymcli.labels.engines import Engine
-from asymcli.parallel import Workers, as_finished
+from asymcli import threads
+from asymcli.core.box import Column, Points, describe_row
+from asymcli.core.errors import PricerError
+from asymcli.labels.cache import LabelCache
 from asymcli.pricers.base import Prices
+from asymcli.pricers.engine import Engine
+from asymcli.pricers.results import Block
+from asymcli.system import progress
+from asymcli.system.parallel import Workers, as_finished
 
 
 @dataclass(frozen=True)
-class Rows:
+class Request:
     """Consecutive points of a sequence, with their path noise if they are to be training labels."""
 
     points: Points
@@ -26,15 +28,15 @@ class Rows:
     def __len__(self) -> int:
         return len(next(iter(self.points.values())))
 
-    def part(self, start: int, stop: int) -> "Rows":
+    def part(self, start: int, stop: int) -> "Request":
         points = {name: np.array(column[start:stop], np.float64) for name, column in self.points.items()}
-        return Rows(points, None if self.noise is None else self.noise[start:stop].copy(), start)
+        return Request(points, None if self.noise is None else self.noise[start:stop].copy(), start)
 
 
 class Labels:
     """The labels of some rows, filled in as blocks arrive."""
 
-    def __init__(self, rows: Rows, derivatives: Sequence[str]) -> None:
+    def __init__(self, rows: Request, derivatives: Sequence[str]) -> None:
         self.rows = rows
         self.derivatives = tuple(derivatives)
         self.missing = np.ones(len(rows), bool)
@@ -69,7 +71,7 @@ class Labels:
 
 def label_rows(
     engine: Engine,
-    rows: Rows,
+    rows: Request,
     derivatives: Sequence[str],
     workers: Workers,
     cache: LabelCache | None,
@@ -89,7 +91,7 @@ def _label_missing(
     failures: list[tuple[int, PricerError]] = []
     seconds_per_row = None
 
-    def parts(gaps: list[list[int]]) -> Iterator[Rows]:
+    def parts(gaps: list[list[int]]) -> Iterator[Request]:
         for start, end in gaps:
             # After a failure nothing new starts, but the blocks under way are finished and kept.
             while start < end and not failures:
@@ -116,7 +118,7 @@ def _label_missing(
         raise PricerError(f"{error}\nLabels kept in the cache: {done:,}.") if cache and done else error
 
 
-def _attempt(engine: Engine, derivatives: Sequence[str], rows: Rows) -> tuple[int, Block | PricerError]:
+def _attempt(engine: Engine, derivatives: Sequence[str], rows: Request) -> tuple[int, Block | PricerError]:
     try:
         return rows.start, engine.run(rows.start, rows.points, rows.noise, derivatives)
     except PricerError as error:

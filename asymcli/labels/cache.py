@@ -4,37 +4,18 @@ import hashlib
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from asymcli.errors import InputError
-from asymcli.files import sha256
+from asymcli.core.errors import InputError
 from asymcli.pricers.base import Prices
-from asymcli.progress import log
-from asymcli.tensors import read_tensors, write_tensors
-
-
-@dataclass(frozen=True)
-class Block:
-    """The labels of consecutive rows."""
-
-    start: int
-    prices: Prices
-    seconds: float  # that the pricer spent on them
-    offered: tuple[str, ...] = ()  # the derivatives that the pricer gives unasked
-    files: dict[str, str] = field(default_factory=dict)  # hashes of code that was only seen once it ran
-
-    @property
-    def stop(self) -> int:
-        return self.start + len(self.prices.price)
-
-    @property
-    def seconds_per_row(self) -> float:
-        return self.seconds / len(self.prices.price)
+from asymcli.pricers.results import Block
+from asymcli.system.files import sha256
+from asymcli.system.progress import log
+from asymcli.system.tensors import read_tensors, write_tensors
 
 
 class LabelCache:
@@ -56,21 +37,19 @@ class LabelCache:
                 arrays, saved = read_tensors(path)
                 fresh = all(hash_now(Path(file)) == digest for file, digest in saved["files"].items())
                 if fresh and saved["key"] == self._key and set(derivatives) <= set(saved["derivatives"]):
-                    slopes = {name: arrays[f"d_{name}"] for name in saved["derivatives"]}
-                    prices = Prices(arrays["price"], slopes, arrays.get("std"))
                     yield Block(
-                        saved["start"], prices, saved["seconds"], tuple(saved["offered"]), saved["files"]
+                        saved["start"],
+                        Prices.of(arrays),
+                        saved["seconds"],
+                        tuple(saved["offered"]),
+                        saved["files"],
                     )
 
     def keep(self, block: Block) -> None:
         """Store a block. Labels in memory are still good, so a full disk is only a warning."""
         if not self._writable:
             return
-        prices = block.prices
-        arrays = {"price": prices.price} | {f"d_{name}": c for name, c in prices.derivatives.items()}
-        if prices.std is not None:
-            arrays["std"] = prices.std
-        names = sorted(prices.derivatives)
+        names = sorted(block.prices.derivatives)
         facts = {
             "start": block.start,
             "seconds": block.seconds,
@@ -81,7 +60,7 @@ class LabelCache:
         path = self._folder / f"{block.start:08d}-{block.stop:08d}-{content}.safetensors"
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
-            write_tensors(path, arrays, facts | {"key": self._key, "derivatives": names})
+            write_tensors(path, block.prices.columns(), facts | {"key": self._key, "derivatives": names})
         except OSError as error:
             self._writable = False
             log.warning(f"Labels are not being cached: {self._folder.parent}: {error.strerror}")
@@ -91,4 +70,4 @@ class LabelCache:
 def own_source(*folders: str) -> list[str]:
     """The hashes of our own code in these folders of the package."""
     package = Path(__file__).parents[1]
-    return [sha256(path) for folder in folders for path in sorted(package.glob(f"{folder}/*.py"))]
+    return [sha256(path) for folder in folders for path in sorted((package / folder).rglob("*.py"))]

@@ -1,12 +1,15 @@
 """Labelled points: what a fit learns from and what validation scores against."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from asymcli.box import Column
-from asymcli.tensors import read_tensors, write_tensors
+from asymcli.core.box import Column
+from asymcli.core.noise import Noise
+from asymcli.core.quantity import Quantity
+from asymcli.core.roles import Roles
+from asymcli.system.tensors import read_tensors, write_tensors
 
 _NAMED_COLUMNS = ("inputs", "derivatives", "second_derivatives")
 _COLUMNS = ("price", "std", "groups", "rows")
@@ -23,10 +26,20 @@ class Dataset:
     categories: dict[str, list[str]] = field(default_factory=dict)  # a code indexes its input's list
     groups: np.ndarray | None = None  # rows with one code stay on one side of any split
     rows: np.ndarray | None = None  # the row numbers in the file, for messages
-    noisy: bool | None = None  # whether the labels are simulated; None if only they can tell
+    noise: Noise = field(default_factory=Noise)
 
     def __len__(self) -> int:
         return len(self.price)
+
+    @property
+    def roles(self) -> Roles:
+        return Roles.of((self.fixed | self.inputs).keys() - self.categories.keys())
+
+    def columns(self) -> dict[str, Column]:
+        """The labels by the name of their quantity."""
+        first = {Quantity(name).name: column for name, column in self.derivatives.items()}
+        second = {Quantity(name, name).name: column for name, column in self.second_derivatives.items()}
+        return {"price": self.price} | first | second
 
     def take(self, index: np.ndarray | slice) -> "Dataset":
         changes = {key: {n: c[index] for n, c in getattr(self, key).items()} for key in _NAMED_COLUMNS}
@@ -58,11 +71,14 @@ class Dataset:
         arrays = {f"{key}/{name}": c for key in _NAMED_COLUMNS for name, c in getattr(self, key).items()}
         arrays |= {key: getattr(self, key) for key in _COLUMNS if getattr(self, key) is not None}
         names = {key: list(getattr(self, key)) for key in _NAMED_COLUMNS}
-        facts = {"fixed": self.fixed, "categories": self.categories, "noisy": self.noisy}
+        facts = {"fixed": self.fixed, "categories": self.categories, "noise": asdict(self.noise)}
         write_tensors(path, arrays, {"names": names, "facts": facts})
 
     @classmethod
     def load(cls, path: Path) -> "Dataset":
         arrays, saved = read_tensors(path)
         named = {key: {n: arrays[f"{key}/{n}"] for n in names} for key, names in saved["names"].items()}
-        return cls(**named, **{key: arrays[key] for key in _COLUMNS if key in arrays}, **saved["facts"])  # type: ignore[arg-type]
+        columns, facts = {key: arrays[key] for key in _COLUMNS if key in arrays}, saved["facts"]
+        if "noisy" in facts:  # format 1
+            facts["noise"] = asdict(Noise.declared(columns.get("std"), simulated=facts.pop("noisy")))
+        return cls(noise=Noise(**facts.pop("noise")), **named, **columns, **facts)  # type: ignore[arg-type]

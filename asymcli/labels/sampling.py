@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from asymcli.box import Box, Column
+from asymcli.core.box import Box, Column
 
 Sampling = Literal["sobol", "uniform"]
 

@@ -1,1 +1,4 @@
-"""Formulas that run unchanged on floats, NumPy, torch and ONNX arrays, with exact derivatives."""
+"""Formulas that run unchanged on floats, arrays and dual numbers, and finite differences.
+
+It may import `core`.
+"""

@@ -11,6 +11,8 @@ from typing import Any
 Value = Any
 """A float, an array of NumPy, torch or ndonnx, or a `Dual` of these."""
 
+Point = Mapping[str, Value]
+
 
 def _times(a: Value, b: Value) -> Value:
     # Seeds are the float 1.0; skipping them saves a pass over memory.

@@ -1,1 +1,4 @@
-"""What a fitted surrogate computes."""
+"""What a fitted model computes, where it holds, and how it is saved.
+
+It may import `core`, `maths`, `structure` and `system`, and never a pricer, pydantic or torch.
+"""

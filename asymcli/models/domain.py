@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from asymcli.core.roles import Roles
 from asymcli.maths import ops
-from asymcli.maths.dual import Value
+from asymcli.maths.dual import Point, Value
 
 ROUNDING = 1e-12  # relative slack, so that a ratio such as 8000 / 5000 is inside [0.4, 1.6]
 _LARGEST = 1e100  # an open end still excludes infinity, and numbers whose squares would overflow
@@ -21,7 +22,7 @@ class Cloud:
     whitening: Value
     radius: float
 
-    def distance(self, point: Mapping[str, Value]) -> Value:
+    def distance(self, point: Point) -> Value:
         whitened = ops.matmul(self.whitening, ops.stack([point[name] for name in self.names]) - self.centre)
         return ops.sqrt(ops.column_sums(whitened * whitened))
 
@@ -39,6 +40,10 @@ class Domain:
     narrower: tuple[tuple[str, int, str, float, float], ...] = ()
 
     @cached_property
+    def roles(self) -> Roles:
+        return Roles.of([*self.trained, *self.fixed])
+
+    @cached_property
     def _intervals(self) -> dict[str, tuple[float, float]]:
         ends = self.allowed | {name: (value, value) for name, value in self.fixed.items()}
         ends |= {name: (0.0, len(levels) - 1.0) for name, levels in self.categories.items()}
@@ -50,14 +55,14 @@ class Domain:
             for name, (low, high) in ends.items()
         }
 
-    def _within_training(self, point: Mapping[str, Value]) -> Mapping[str, Value]:
+    def _within_training(self, point: Point) -> Point:
         """A point in an open tail is judged by where it left the trained range."""
         if self.axis is None:
             return point
         low, high = self.trained[self.axis]
         return {**point, self.axis: ops.minimum(ops.maximum(point[self.axis], low), high)}
 
-    def contains(self, point: Mapping[str, Value]) -> Value:
+    def contains(self, point: Point) -> Value:
         """True or false for each point; false for NaN."""
         inside: Value = True
         for name, (low, high) in self._intervals.items():

@@ -1,11 +1,10 @@
 """What a core sees of a point: each input or its logarithm, category flags, and an option's moneyness."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from asymcli.maths import ops
 from asymcli.maths.black import TINY, log_ratio
-from asymcli.maths.dual import Value
+from asymcli.maths.dual import Point, Value
 
 _SATURATION = 4.0  # standard deviations, beyond which a distance hardly moves a price
 
@@ -24,7 +23,7 @@ class Features:
     moneyness: bool = False
     barrier: bool = False
 
-    def __call__(self, point: Mapping[str, Value], market: Mapping[str, Value]) -> list[Value]:
+    def __call__(self, point: Point, guide: Point) -> list[Value]:
         shifts = self.log_shifts
         features = [
             ops.log(ops.maximum(point[name] + shifts[name], TINY)) if name in shifts else point[name]
@@ -33,8 +32,8 @@ class Features:
         for name, levels in self.categories.items():
             features += [ops.where(point[name] == float(code), 1.0, 0.0) for code in range(levels)]
         if self.moneyness:
-            deviation = market["deviation"]
-            features += [_standardised(log_ratio(market["asset"], market["cash"]), deviation), deviation]
+            deviation = guide["deviation"]
+            features += [_standardised(log_ratio(guide["asset"], guide["cash"]), deviation), deviation]
             if self.barrier:
                 features += [
                     _standardised(log_ratio(point[name], point["barrier"]), deviation)

@@ -1,23 +1,16 @@
 """The few combinations of an option's inputs on which its price mostly depends."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from asymcli.maths import ops
 from asymcli.maths.black import TINY
-from asymcli.maths.dual import Value
-
-
-def _heston_variance(point: Mapping[str, Value]) -> Value:
-    """The expected variance, averaged over the option's life."""
-    decay = point["kappa"] * point["maturity"] + 1e-4  # finite and smooth at kappa = 0
-    return point["long_var"] + (point["v0"] - point["long_var"]) * ((1.0 - ops.exp(-decay)) / decay)
-
+from asymcli.maths.dual import Point, Value
+from asymcli.maths.reversion import mean_variance
 
 _VARIANCE = {
     None: lambda point: 1.0,
     "black-scholes": lambda point: point["vol"] * point["vol"],
-    "heston": _heston_variance,
+    "heston": lambda p: mean_variance(p["v0"], p["long_var"], p["kappa"] * p["maturity"] + 1e-4),
     "variance-gamma": lambda point: point["vol"] * point["vol"] + point["nu"] * point["skew"] * point["skew"],
 }
 
@@ -29,7 +22,7 @@ class Market:
     dynamics: str | None
     level: float = 1.0  # multiplies the volatility; with no dynamics it is the volatility
 
-    def quantities(self, point: Mapping[str, Value]) -> dict[str, Value]:
+    def guide(self, point: Point) -> dict[str, Value]:
         """The discounted forward and strike, and a guide to the log spot's standard deviation."""
         time = point["maturity"]
         variance = _VARIANCE[self.dynamics](point) * time

@@ -1,24 +1,22 @@
 """A fitted price as one pure function of named inputs, on floats, any array library or dual numbers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from asymcli import threads
+from asymcli.core.quantity import Quantity
 from asymcli.maths import ops
-from asymcli.maths.dual import Dual, Value, chain, differentiate, level_of, plain, split
+from asymcli.maths.dual import Dual, Point, Value, chain, differentiate, level_of, plain, split
+from asymcli.models.cores.base import Core
 from asymcli.models.domain import Domain
 from asymcli.models.features import Features
-from asymcli.models.forms import Form
-from asymcli.models.gaussian_process import GaussianProcess
+from asymcli.models.forms.base import Form
 from asymcli.models.market import Market
-from asymcli.models.network import Network
 from asymcli.models.tails import ExponentialTails
 from asymcli.structure import Formula, Structure, evaluate
-
-Point = Mapping[str, Value]
 
 
 @dataclass(frozen=True)
@@ -31,8 +29,8 @@ class Shape:
 
     def prepare(self, point: Point) -> tuple[list[Value], Point]:
         """The core's features and the form's terms."""
-        market = self.market.quantities(point) if self.market else {}
-        return self.features(point, market), self.form.terms(point, market)
+        guide = self.market.guide(point) if self.market else {}
+        return self.features(point, guide), self.form.terms(point, guide)
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,7 @@ class Model:
 
     type: str
     shape: Shape
-    core: Network | GaussianProcess
+    core: Core
     structure: Structure
     domain: Domain
     tails: ExponentialTails | None = None
@@ -114,11 +112,10 @@ class Model:
     ) -> dict[str, Value]:
         """`price`, `d_<input>` for `first`, and `d2_<input>` for `second`, with their pairs if `cross`."""
         price, slopes = differentiate(self.price, point, first)
-        results = {"price": price} | {f"d_{name}": slopes.get(name, 0.0) for name in first}
+        results = {"price": price} | {Quantity(name).name: slopes.get(name, 0.0) for name in first}
         for place, name in enumerate(second):
             others = second[place:] if cross else [name]
             _, slopes = differentiate(self.price, {**point, name: Dual(point[name], {name: 1.0}, 1)}, others)
             for other in others:
-                key = f"d2_{name}" if other == name else f"d2_{name}__{other}"
-                results[key] = split(slopes.get(other, 0.0), 1)[1].get(name, 0.0)
+                results[Quantity(name, other).name] = split(slopes.get(other, 0.0), 1)[1].get(name, 0.0)
         return results

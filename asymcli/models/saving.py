@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from asymcli.errors import InputError
+from asymcli.core.errors import InputError
+from asymcli.models.cores.catalog import CORES
+from asymcli.models.cores.gaussian_process import Observations
 from asymcli.models.domain import Cloud, Domain
 from asymcli.models.features import Features
-from asymcli.models.forms import EarlyExercise, ImpliedVolatility, Plain, StraightTails
-from asymcli.models.gaussian_process import GaussianProcess, Observations
+from asymcli.models.forms.catalog import FORMS
 from asymcli.models.market import Market
 from asymcli.models.model import Model, Shape
-from asymcli.models.network import Network
 from asymcli.models.tails import ExponentialTails
 from asymcli.structure import Structure
-from asymcli.tensors import Arrays, read_tensors, write_tensors
+from asymcli.system.tensors import Arrays, read_tensors, write_tensors
 
-FORMAT = 1
+FORMAT = 2
 
 # These names, their classes' fields and what they compute are the file format.
 _PARTS: dict[str, type] = {
@@ -27,17 +27,13 @@ _PARTS: dict[str, type] = {
     "shape": Shape,
     "features": Features,
     "market": Market,
-    "plain": Plain,
-    "implied-volatility": ImpliedVolatility,
-    "early-exercise": EarlyExercise,
-    "straight-tails": StraightTails,
     "exponential-tails": ExponentialTails,
-    "network": Network,
-    "gaussian-process": GaussianProcess,
     "observations": Observations,
     "structure": Structure,
     "domain": Domain,
     "cloud": Cloud,
+    **FORMS,
+    **CORES,
 }
 _NAMES = {part: name for name, part in _PARTS.items()}
 

@@ -1,16 +1,14 @@
 """Exponential tails: beyond a limit, the price is its asymptote plus a gap that decays."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from asymcli.maths import ops
-from asymcli.maths.dual import Value, differentiate, plain
+from asymcli.maths.dual import Point, Value, differentiate, plain
 from asymcli.structure import Formula, evaluate
-
-Point = Mapping[str, Value]
 
 Line = tuple[tuple[Formula, ...], ...]
 """A sum of products of formulas: straight along the axis, and a function of the other inputs."""

@@ -1,1 +1,4 @@
-"""The slow pricers that a surrogate learns from."""
+"""The slow pricers: the base and the catalogue here, and a folder for each family.
+
+It may import `core`, `maths`, `structure` and `system`.
+"""

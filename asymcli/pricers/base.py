@@ -3,27 +3,21 @@
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple
 
-from asymcli.box import Box, Column, Points
-from asymcli.settings import Settings
+from asymcli.core.box import Box, Column, Points
+from asymcli.core.settings import Settings
+from asymcli.pricers.engine import BuiltIn, Engine
+from asymcli.pricers.results import Prices
 from asymcli.structure import Structure
 
 
-@dataclass(frozen=True)
-class Input:
+class Input(NamedTuple):
     """The valid values of one input, ends included, and its value when a config leaves it out."""
 
     low: float = -math.inf
     high: float = math.inf
     default: float | None = None
-
-
-@dataclass(frozen=True)
-class Prices:
-    price: Column
-    derivatives: dict[str, Column] = field(default_factory=dict)  # by input name
-    std: Column | None = None  # the standard error, where it is known
 
 
 class Pricer(Settings):
@@ -34,6 +28,7 @@ class Pricer(Settings):
     """
 
     type: str
+    opaque: ClassVar[bool] = False  # only calls can show its cost, its noise and its structure
 
     @abstractmethod
     def inputs(self) -> dict[str, Input] | None:
@@ -66,3 +61,17 @@ class Pricer(Settings):
     def seconds_per_label(self) -> float:
         """The rough cost of a label, from the settings alone. It sizes blocks of work and the test set."""
         return 1e-6
+
+    def subject(self) -> str:
+        return self.type
+
+    def engine(self, box: Box | None) -> Engine:
+        return BuiltIn(self)
+
+    def source_hashes(self) -> dict[str, str]:
+        """The SHA-256 of each of the user's files that its prices depend on."""
+        return {}
+
+    def portable(self) -> "Pricer":
+        """A copy that holds those files as they are now, and so works on a machine that lacks them."""
+        return self

@@ -1,15 +1,15 @@
 """European and digital options on a lognormal spot, in closed form."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
-from asymcli.box import Box, Points
+from asymcli.core.box import Box, Points
 from asymcli.maths import ops
 from asymcli.maths.black import TINY, black, log_ratio, normal_cdf
-from asymcli.maths.dual import Value, plain
+from asymcli.maths.dual import Point, Value, plain
 from asymcli.pricers import options
 from asymcli.pricers.base import Input, Pricer, Prices
 from asymcli.pricers.formula import prices_of
@@ -40,7 +40,7 @@ class Lognormal(Pricer):
             return options.digital_structure(self.option)
         return options.vanilla_structure(self.option, box, increasing=("vol",))
 
-    def _formula(self, point: Mapping[str, Value]) -> Value:
+    def _formula(self, point: Point) -> Value:
         asset, cash = options.present_values(point)
         deviation, sign = point["vol"] * options.root_maturity(point), SIGN[self.option]
         if self.payoff == "digital":

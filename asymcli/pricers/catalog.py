@@ -1,15 +1,15 @@
 """Every pricer, by the `type` that a config gives."""
 
-from asymcli.pricers.american import American
+from asymcli.pricers.american.pricer import American
+from asymcli.pricers.barrier.pricer import HestonBarrier
 from asymcli.pricers.base import Pricer
-from asymcli.pricers.basket import Basket
 from asymcli.pricers.black_scholes import BlackScholes
-from asymcli.pricers.heston import Heston
-from asymcli.pricers.heston_barrier import HestonBarrier
-from asymcli.pricers.mc_regression import McRegression
-from asymcli.pricers.python import PythonPricer
+from asymcli.pricers.fourier.heston import Heston
+from asymcli.pricers.fourier.variance_gamma import VarianceGamma
+from asymcli.pricers.one_step.basket import Basket
+from asymcli.pricers.one_step.mc_regression import McRegression
 from asymcli.pricers.toy import Toy
-from asymcli.pricers.variance_gamma import VarianceGamma
+from asymcli.pricers.user.pricer import PythonPricer
 
 PRICERS: dict[str, type[Pricer]] = {
     "toy": Toy,

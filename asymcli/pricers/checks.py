@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from asymcli.box import Box, Points
-from asymcli.errors import suggestion
+from asymcli.core.box import Box, Points
+from asymcli.core.errors import suggestion
 from asymcli.pricers.base import Input, Pricer
 
 

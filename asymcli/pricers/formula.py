@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from asymcli.box import Points, describe_row
-from asymcli.errors import PricerError
+from asymcli.core.box import Points, describe_row
+from asymcli.core.errors import PricerError
 from asymcli.maths.dual import Value, differentiate, linear
 from asymcli.pricers.base import Prices
 

@@ -1,11 +1,9 @@
 """The inputs and the structure that option pricers share."""
 
-from collections.abc import Mapping
-
-from asymcli.box import Box
+from asymcli.core.box import Box
 from asymcli.maths import ops
 from asymcli.maths.black import TINY
-from asymcli.maths.dual import Value
+from asymcli.maths.dual import Point, Value
 from asymcli.pricers.base import Input
 from asymcli.structure import Formula, Option, Structure, Term, intrinsic
 
@@ -26,16 +24,16 @@ HESTON_INPUTS = MARKET_INPUTS | {
 }
 
 
-def discount(point: Mapping[str, Value], rate: str = "rate") -> Value:
+def discount(point: Point, rate: str = "rate") -> Value:
     return ops.exp(-point[rate] * point["maturity"])
 
 
-def present_values(point: Mapping[str, Value]) -> tuple[Value, Value]:
+def present_values(point: Point) -> tuple[Value, Value]:
     """Today's values of the asset and of the strike, each delivered at maturity."""
     return point["spot"] * discount(point, "dividend"), point["strike"] * discount(point)
 
 
-def root_maturity(point: Mapping[str, Value]) -> Value:
+def root_maturity(point: Point) -> Value:
     """√maturity, with a finite slope at zero."""
     return ops.sqrt(ops.maximum(point["maturity"], TINY))
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from asymcli.box import Box, Points
+from asymcli.core.box import Box, Points
 from asymcli.maths.dual import Value
 from asymcli.maths.pasting import joined_lines, window
 from asymcli.pricers.base import Input, Pricer, Prices

@@ -1,1 +1,4 @@
-"""Figures and HTML from what a run stored."""
+"""Figures and HTML from what a run stored.
+
+It may import `runs` and all beneath it.
+"""

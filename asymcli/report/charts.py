@@ -20,7 +20,7 @@ from matplotlib.lines import Line2D
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import Formatter, LogLocator, MaxNLocator, NullLocator
 
-from asymcli.files import write_atomically
+from asymcli.system.files import write_atomically
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = BLUE, RED, GREEN, ORANGE, PINK, SKY = (

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from matplotlib.axes import Axes
 
-from asymcli.box import Column
+from asymcli.core.box import Column
+from asymcli.core.wording import number
 from asymcli.report.charts import INK, ORANGE, log_axis, panels, short
 from asymcli.report.marks import (
     HUGE,
@@ -16,7 +17,6 @@ from asymcli.report.marks import (
     shade_untrained,
     surrogate_line,
 )
-from asymcli.report.page import number
 from asymcli.report.stored import Stored
 
 MOST_PANELS = 12

@@ -4,9 +4,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from asymcli.box import Column
+from asymcli.core.box import Column
 from asymcli.report.charts import BLUE, GREEN, GREY, PINK, RED
-from asymcli.tensors import Arrays
+from asymcli.system.tensors import Arrays
 from asymcli.validation.uncertainty import BAND_WIDTH
 
 Drawing = tuple[str, Figure, str]

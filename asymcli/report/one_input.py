@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from matplotlib.axes import Axes
 
+from asymcli.core.quantity import greek_names
 from asymcli.report.charts import GREEN, GREY, RED, log_axis, panels, short
 from asymcli.report.marks import (
     Drawing,
@@ -22,7 +23,9 @@ ROUNDING = 1e-15
 
 def curves(stored: Stored) -> Iterator[Drawing]:
     (name,) = stored.surrogate.inputs
-    titles = {"price": "Price", f"d_{name}": "First derivative", f"d2_{name}": "Second derivative"}
+    titles = dict(
+        zip(greek_names([name], range(3)), ("Price", "First derivative", "Second derivative"), strict=True)
+    )
     cut, test, train = stored.under(f"slice/{name}"), stored.under("test"), stored.under("train")
     x, trained = cut["x"], stored.surrogate.ranges[name]
     exact = stored.metrics["noise"] is None and "reference/price" in cut

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from asymcli.box import Column
-from asymcli.models.surrogate import Surrogate
+from asymcli.core.box import Column
 from asymcli.runs import run as files
-from asymcli.tensors import Arrays, read_tensors
+from asymcli.serving.surrogate import Surrogate
+from asymcli.system.tensors import Arrays, read_tensors
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from asymcli.report.charts import COLOURS, Picture, log_axis, panels, save, short
 from asymcli.report.sweep_results import Group, Series, Sweep
 from asymcli.runs.run import HISTORY, VALIDATION
-from asymcli.tensors import read_tensors
+from asymcli.system.tensors import read_tensors
 
 _DASHES, _MARKERS = ("-", "--"), "os"
 _MOST_CURVES = len(COLOURS) * len(_DASHES)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from asymcli.accuracy import STATISTICS
+from asymcli.core.accuracy import STATISTICS
 from asymcli.runs import Run
 
 

@@ -1,4 +1,4 @@
-"""The run folder. Finding and reading a run imports nothing heavy, so that `asymcli.load` is quick."""
+"""The run folder. It may import all up to `config`, but finding a run must import nothing heavy."""
 
 from asymcli.runs.lookup import all_runs, find_run, label_cache, runs_folder
 from asymcli.runs.run import Evaluation, Run

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from asymcli.errors import InputError, suggestion
+from asymcli.core.errors import InputError, suggestion
 from asymcli.runs.run import ENVIRONMENT, METRICS, MODEL, Run
 
 PathLike = str | os.PathLike[str]

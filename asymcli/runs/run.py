@@ -6,13 +6,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from asymcli.errors import InputError
-from asymcli.files import sha256
+from asymcli.core.errors import InputError
+from asymcli.system.files import sha256
 
 if TYPE_CHECKING:
-    from asymcli.models.surrogate import Surrogate
+    from asymcli.serving.surrogate import Surrogate
 
-FORMAT = 1
+FORMAT = 2
 
 REQUESTED = "requested.yaml"
 CONFIG = "config.yaml"
@@ -92,7 +92,7 @@ class Run(Evaluation):
         return self.path / MODEL
 
     def surrogate(self) -> "Surrogate":
-        from asymcli.models.surrogate import Surrogate
+        from asymcli.serving.surrogate import Surrogate
 
         surrogate = Surrogate.load(self.model_path)
         if self.finished and sha256(self.model_path) != self.metrics.get("model_sha256"):

@@ -15,9 +15,9 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from asymcli.errors import InputError
-from asymcli.files import write_atomically
+from asymcli.core.errors import InputError
 from asymcli.runs.run import EVALS, FORMAT, HISTORY, METRICS, Evaluation, Run
+from asymcli.system.files import write_atomically
 
 
 def now() -> str:

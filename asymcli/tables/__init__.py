@@ -1,1 +1,4 @@
-"""CSV, Parquet and xlsx files, in and out."""
+"""CSV, Parquet and xlsx files, in and out.
+
+It may import `core` and `system`.
+"""

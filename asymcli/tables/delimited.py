@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from asymcli.errors import InputError
+from asymcli.core.errors import InputError
 from asymcli.tables.cells import Batch, Contents, is_blank
 from asymcli.tables.header import ROWS_SEARCHED, check_above, likeliest_header
 

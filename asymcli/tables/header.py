@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from asymcli.errors import InputError
-from asymcli.progress import log
+from asymcli.core.errors import InputError
+from asymcli.system.progress import log
 from asymcli.tables.cells import is_blank
 from asymcli.tables.names import name_key
 

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from asymcli.box import Column
+from asymcli.core.box import Column
 from asymcli.tables.cells import as_text, joined_bytes, shown
 
 _SPACERS = " '’\u00a0\u202f"

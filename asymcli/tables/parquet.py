@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from asymcli.errors import InputError
+from asymcli.core.errors import InputError
 from asymcli.tables.cells import BATCH_CELLS, Batch, Contents
 
 

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from asymcli.box import Column
-from asymcli.errors import InputError, suggestion
+from asymcli.core.box import Column
+from asymcli.core.errors import InputError, suggestion
 from asymcli.tables.cells import Batch, Contents, as_text, shown
 from asymcli.tables.delimited import read_delimited
 from asymcli.tables.names import name_key

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 
 import openpyxl
 
-from asymcli.errors import InputError
+from asymcli.core.errors import InputError
 from asymcli.tables.cells import BATCH_CELLS, Batch, Contents, is_blank, shown
 from asymcli.tables.header import ROWS_SEARCHED, check_above, likeliest_header
 

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from asymcli.errors import InputError
-from asymcli.files import atomic
+from asymcli.core.errors import InputError
+from asymcli.system.files import atomic
 from asymcli.tables.cells import as_text, joined_bytes
 
 # A spreadsheet runs a cell that starts with one of these, unless it is a number.

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from asymcli.models.surrogate import Surrogate
+from asymcli.serving.surrogate import Surrogate
 from asymcli.validation.evidence import Evidence
 
 FEW_POINTS = 200  # p99 then rests on the two largest errors

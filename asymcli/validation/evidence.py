@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from asymcli.box import Column, Points
+from asymcli.core.box import Column, Points
 from asymcli.labels.dataset import Dataset
-from asymcli.models.surrogate import Surrogate
 from asymcli.pricers.base import Pricer, Prices
+from asymcli.serving.surrogate import Surrogate
 
 Span = tuple[float, float]
 Reference = Callable[[Points, Sequence[str]], Prices]

@@ -9,14 +9,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from asymcli.accuracy import Tolerance
-from asymcli.errors import AsymcliError
+from asymcli.core.accuracy import Tolerance
+from asymcli.core.errors import AsymcliError
+from asymcli.core.quantity import Quantity, greek_names
 from asymcli.labels.dataset import Dataset
-from asymcli.models.surrogate import Surrogate
-from asymcli.progress import log, shown_by, silent, task
+from asymcli.serving.surrogate import Surrogate
+from asymcli.system.progress import log, shown_by, silent, task
 from asymcli.validation.differences import NODES, differences
 from asymcli.validation.evidence import Evidence, points_at
-from asymcli.validation.scores import Scores, labelled, score
+from asymcli.validation.scores import Scores, score
 from asymcli.validation.violations import shape_checks
 
 EVERY_ROW = sys.maxsize
@@ -71,20 +72,21 @@ def _add_differences(
 
 def _spot_first(surrogate: Surrogate) -> list[str]:
     """The inputs with Greeks, led by the one whose second derivative is gamma."""
-    return sorted(surrogate.greek_inputs, key=lambda name: (name != "spot", name != "strike"))
+    roles = surrogate.function.domain.roles
+    return sorted(surrogate.greek_inputs, key=lambda name: (name != roles.spot, name != roles.strike))
 
 
 def _wanted(
     surrogate: Surrogate, test: Dataset, tolerance: Tolerance, differenced: dict[str, int]
 ) -> dict[str, int]:
     """The Greeks to ask the surrogate for, and on how many rows."""
-    given = labelled(test)
+    given = test.columns()
     shapes = {check.greek for check in shape_checks(surrogate.structure, surrogate.greek_inputs)}
     judged = set(tolerance.greeks) | (shapes if tolerance.violations is not None else set())
     wanted = {}
-    for order, prefix in ((1, "d_"), (2, "d2_")):
+    for order in (1, 2):
         for name in _spot_first(surrogate):
-            greek, rows = prefix + name, differenced.get(name, 0)
+            greek, rows = Quantity(*[name] * order).name, differenced.get(name, 0)
             if greek in given or greek in shapes:
                 rows = max(rows, EVERY_ROW if greek in judged else affordable_rows(surrogate, order))
             if rows:
@@ -106,7 +108,7 @@ def _differenced(surrogate: Surrogate, evidence: Evidence, tolerance: Tolerance)
     for name in names:
         shares = (1 if name == names[0] else len(names) - 1) * (1 if name in test.derivatives else 2)
         rows = min(len(test) // (NODES * shares), affordable_rows(surrogate, 2))
-        if tolerance.greeks.keys() & {f"d_{name}", f"d2_{name}"} - labelled(test).keys():
+        if tolerance.greeks.keys() & set(greek_names([name])) - test.columns().keys():
             yield name, EVERY_ROW
         elif rows >= FEWEST_DIFFERENCED:
             yield name, rows

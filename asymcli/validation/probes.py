@@ -1,10 +1,22 @@
 """Points on the surface of a box. Random points never land there, and a fit is at its worst there."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from asymcli.box import Box, Points
+from asymcli.core.box import Box, Points
 
 MOST_EDGES = 2_048
+
+
+class TestPlan(NamedTuple):
+    """The unseen points to ask a pricer for."""
+
+    box: Box
+    samples: int | None
+    greeks: list[str]  # the inputs whose derivatives come with them
+    seed: int
+    stream: int = 0
 
 
 def edge_count(test_samples: int) -> int:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from asymcli.box import Column
+from asymcli.core.box import Column
 from asymcli.validation.scores import Scores
 
 DRAWN_ROWS, DRAWN_WORST = 4_000, 20

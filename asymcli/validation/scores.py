@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from asymcli.accuracy import STATISTICS, error_statistics
-from asymcli.box import Column, Points
+from asymcli.core.accuracy import STATISTICS, error_statistics
+from asymcli.core.box import Column, Points
+from asymcli.core.quantity import Quantity
 from asymcli.labels.dataset import Dataset
-from asymcli.models.surrogate import Surrogate
+from asymcli.serving.surrogate import Surrogate
 from asymcli.validation.evidence import inputs_at, points_at, taken_by
 
 REGIONS = ("inside", "tails", "outside")
@@ -89,22 +90,15 @@ def score(surrogate: Surrogate, labels: Dataset, wanted: Mapping[str, int], seed
         for quantity in needed:
             values[quantity][start:stop] = computed[quantity]
         region[start:stop] = _regions(surrogate, points)
-    given = labelled(labels)
+    given = labels.columns()
     reference = {name: given[name][order[:rows]] for name, rows in counts.items() if name in given}
     return Scores(labels, order, region, values, reference)
-
-
-def labelled(labels: Dataset) -> dict[str, Column]:
-    """The labels' columns by quantity."""
-    first = {f"d_{name}": column for name, column in labels.derivatives.items()}
-    second = {f"d2_{name}": column for name, column in labels.second_derivatives.items()}
-    return {"price": labels.price} | first | second
 
 
 def _compute(surrogate: Surrogate, points: Points, needed: list[str]) -> dict[str, Column]:
     if needed == ["price"]:
         return {"price": surrogate.price(points, outside="extrapolate")}
-    order = 2 if any(quantity.startswith("d2_") for quantity in needed) else 1
+    order = max(Quantity.named(quantity).order for quantity in needed)
     return surrogate.greeks(points, order=order, outside="extrapolate")
 
 

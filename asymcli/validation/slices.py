@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from asymcli.box import Box, Column
-from asymcli.errors import AsymcliError
-from asymcli.models.surrogate import Surrogate
+from asymcli.core.box import Box, Column
+from asymcli.core.errors import AsymcliError
+from asymcli.core.quantity import greek_names
 from asymcli.pricers.checks import box_problems
-from asymcli.progress import log
+from asymcli.serving.surrogate import Surrogate
+from asymcli.system.progress import log
 from asymcli.validation.evidence import Evidence, Span, inputs_at, taken_by
 
 MOST_SLICES = 9
@@ -99,7 +100,7 @@ def _reference_columns(
     except AsymcliError as error:
         log.warning("The report's curves have no reference prices: %s", error)
         return {}
-    columns = {"price": truth.price} | {f"d_{name}": truth.derivatives[name] for name in derivatives}
+    columns = {name: truth.columns()[name] for name in ("price", *greek_names(derivatives, [1]))}
     return {quantity: column.reshape(len(lines), -1) for quantity, column in columns.items()}
 
 
@@ -109,7 +110,7 @@ def _surrogate_columns(
     points = taken_by(surrogate, line)
     if alone:
         greeks = surrogate.greeks(points, order=2, outside="extrapolate")
-        values = {quantity: greeks[quantity] for quantity in ("price", f"d_{name}", f"d2_{name}")}
+        values = {quantity: greeks[quantity] for quantity in greek_names([name], range(3))}
     else:
         values = {"price": surrogate.price(points, outside="extrapolate")}
     if name == surrogate.axis:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from asymcli.models.surrogate import Surrogate
+from asymcli.serving.surrogate import Surrogate
 from asymcli.validation.evidence import Evidence, points_at, taken_by
 
 BATCH_CELLS = 2**16  # rows × the core's width: one block of work, so it has one core as the pricer did

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from asymcli.accuracy import rms
-from asymcli.box import Column
-from asymcli.models.surrogate import Surrogate
+from asymcli.core.accuracy import rms
+from asymcli.core.box import Column
+from asymcli.serving.surrogate import Surrogate
 from asymcli.validation.evidence import points_at, taken_by
 from asymcli.validation.scores import Scores
 

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from asymcli.accuracy import Tolerance, rms
+from asymcli.core.accuracy import Tolerance, rms
 from asymcli.labels.dataset import Dataset
-from asymcli.models.surrogate import Surrogate
+from asymcli.serving.surrogate import Surrogate
 from asymcli.validation.caveats import caveats
 from asymcli.validation.evidence import Evidence
 from asymcli.validation.greeks import affordable_rows, score_with_greeks
 from asymcli.validation.samples import drawn_rows, exceedance
-from asymcli.validation.scores import OUTSIDE, REGIONS, Scores, labelled, score
+from asymcli.validation.scores import OUTSIDE, REGIONS, Scores, score
 from asymcli.validation.slices import slices
 from asymcli.validation.speed import speed
 from asymcli.validation.uncertainty import band, noise
@@ -69,7 +69,7 @@ def validate(surrogate: Surrogate, evidence: Evidence, tolerance: Tolerance | No
     if train is not None and len(surrogate.inputs) == 1:
         shown = train.labels.take(train.order[:DRAWN_LABELS])
         arrays["train/x"] = shown.inputs[surrogate.inputs[0]]
-        arrays |= {f"train/{quantity}": column for quantity, column in labelled(shown).items()}
+        arrays |= {f"train/{quantity}": column for quantity, column in shown.columns().items()}
     return Validation(metrics, arrays)
 
 
@@ -92,7 +92,7 @@ def _details(test: Scores, quantity: str) -> dict[str, Any]:
         "skipped": len(test.reference[quantity]) - len(known),
         "bias": test.errors(quantity, known).mean(),
         "size": rms(test.reference[quantity][known]),
-        "source": "labels" if quantity in labelled(test.labels) else "differences",
+        "source": "labels" if quantity in test.labels.columns() else "differences",
         "worst": test.worst(quantity, 1)[0],
     }
 

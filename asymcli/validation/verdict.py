@@ -8,8 +8,9 @@ What was not measured, or is not a number, fails.
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from asymcli.accuracy import Tolerance
-from asymcli.errors import suggestion
+from asymcli.core.accuracy import Tolerance
+from asymcli.core.errors import suggestion
+from asymcli.core.quantity import greek_names
 from asymcli.structure import Structure
 from asymcli.validation.violations import has_checks
 
@@ -21,13 +22,13 @@ def tolerance_problems(
     if tolerance is None:
         return []
     problems = []
-    greeks = [prefix + name for prefix in ("d_", "d2_") for name in greek_inputs]
+    greeks = greek_names(greek_inputs)
     for greek, limits in tolerance.greeks.items():
         if greek not in greeks:
             problems.append(
                 f"tolerance.greeks.{greek}: the surrogate has no such Greek; {suggestion(greek, greeks)}"
             )
-        elif not limits.limits():
+        elif not limits.by_statistic():
             problems.append(f"tolerance.greeks.{greek}: sets no limit; give mean, rmse, p99 or max")
     if tolerance.violations is not None and not has_checks(structure, greek_inputs):
         problems.append(
@@ -39,10 +40,13 @@ def tolerance_problems(
 
 def verdict(metrics: Mapping[str, Any], tolerance: Tolerance) -> list[dict[str, Any]]:
     """Judge strict-JSON metrics, in which None stands for a value that is not finite."""
-    lines = [_error_line(metrics, None, statistic, limit) for statistic, limit in tolerance.limits().items()]
+    lines = [
+        _error_line(metrics, None, statistic, limit) for statistic, limit in tolerance.by_statistic().items()
+    ]
     for greek, limits in tolerance.greeks.items():
         lines += [
-            _error_line(metrics, greek, statistic, limit) for statistic, limit in limits.limits().items()
+            _error_line(metrics, greek, statistic, limit)
+            for statistic, limit in limits.by_statistic().items()
         ]
     if tolerance.violations is not None:
         if metrics["violations"] is None:

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from asymcli.accuracy import rms
-from asymcli.box import Column
-from asymcli.models.surrogate import Surrogate
+from asymcli.core.accuracy import rms
+from asymcli.core.box import Column
+from asymcli.core.quantity import Quantity
+from asymcli.serving.surrogate import Surrogate
 from asymcli.structure import Structure, evaluate
 from asymcli.validation.evidence import inputs_at
 from asymcli.validation.scores import Scores
@@ -26,7 +27,7 @@ class ShapeCheck(NamedTuple):
 
     @property
     def greek(self) -> str:
-        return f"d_{self.input}" if self.order == 1 else f"d2_{self.input}"
+        return Quantity(*[self.input] * self.order).name
 
 
 def shape_checks(structure: Structure, greek_inputs: Sequence[str]) -> list[ShapeCheck]:

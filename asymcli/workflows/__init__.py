@@ -1,1 +1,4 @@
-"""Each command as a plain function."""
+"""Each command as a plain function: the public API.
+
+It may import everything but `cli`.
+"""

@@ -1,49 +1,42 @@
 """The end of both `train` and `eval`: validate a surrogate and store the evidence."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from asymcli.accuracy import Tolerance
-from asymcli.box import Points
-from asymcli.config.schema import Config
-from asymcli.files import sha256
-from asymcli.labels.labelling import prices_at
-from asymcli.models.surrogate import Surrogate
-from asymcli.parallel import Workers
-from asymcli.pricers.base import Prices
-from asymcli.progress import task
+from asymcli.core.accuracy import Tolerance
+from asymcli.labels.labelling import Labeller
 from asymcli.runs import Run, writing
+from asymcli.runs.material import Material
 from asymcli.runs.run import METRICS, VALIDATION
-from asymcli.tensors import write_tensors
+from asymcli.serving.surrogate import Surrogate
+from asymcli.system.files import sha256
+from asymcli.system.progress import task
+from asymcli.system.tensors import write_tensors
 from asymcli.validation.validate import Evidence, Validation, validate
-from asymcli.workflows.material import Material
-
-
-def evidence_from(
-    config: Config, material: Material, workers: Workers, cache: Path | None, training_seconds: float
-) -> Evidence:
-    def reference(points: Points, derivatives: Sequence[str]) -> Prices:
-        assert config.pricer
-        return prices_at(config.pricer, points, derivatives, workers, cache, box=config.box())
-
-    return Evidence(
-        test=material.test,
-        edges=material.edges,
-        train=material.train,
-        reference=reference if material.pricer_seconds is not None else None,
-        pricer=config.pricer,
-        pricer_seconds=material.pricer_seconds,
-        training_seconds=training_seconds,
-    )
 
 
 def assess(
-    surrogate: Surrogate, evidence: Evidence, tolerance: Tolerance | None, seed: int
+    surrogate: Surrogate,
+    material: Material,
+    labeller: Labeller | None,
+    tolerance: Tolerance | None,
+    seed: int,
+    training_seconds: float,
 ) -> tuple[Validation, float]:
-    """The validation and the seconds that it took."""
+    """The validation and the seconds that it took. `labeller` is None if the test prices come from a file."""
     started = time.perf_counter()
+    reference, pricer = (labeller.prices, labeller.pricer) if labeller else (None, None)
+    evidence = Evidence(
+        material.test,
+        material.edges,
+        material.train,
+        reference,
+        material.pricer_seconds,
+        training_seconds,
+        pricer,
+    )
     with task("Validating", None):
         validation = validate(surrogate, evidence, tolerance, seed)
     return validation, time.perf_counter() - started

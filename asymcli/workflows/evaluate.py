@@ -9,19 +9,21 @@ from pathlib import Path
 from asymcli.config.load import load_stored, mistakes
 from asymcli.config.overrides import apply_override
 from asymcli.config.schema import Config
-from asymcli.errors import InputError
-from asymcli.files import sha256
-from asymcli.labels.from_file import read_test_file
-from asymcli.models.surrogate import Surrogate
-from asymcli.parallel import Workers
-from asymcli.progress import log
+from asymcli.core.errors import InputError
+from asymcli.labels.file.read import DataSettings, read_test_file
+from asymcli.labels.labelling import Labeller
 from asymcli.runs import Evaluation, Run, find_run, writing
 from asymcli.runs.lookup import PathLike
+from asymcli.runs.material import Material
 from asymcli.runs.run import CONFIG, LABELS
+from asymcli.serving.surrogate import Surrogate
+from asymcli.system.files import changed_files, sha256
+from asymcli.system.parallel import Workers
+from asymcli.system.progress import log
+from asymcli.validation.probes import TestPlan
 from asymcli.validation.validate import tolerance_problems
-from asymcli.workflows.assessment import assess, evidence_from, publish
-from asymcli.workflows.material import Material, with_test_points
-from asymcli.workflows.provenance import changed_files, source_hashes
+from asymcli.workflows.assessment import assess, publish
+from asymcli.workflows.gathering import labeller_for, with_test_points
 
 
 def evaluate(
@@ -49,9 +51,12 @@ def evaluate(
     workers, started = Workers(jobs), time.perf_counter()
     if (data or config.data) and sampling:
         raise InputError("a file's rows are scored as they are: --samples, --seed and test.… do not apply")
+    labeller = (
+        None if data else labeller_for(config, workers, None)
+    )  # no cache: these points will not come again
     if data:
-        seed, material = config.test_seed(), _on_file(Path(data), surrogate, config, stored)
-    elif config.data:
+        seed, material = config.test_seed(), _on_file(Path(data), surrogate, config.data, stored)
+    elif labeller is None:
         seed, material = config.test_seed(), stored
         log.info(
             "This run has no pricer, so it is scored again on its %s; --data gives new ones.",
@@ -59,12 +64,13 @@ def evaluate(
         )
     else:
         seed = config.test_seed() if "seed" in sampling else secrets.randbits(32)
-        material = _on_fresh_points(run, config, stored, seed, workers)
+        material = _on_fresh_points(run, labeller, stored, config.test_plan()._replace(seed=seed, stream=1))
     label_seconds = time.perf_counter() - started
 
     trained = run.metrics
-    evidence = evidence_from(config, material, workers, None, trained["speed"]["training_seconds"])
-    validation, seconds = assess(surrogate, evidence, config.tolerance, seed)
+    validation, seconds = assess(
+        surrogate, material, labeller, config.tolerance, seed, trained["speed"]["training_seconds"]
+    )
     facts = {key: trained[key] for key in ("subject", "model", "loss", "samples", "stopped")} | {
         "tested_on": material.tested_on,
         "notes": material.notes,
@@ -98,25 +104,24 @@ def _config(run: Run, surrogate: Surrogate, overrides: Sequence[str]) -> Config:
     return config
 
 
-def _on_file(path: Path, surrogate: Surrogate, config: Config, stored: Material) -> Material:
-    test = read_test_file(path, surrogate.inputs, surrogate.fixed, surrogate.categories, config.data)
+def _on_file(path: Path, surrogate: Surrogate, settings: DataSettings | None, stored: Material) -> Material:
+    test = read_test_file(path, surrogate.inputs, surrogate.fixed, surrogate.categories, settings)
     hashes = {str(path.resolve()): sha256(path)}
-    seen = config.data and stored.hashes.get(str(config.data.file)) in hashes.values()
+    seen = settings and stored.hashes.get(str(settings.file)) in hashes.values()
     notes = (
         [f"{path.name} is the file that the run was trained on, so its rows are not unseen"] if seen else []
     )
     return Material(stored.train, test, f"rows of {path.name}", notes=notes, hashes=hashes)
 
 
-def _on_fresh_points(run: Run, config: Config, stored: Material, seed: int, workers: Workers) -> Material:
+def _on_fresh_points(run: Run, labeller: Labeller, stored: Material, plan: TestPlan) -> Material:
     changed = changed_files(run.environment["hashes"])
     try:
-        hashes = source_hashes(config)
+        hashes = labeller.pricer.source_hashes()
     except InputError as error:
         raise InputError(
             f"{error}; without its pricer, a run can be scored on a table with --data"
         ) from error
     notes = [f"{changed}: these errors are against the pricer as it is now"] if changed else []
-    # No cache: this is a check of the pricer as it is today, on points that will not come again.
-    fresh = with_test_points(stored.train, config, seed, 1, workers, None)
+    fresh = with_test_points(stored.train, labeller, plan)
     return replace(fresh, tested_on="fresh points", notes=notes, hashes=hashes)

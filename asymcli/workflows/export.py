@@ -1,5 +1,6 @@
 """Write a run's surrogate as one ONNX file that has been checked against it, with test vectors beside it."""
 
+import math
 from pathlib import Path
 from typing import Any, Literal
 
@@ -8,15 +9,16 @@ import onnxruntime
 import pyarrow as pa
 
 from asymcli import __version__
-from asymcli.errors import AsymcliError, InputError
-from asymcli.files import atomic
-from asymcli.models.onnx_graph import input_names, onnx_model
-from asymcli.models.surrogate import Surrogate
+from asymcli.core.errors import AsymcliError, InputError
+from asymcli.core.quantity import Quantity
+from asymcli.exports.onnx_graph import input_names, onnx_model
 from asymcli.runs import Run, find_run
 from asymcli.runs.lookup import PathLike
+from asymcli.runs.material import Material
 from asymcli.runs.run import LABELS
+from asymcli.serving.surrogate import Surrogate
+from asymcli.system.files import atomic
 from asymcli.tables.write import numbers_column, write_table
-from asymcli.workflows.material import Material
 
 _VECTORS = 128
 
@@ -102,10 +104,8 @@ def _checked(
 
     for name, actual in zip(names, session.run(names, points), strict=True):
         # A Greek's scale is its own size, or what moves the price by its scale across the input's range.
-        order = 2 if name.startswith("d2_") else 1
-        scale = max(
-            size(expected[name]), size(expected["price"]) / widths.get(name.partition("_")[2], 1.0) ** order
-        )
+        span = math.prod(widths[each] for each in Quantity.named(name).inputs)
+        scale = max(size(expected[name]), size(expected["price"]) / span)
         tolerance = 0.0 if name == "in_domain" else (1e-8 if surrogate.has_std else 1e-10) * scale
         if not np.allclose(actual, expected[name], rtol=0.0, atol=tolerance, equal_nan=True):
             gap = size(actual.astype(float) - expected[name])

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from asymcli.config.bundled import bundled_configs, description
-from asymcli.errors import InputError, suggestion
-from asymcli.files import write_atomically
+from asymcli.core.errors import InputError, suggestion
+from asymcli.system.files import write_atomically
 
 
 def descriptions() -> dict[str, str]:

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from asymcli.errors import InputError
-from asymcli.progress import log
+from asymcli.core.errors import InputError
 from asymcli.runs import Run, all_runs
 from asymcli.runs.lookup import PathLike
+from asymcli.system.progress import log
 
 _SHOWN = ("finished", "passed", "model", "loss", "samples", "price", "seconds")
 

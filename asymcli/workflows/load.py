@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from asymcli.models.surrogate import Surrogate
 from asymcli.runs import Run, find_run
 from asymcli.runs.lookup import PathLike
+from asymcli.serving.surrogate import Surrogate
 
 
 def load(run: PathLike | Run, *, runs_dir: PathLike | None = None) -> Surrogate:

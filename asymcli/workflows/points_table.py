@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from asymcli.box import Column
-from asymcli.progress import log
+from asymcli.core.box import Column
+from asymcli.core.quantity import greek_names
+from asymcli.system.progress import log
 from asymcli.tables.cells import Batch, shown
 from asymcli.tables.names import name_key
 from asymcli.tables.read import Table
@@ -75,7 +76,7 @@ def warn_of_near_misses(table: Table, inputs: Sequence[str], fixed: Mapping[str,
 
 
 def _output_keys(inputs: Sequence[str]) -> set[str]:
-    return {"price", "std", "in_domain"} | {name_key(f"{d}_{name}") for name in inputs for d in ("d", "d2")}
+    return {"price", "std", "in_domain"} | set(map(name_key, greek_names(inputs)))
 
 
 def _given_names(

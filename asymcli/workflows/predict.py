@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
-from asymcli.box import Column
-from asymcli.errors import OutOfDomain
-from asymcli.models.surrogate import Outside, check_outside
-from asymcli.progress import log
+from asymcli.core.box import Column
+from asymcli.core.errors import OutOfDomain
 from asymcli.runs import Run, find_run
+from asymcli.serving.surrogate import Outside, check_outside
+from asymcli.system.progress import log
 from asymcli.tables.read import open_table
 from asymcli.workflows.points_table import answer_table, warn_of_near_misses
 

@@ -5,14 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from asymcli.box import Column
 from asymcli.config.load import load_config
 from asymcli.config.sources import Source
-from asymcli.errors import InputError
-from asymcli.labels.labelling import prices_at
-from asymcli.parallel import Workers
+from asymcli.core.box import Column
+from asymcli.core.errors import InputError
+from asymcli.core.quantity import greek_names
+from asymcli.labels.labelling import Labeller
 from asymcli.pricers.checks import first_invalid_row
-from asymcli.progress import log
+from asymcli.system.parallel import Workers
+from asymcli.system.progress import log
 from asymcli.tables.read import open_table
 from asymcli.workflows.points_table import answer_table, warn_of_near_misses
 
@@ -38,19 +39,20 @@ def price(
     if not inputs:
         raise InputError("inputs: missing; name each of the function's inputs, with a number or a range")
     derivatives = inputs if greeks else []
+    wanted = ["price", *greek_names(derivatives, [1])]
     has_std: bool | None = None  # the first rows decide, as the header is written with them
 
     def answer(columns: dict[str, Column], rows: np.ndarray) -> dict[str, np.ndarray]:
         nonlocal has_std
         if not len(rows):
-            return {name: np.empty(0) for name in ("price", *(f"d_{name}" for name in derivatives))}
+            return {name: np.empty(0) for name in wanted}
         full = {
             name: columns[name] if name in columns else np.full(len(rows), box.fixed[name]) for name in inputs
         }
         if invalid := first_invalid_row(pricer, full):
             raise InputError(f"{table.source}, row {rows[invalid[0]]}: {invalid[1]}")
-        prices = prices_at(pricer, full, derivatives, Workers(jobs), box=box)
-        new = {"price": prices.price} | {f"d_{name}": prices.derivatives[name] for name in derivatives}
+        prices = Labeller(pricer, box, Workers(jobs)).prices(full, derivatives)
+        new = {name: prices.columns()[name] for name in wanted}
         has_std = prices.std is not None if has_std is None else has_std
         if has_std:
             new["std"] = np.full(len(rows), np.nan) if prices.std is None else prices.std

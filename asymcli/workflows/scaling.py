@@ -3,15 +3,11 @@
 A surrogate trained at one spot takes any spot on the strength of it, and no test point lies at another.
 """
 
-from pathlib import Path
-
 import numpy as np
 
-from asymcli.box import Box, Column
-from asymcli.errors import InputError
-from asymcli.labels.labelling import prices_at
-from asymcli.parallel import Workers
-from asymcli.pricers.base import Pricer
+from asymcli.core.box import Column
+from asymcli.core.errors import InputError
+from asymcli.labels.labelling import Labeller
 from asymcli.structure import Structure
 
 _POINTS = 6
@@ -19,15 +15,13 @@ _FACTOR = 2.0
 _ALLOWED = 0.01  # of the price's size, for a grid or a tree that does not move with the inputs
 
 
-def check_scaling(
-    pricer: Pricer, box: Box, structure: Structure, workers: Workers, cache: Path | None
-) -> None:
+def check_scaling(labeller: Labeller, structure: Structure) -> None:
     rng = np.random.default_rng(0)
-    points = {name: rng.uniform(low, high, _POINTS) for name, (low, high) in box.ranges().items()}
+    points = {name: rng.uniform(low, high, _POINTS) for name, (low, high) in labeller.box.ranges().items()}
 
     def price_at(factor: float) -> Column:
         moved = points | {name: factor * points[name] for name in structure.scales_with}
-        return prices_at(pricer, moved, (), workers, cache).price / factor**structure.degree
+        return labeller.prices(moved).price / factor**structure.degree
 
     base, scaled = price_at(1.0), price_at(_FACTOR)
     gap, allowed = np.linalg.norm(scaled - base), _ALLOWED * np.linalg.norm(base)

@@ -10,18 +10,17 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from asymcli import progress
 from asymcli.config.schema import Config
 from asymcli.config.sources import Source
-from asymcli.errors import InputError, PricerError
+from asymcli.core.errors import InputError, PricerError
 from asymcli.labels.cache import own_source
-from asymcli.labels.labelling import default_test_samples
-from asymcli.parallel import Workers
-from asymcli.pricers.python import PythonPricer
+from asymcli.labels.labelling import Labeller
+from asymcli.pricers.base import Pricer
 from asymcli.report.sweep_results import Cell, Sweep
 from asymcli.runs import Run, label_cache, lookup, runs_folder, writing
-from asymcli.workflows.material import gather
-from asymcli.workflows.provenance import source_hashes
+from asymcli.system import progress
+from asymcli.system.parallel import Workers
+from asymcli.workflows.gathering import gather, labeller_for
 from asymcli.workflows.sweep_cells import Task, run_tasks
 from asymcli.workflows.sweep_grid import Plan, Vary, plan_cells
 
@@ -45,7 +44,7 @@ def sweep(
     with _each_message_once():
         base, plans = plan_cells(config, overrides, vary, seeds)
         if scheduler:
-            from asymcli.cluster import connect
+            from asymcli.system.cluster import connect
 
             connect(scheduler).close()
         runs.mkdir(parents=True, exist_ok=True)
@@ -78,12 +77,12 @@ def sweep_problems(config: Source, overrides: Sequence[str] = ()) -> list[str]:
 
 def _on_one_test_set(base: Config, plans: Sequence[Plan], cache: Path) -> list[Config | None]:
     shared = {"seed": base.test_seed(), "samples": base.test.samples or _test_samples(base, plans, cache)}
-    pricers: dict[str, PythonPricer] = {}
+    pricers: dict[str, Pricer] = {}
 
     def prepared(config: Config) -> Config:
         unset = {key: value for key, value in shared.items() if getattr(config.test, key) is None}
         changes: dict[str, Any] = {"test": config.test.model_copy(update=unset), "sweep": {}}
-        if isinstance(config.pricer, PythonPricer):
+        if config.pricer:
             # Every cell gets the user's files as they are now, wherever and whenever it runs.
             key = config.pricer.model_dump_json()
             changes["pricer"] = pricers[key] = pricers.get(key) or config.pricer.portable()
@@ -97,7 +96,7 @@ def _test_samples(base: Config, plans: Sequence[Plan], cache: Path) -> int | Non
     for config in (base, *(plan.config for plan in plans)):
         if config and config.pricer and (box := config.box()) and base.samples:
             with suppress(InputError, PricerError):
-                return default_test_samples(config.pricer, box, base.samples, cache)
+                return Labeller(config.pricer, box, cache=cache).default_test_samples(base.samples)
     return None
 
 
@@ -109,10 +108,8 @@ def _run_names(configs: Sequence[Config | None], salt: str) -> list[str]:
         origin = config.model_dump_json(include={"pricer", "data"})
         if origin not in hashes:
             pricer = config.pricer
-            hashes[origin] = (
-                pricer.program().identity() if isinstance(pricer, PythonPricer) else source_hashes(config)
-            )
-        digest = _digest([config.as_data(), hashes[origin], own_source("**"), salt])
+            hashes[origin] = pricer.engine(None).identity() if pricer else config.source_hashes()
+        digest = _digest([config.as_data(), hashes[origin], own_source("."), salt])
         return f"{writing.slug(config.subject())}-cell-{digest}"
 
     return [name(config) if config else "" for config in configs]
@@ -132,7 +129,9 @@ def _finish_runs(
         # A copy owns the worker processes of the user's function, which end when the next takes its place.
         pricer = pricer if pricer == config.pricer else config.pricer and config.pricer.model_copy()
         try:
-            gather(config.model_copy(update={"pricer": pricer}), workers, cache).save(scratch / folder.name)
+            gather(config, labeller_for(config.model_copy(update={"pricer": pricer}), workers, cache)).save(
+                scratch / folder.name
+            )
             tasks.append(Task(config, scratch / folder.name, folder))
         except (InputError, PricerError) as error:
             errors[folder] = str(error)

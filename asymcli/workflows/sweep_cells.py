@@ -9,16 +9,17 @@ from pathlib import Path
 
 import numpy as np
 
-from asymcli import progress, threads
+from asymcli import threads
 from asymcli.config.schema import Config
-from asymcli.errors import AsymcliError
+from asymcli.core.errors import AsymcliError, WorkerDied
 from asymcli.fitting.fit import fit
 from asymcli.fitting.settings import Adam, Dnn, Recipe
 from asymcli.labels.dataset import Dataset
-from asymcli.parallel import WorkerDied, Workers, as_finished
 from asymcli.runs import Run, writing
+from asymcli.runs.material import Material
 from asymcli.structure import Structure
-from asymcli.workflows.material import Material
+from asymcli.system import progress
+from asymcli.system.parallel import Workers, as_finished
 from asymcli.workflows.train import complete
 
 # A Dask worker may have several threads, but torch and matplotlib keep state for the whole process.
@@ -93,7 +94,7 @@ def _complete(config: Config, material: Material, folder: Path, cache: Path | No
         with progress.shown_by(progress.silent):
             if config.optimizer.type == "adam":
                 _warm_up_adam()
-            complete(config, material, folder, Workers(jobs=1), cache)
+            complete(config, material, folder, cache)
     except Exception as error:  # whatever it is, the other cells go on
         return str(error) if isinstance(error, AsymcliError) else f"{type(error).__name__}: {error}"
     return None

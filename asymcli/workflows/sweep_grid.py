@@ -7,13 +7,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from asymcli import limits
 from asymcli.config.load import load_config, mistakes
 from asymcli.config.schema import Config
 from asymcli.config.sources import Source, read_source
 from asymcli.config.yaml_text import parse_yaml
-from asymcli.errors import InputError
-from asymcli.labels.from_file import read_labels
+from asymcli.core import capacity
+from asymcli.core.errors import InputError
+from asymcli.labels.file.read import read_labels
 
 Grid = dict[str, list[Any]]
 Vary = Sequence[str] | Mapping[str, Sequence[Any]]
@@ -44,8 +44,8 @@ def plan_cells(
     if not grid and not base.sweep:
         grid, seeds = {"samples": _study_sizes(base)}, seeds or _STUDY_SEEDS
     count = math.prod(map(len, grid.values())) * (seeds or 1)
-    if count > limits.SWEEP_CELLS:
-        raise InputError(f"the sweep has {count:,} cells, and the most is {limits.SWEEP_CELLS:,}")
+    if count > capacity.SWEEP_CELLS:
+        raise InputError(f"the sweep has {count:,} cells, and the most is {capacity.SWEEP_CELLS:,}")
     grid["seed"] = grid.pop("seed", []) or [base.seed + step for step in range(seeds or 1)]
 
     content = read_source(source)
@@ -82,7 +82,7 @@ def _parse(text: str) -> tuple[str, list[Any]]:
 
 def _study_sizes(base: Config) -> list[int]:
     """The config's own sample size, and its halvings."""
-    largest = base.samples or limits.SAMPLES
+    largest = base.samples or capacity.SAMPLES
     if base.data:
         largest = min(largest, len(read_labels(base.data, base.test_seed()).train))
     smaller = [largest >> halvings for halvings in range(_STUDY_HALVINGS, 0, -1)]

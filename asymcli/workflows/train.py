@@ -3,25 +3,29 @@
 import shutil
 import time
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from asymcli import threads
 from asymcli.config.load import load_config, load_stored
 from asymcli.config.schema import Config
 from asymcli.config.sources import Source
 from asymcli.config.yaml_text import dump_yaml
-from asymcli.errors import AsymcliError, FitError, InputError
-from asymcli.files import write_atomically
+from asymcli.core.errors import AsymcliError, FitError, InputError
 from asymcli.fitting.fit import fit
 from asymcli.fitting.settings import Recipe
-from asymcli.parallel import Workers
-from asymcli.progress import log
+from asymcli.labels.labelling import Labeller
+from asymcli.pricers.base import Pricer
 from asymcli.runs import Run, label_cache, lookup, runs_folder, writing
 from asymcli.runs import run as files
 from asymcli.runs.environment import describe_environment
-from asymcli.workflows.assessment import assess, evidence_from, publish
-from asymcli.workflows.material import Material, gather
-from asymcli.workflows.provenance import changed_files, source_hashes
+from asymcli.runs.material import Material
+from asymcli.system.files import changed_files, write_atomically
+from asymcli.system.parallel import Workers
+from asymcli.system.progress import log
+from asymcli.workflows.assessment import assess, publish
+from asymcli.workflows.gathering import gather, labeller_for
 
 
 def train(
@@ -50,15 +54,15 @@ def train(
     else:
         settings = load_config(config, overrides)
         folder = runs_folder(runs_dir) / writing.new_id(settings.subject())
-        run = _begin(folder, settings, source_hashes(settings), cache)
-    cache_folder = label_cache(runs_dir) if cache else None
+        run = _begin(folder, settings, settings.source_hashes(), cache)
+    labeller = labeller_for(settings, workers, label_cache(runs_dir) if cache else None)
     try:
         with writing.sole_writer(run), threads.limited(jobs):
             if resume is not None:
                 _check_resumable(run, settings)
             if not (run.path / files.LABELS).exists():
-                gather(settings, workers, cache_folder).save(run.path / files.LABELS)
-            _finish(run, settings, Material.load(run.path / files.LABELS), workers, cache_folder)
+                gather(settings, labeller).save(run.path / files.LABELS)
+            _finish(run, settings, Material.load(run.path / files.LABELS), labeller)
     except BaseException as error:
         if resume is None and _is_worthless(run, error):
             shutil.rmtree(run.path, ignore_errors=True)
@@ -68,13 +72,7 @@ def train(
     return run
 
 
-def complete(
-    config: Config,
-    material: Material,
-    folder: Path,
-    workers: Workers | None = None,
-    cache: Path | None = None,
-) -> Run:
+def complete(config: Config, material: Material, folder: Path, cache: Path | None = None) -> Run:
     """Make `folder` a finished run from labels already gathered, going on from whatever it holds."""
     run = Run(folder) if folder.exists() else _begin(folder, config, material.hashes, cache is not None)
     with writing.sole_writer(run):
@@ -82,7 +80,7 @@ def complete(
             writing.clear_leftovers(run)
             if not (folder / files.LABELS).exists():
                 material.save(folder / files.LABELS)
-            _finish(run, config, material, workers or Workers(jobs=1), cache)
+            _finish(run, config, material, labeller_for(config, Workers(jobs=1), cache))
     return run
 
 
@@ -115,8 +113,8 @@ def _check_resumable(run: Run, config: Config) -> None:
         log.warning("%s; going on with the rows that the run stored", changed)
 
 
-def _fit_and_save(run: Run, config: Config, material: Material) -> tuple[Recipe, str, float]:
-    """The recipe used, why the fit stopped, and its seconds. A GP's factor, gigabytes, is freed on return."""
+def _fit_and_save(run: Run, config: Config, material: Material) -> tuple[dict[str, Any], float]:
+    """What the run records of the fit, and its seconds. A GP's factor, gigabytes, is freed on return."""
     started, checkpoint = time.perf_counter(), run.path / files.CHECKPOINT
     result = fit(material.train, config.box(), config.full_structure(), config.recipe(), checkpoint)
     # A resumed fit's history counts the time before the checkpoint too.
@@ -124,20 +122,20 @@ def _fit_and_save(run: Run, config: Config, material: Material) -> tuple[Recipe,
     _write_config(run.path / files.CONFIG, _resolved(config, result.recipe, material))
     writing.write_history(run, result.history)
     result.surrogate.save(run.model_path)
-    return result.recipe, result.stopped, seconds
+    chosen = {"model": result.recipe.model.type, "loss": result.recipe.loss.type}
+    return chosen | {"stopped": result.stopped, "label_noise": asdict(result.noise)}, seconds
 
 
-def _finish(run: Run, config: Config, material: Material, workers: Workers, cache: Path | None) -> None:
-    recipe, stopped, fit_seconds = _fit_and_save(run, config, material)
+def _finish(run: Run, config: Config, material: Material, labeller: Labeller | None) -> None:
+    facts, fit_seconds = _fit_and_save(run, config, material)
     # What is validated is the file that users will load.
-    evidence = evidence_from(config, material, workers, cache, _label_cost(config, material) + fit_seconds)
-    validation, seconds = assess(run.surrogate(), evidence, config.tolerance, config.test_seed())
-    facts = {
+    cost = _label_cost(config.pricer, material) + fit_seconds
+    validation, seconds = assess(
+        run.surrogate(), material, labeller, config.tolerance, config.test_seed(), cost
+    )
+    facts |= {
         "subject": config.subject(),
-        "model": recipe.model.type,
-        "loss": recipe.loss.type,
         "samples": len(material.train),
-        "stopped": stopped,
         "tested_on": material.tested_on,
         "notes": material.notes,
         "seconds": {"label": material.label_seconds, "fit": fit_seconds, "validate": seconds},
@@ -145,9 +143,9 @@ def _finish(run: Run, config: Config, material: Material, workers: Workers, cach
     publish(run, run.path, validation, facts)
 
 
-def _label_cost(config: Config, material: Material) -> float:
+def _label_cost(pricer: Pricer | None, material: Material) -> float:
     """Seconds for the payback. A cached label was paid for too, and an exact one costs what a price does."""
-    exact = config.pricer is not None and not config.pricer.noise_dimensions()
+    exact = pricer is not None and not pricer.noise_dimensions()
     return max(material.label_seconds, (material.pricer_seconds or 0.0) * len(material.train) * exact)
 
 

@@ -9,8 +9,8 @@ import sys
 import pytest
 
 import asymcli
-from asymcli.files import sha256
 from asymcli.runs import all_runs, find_run, runs_folder
+from asymcli.system.files import sha256
 
 SMALL = ["samples=256", "test.samples=200", "model={type: dnn, hidden: [6]}", "optimizer.steps=12"]
 TRAIN = ["train", "config.yaml", *SMALL, "--jobs", "1"]
@@ -21,8 +21,8 @@ SIGNALLED = """
 import os, signal, sys
 name, number = sys.argv.pop(1), int(sys.argv.pop(1))
 signal.signal(signal.SIGINT, signal.default_int_handler)
-from asymcli.fitting import monitor
-monitor._CHECKPOINT_SECONDS, spared = 0, ["checkpoint"]
+from asymcli.fitting.least_squares import checkpoint
+checkpoint.SECONDS_BETWEEN, spared = 0, ["checkpoint"]
 def hook(event, arguments):
     if event == "os.rename" and os.fspath(arguments[1]).split("/")[-1].startswith(name):
         if name in spared:

@@ -6,7 +6,7 @@ from typing import Literal, get_args, get_origin
 
 from asymcli.config.schema import TYPED_BLOCKS, Config
 from asymcli.config.yaml_text import parse_yaml
-from asymcli.settings import Settings
+from asymcli.core.settings import Settings
 
 PAGE = (Path(__file__).parents[2] / "docs" / "config.md").read_text()
 

@@ -4,7 +4,7 @@ import pytest
 from asymcli.config.bundled import bundled_configs, description
 from asymcli.config.load import load_config
 from asymcli.config.yaml_text import dump_yaml, parse_yaml
-from asymcli.errors import InputError
+from asymcli.core.errors import InputError
 
 INPUTS = {"spot": [50, 150], "strike": 100, "maturity": 1, "vol": 0.2}
 CALL = {"pricer": "black-scholes", "inputs": INPUTS}
@@ -86,7 +86,7 @@ def test_every_mistake_is_in_one_message_with_the_nearest_key():
         ("device=gpu", "device: expected cpu, cuda"),
         ("model={type: gpr, hidden: [4]}", "model.hidden: not a setting of gpr, only of dnn"),
         ("model={type: dnn, hidden: [4, 0]}", "model.hidden[1]: expected more than 0"),
-        ("model={type: asymptotic-fixed, limits: [3, 1]}", "model.limits: the lower limit, 3"),
+        ("model={type: asymptotic-fixed, limits: [3, 1]}", "model.limits: the range is reversed"),
         ("model={type: asymptotic-fixed, limits: wide}", "model.limits: expected 'auto' or a list"),
         ("pricer=hestn", "pricer: unknown type 'hestn'; did you mean 'heston'?"),
         ("pricer={option: put}", "pricer.type: missing"),

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from asymcli.config.load import load_config
 from asymcli.config.schema import TYPED_BLOCKS, Config
 from asymcli.config.yaml_text import dump_yaml, parse_yaml
-from asymcli.errors import InputError
+from asymcli.core.errors import InputError
 
 BASES = [
     {"pricer": "black-scholes", "inputs": {"spot": [50, 150], "strike": 100, "maturity": 1, "vol": 0.2}},

@@ -7,9 +7,9 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from asymcli import limits
 from asymcli.config.yaml_text import dump_yaml, parse_yaml, read_yaml
-from asymcli.errors import InputError
+from asymcli.core import capacity
+from asymcli.core.errors import InputError
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
 
@@ -63,7 +63,7 @@ MISTAKES = {
     "levels deep": "[" * 40 + "]" * 40,
     "100,000 values once aliases": LAUGHS,
     "bytes once aliases": f"a: &a {'x' * 100_000}\nb: [{'*a, ' * 1000}]",
-    "at most 256,000 bytes": "#" * (limits.CONFIG_BYTES + 1),
+    "at most 256,000 bytes": "#" * (capacity.CONFIG_BYTES + 1),
     "100 characters": "9" * 5000,
     "line 2: not plain UTF-8": b"a: 1\nb: caf\xe9 noir",
 }

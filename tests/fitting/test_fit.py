@@ -7,14 +7,15 @@ import pytest
 from scipy.stats import norm
 
 import asymcli
-from asymcli import progress, threads
-from asymcli.accuracy import Tolerance
+from asymcli import threads
 from asymcli.config.load import load_config
-from asymcli.fitting import monitor
+from asymcli.core.accuracy import Tolerance
+from asymcli.core.noise import Noise
 from asymcli.fitting.fit import fit
 from asymcli.fitting.settings import AutoModel, Dnn, Gpr, ImpliedVol, LevenbergMarquardt, Recipe
 from asymcli.labels.dataset import Dataset
 from asymcli.structure import Structure
+from asymcli.system import progress
 from tests.problems import CALL, KINDS, fitted, labelled, random_points, true_prices
 
 SHARED = Path(__file__).parents[3] / "shared" / "data"
@@ -74,7 +75,7 @@ def test_the_resolved_recipe_repeats_the_model_on_any_threads(arguments):
 
 @pytest.mark.parametrize("arguments", [(*KINDS["softplus"], "optimizer.steps=24"), ADAM])
 def test_an_interrupted_fit_goes_on_to_the_same_model(arguments, tmp_path, monkeypatch):
-    monkeypatch.setattr(monitor, "_CHECKPOINT_SECONDS", 0.0)
+    monkeypatch.setattr("asymcli.fitting.least_squares.checkpoint.SECONDS_BETWEEN", 0.0)
     done = []
 
     def display(title, total):
@@ -208,13 +209,15 @@ def test_standard_errors_from_few_paths_bring_no_bias():
     rng = np.random.default_rng(0)
     x = rng.uniform(-2, 0, 4000)
     payoffs = np.maximum(x + rng.standard_normal((8, 4000)), 0)
-    labels = Dataset({"x": x}, payoffs.mean(axis=0), std=payoffs.std(axis=0) / np.sqrt(8), noisy=True)
+    labels = Dataset(
+        {"x": x}, payoffs.mean(axis=0), std=payoffs.std(axis=0) / np.sqrt(8), noise=Noise("present")
+    )
     errors = fit(labels, None, Structure(), Recipe()).surrogate.price(x=x) - (x * norm.cdf(x) + norm.pdf(x))
     assert abs(errors.mean()) < 5e-3
 
 
 def test_rows_with_small_standard_errors_count_for_more():
-    labels, test = replace(wave(1000), derivatives={}, noisy=True), wave(1000, seed=1)
+    labels, test = replace(wave(1000), derivatives={}, noise=Noise("present")), wave(1000, seed=1)
     std = np.where(np.arange(1000) % 2, 0.5, 0.01)
     labels = replace(labels, price=labels.price + std * np.random.default_rng(2).standard_normal(1000))
     told, untold = (

@@ -3,14 +3,14 @@ import logging
 import numpy as np
 import pytest
 
-from asymcli import progress
-from asymcli.box import Box
-from asymcli.errors import PricerError
+from asymcli.core.box import Box
+from asymcli.core.errors import PricerError
 from asymcli.labels import cache as cache_module
-from asymcli.labels import labelling
-from asymcli.parallel import Workers
+from asymcli.labels.labelling import Labeller
 from asymcli.pricers.base import Pricer, Prices
 from asymcli.pricers.catalog import PRICERS
+from asymcli.system import progress
+from asymcli.system.parallel import Workers
 
 BOX = Box({"x": (1.0, 2.0)}, {"y": 3.0})
 priced = []
@@ -42,9 +42,7 @@ def label(tmp_path):
     def run(samples=100, derivatives=(), box=BOX, seed=0, sampling="uniform", **settings):
         priced.clear()
         pricer = Power(**settings)
-        labels = labelling.training_labels(
-            pricer, box, samples, sampling, seed, derivatives, Workers(2), tmp_path
-        )
+        labels = Labeller(pricer, box, Workers(2), tmp_path).training(samples, sampling, seed, derivatives)
         assert np.array_equal(labels.price, box.fixed["y"] * labels.inputs["x"] ** pricer.exponent)
         assert list(labels.derivatives) == list(derivatives)
         return len(priced)
@@ -99,7 +97,7 @@ def test_a_cache_that_cannot_be_written_costs_one_warning(tmp_path, caplog, monk
     (tmp_path / "file").touch()
     monkeypatch.setattr(progress.log, "propagate", True)
     with caplog.at_level(logging.WARNING):
-        labels = labelling.training_labels(Power(), BOX, 100, "uniform", 0, (), Workers(1), tmp_path / "file")
+        labels = Labeller(Power(), BOX, Workers(1), tmp_path / "file").training(100, "uniform", 0, ())
     assert np.array_equal(labels.price, 3 * labels.inputs["x"] ** 2)
     assert caplog.text.count("not being cached") == 1
 
@@ -107,14 +105,17 @@ def test_a_cache_that_cannot_be_written_costs_one_warning(tmp_path, caplog, monk
 def test_nan_is_an_error_that_names_the_inputs():
     points = {"x": np.array([1.0, 1.75, 1.25]), "y": np.full(3, 3.0)}
     with pytest.raises(PricerError, match=r"price = nan at x=1\.75, y=3\.0"):
-        labelling.prices_at(Power(nan_above=1.5), points, (), Workers())
+        Labeller(Power(nan_above=1.5), workers=Workers()).prices(points, ())
 
 
 def test_given_points_are_cached_by_their_values(tmp_path):
     priced.clear()
     for x in (2.0, 2.0, 4.0):
         points = {"x": np.array([1.0, x]), "y": np.ones(2)}
-        assert labelling.prices_at(Power(), points, (), Workers(1), tmp_path).price.tolist() == [1, x**2]
+        assert Labeller(Power(), workers=Workers(1), cache=tmp_path).prices(points, ()).price.tolist() == [
+            1,
+            x**2,
+        ]
     assert len(priced) == 4
 
 
@@ -124,13 +125,12 @@ def test_simulated_labels_do_not_depend_on_the_workers_and_are_tested_against_th
         {"spot": (5.0, 15.0)}, {"strike": 10.0, "maturity": 1.0, "vol": 0.1, "rate": 0.0, "dividend": 0.0}
     )
     one, three = (
-        labelling.training_labels(pricer, box, 20_000, "sobol", 0, ["spot"], Workers(jobs), None)
-        for jobs in (1, 3)
+        Labeller(pricer, box, Workers(jobs)).training(20_000, "sobol", 0, ["spot"]) for jobs in (1, 3)
     )
     assert np.array_equal(one.price, three.price)
     assert np.array_equal(one.derivatives["spot"], three.derivatives["spot"])
-    assert one.noisy is True
-    assert labelling.test_labels(pricer, box, 10, 0, (), Workers(1), None).noisy is False
+    assert one.noise.present
+    assert Labeller(pricer, box, Workers(1)).testing(10, 0, ()).noise.absent
 
 
 @pytest.mark.parametrize(
@@ -138,4 +138,4 @@ def test_simulated_labels_do_not_depend_on_the_workers_and_are_tested_against_th
     [(1e-6, 64, 10_000), (0.05, 1000, 500), (5.0, 64, 32), (5.0, 10_000, 500)],
 )
 def test_the_default_test_set_suits_the_cost(cost, samples, expected):
-    assert labelling.default_test_samples(Power(cost=cost), BOX, samples, None) == expected
+    assert Labeller(Power(cost=cost), BOX, cache=None).default_test_samples(samples) == expected

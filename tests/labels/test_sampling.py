@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from asymcli.box import Box
+from asymcli.core.box import Box
 from asymcli.labels.sampling import TESTING, TRAINING, sample
 
 BOX = Box({"a": (-1.0, 3.0), "b": (0.1, 0.3)}, {"c": 2.0})

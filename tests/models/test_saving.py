@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import asymcli
-from asymcli.tensors import read_tensors, write_tensors
+from asymcli.system.tensors import read_tensors, write_tensors
 
 SAVED = Path(__file__).parent / "saved"
 RUNS = sorted(path.name for path in SAVED.iterdir())
@@ -56,7 +56,7 @@ def test_a_damaged_model_is_refused_by_name(model, damage):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 2}, "format 2 by a newer asymcli"),
+        ({"format": 99}, "format 99 by a newer asymcli"),
         ({"content": {"model": {"os.system": {}}}}, "not a model"),
     ],
 )

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import QuantLib as ql
 
-from asymcli.errors import PricerError
+from asymcli.core.errors import PricerError
 from asymcli.pricers.black_scholes import BlackScholes
 from asymcli.pricers.toy import Toy
 

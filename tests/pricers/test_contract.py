@@ -6,7 +6,7 @@ from typing import Literal, get_args, get_origin
 import numpy as np
 import pytest
 
-from asymcli.box import Box
+from asymcli.core.box import Box
 from asymcli.pricers.catalog import PRICERS
 from asymcli.pricers.checks import box_problems, first_invalid_row
 from asymcli.structure import evaluate

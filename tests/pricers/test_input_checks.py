@@ -1,9 +1,9 @@
 import numpy as np
 
-from asymcli.box import Box
+from asymcli.core.box import Box
 from asymcli.pricers.black_scholes import BlackScholes
 from asymcli.pricers.checks import box_problems, first_invalid_row, with_defaults
-from asymcli.pricers.variance_gamma import VarianceGamma
+from asymcli.pricers.fourier.variance_gamma import VarianceGamma
 
 MARKET = {"spot": 1.0, "strike": 1.0, "maturity": 1.0}
 

@@ -7,11 +7,11 @@ import pytest
 from matplotlib.image import imread
 
 import asymcli
+from asymcli.core.wording import duration, number
 from asymcli.report.charts import chart_style, log_axis, panels
-from asymcli.report.page import duration, number
 from asymcli.report.run_report import write_report
 from asymcli.report.stored import Stored
-from asymcli.tensors import write_tensors
+from asymcli.system.tensors import write_tensors
 from asymcli.workflows.evaluate import evaluate
 
 QUICK = {"optimizer": {"type": "levenberg-marquardt", "steps": 10}}
@@ -125,4 +125,4 @@ def test_numbers_for_people():
         "2.00e-7",
         "3.00e12",
     ]
-    assert [duration(x) for x in (1.3e-7, 0.0025, 0.9999, 90)] == ["130 ns", "2.5 ms", "1,000 ms", "1.5 min"]
+    assert [duration(x) for x in (1.3e-7, 0.0025, 0.9999, 90)] == ["130 ns", "2.5 ms", "1.0 s", "90 s"]

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from asymcli.errors import InputError
+from asymcli.core.errors import InputError
 from asymcli.runs import Run, all_runs, find_run, runs_folder, writing
 from asymcli.runs.lookup import find_unfinished
 
@@ -57,7 +57,7 @@ def test_a_moved_run_knows_its_new_place(tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(json.dumps({"format": 2}), "format 2 by a newer asymcli"), ('{"form', "damaged"), ("[]", "damaged")],
+    [(json.dumps({"format": 99}), "format 99 by a newer asymcli"), ('{"form', "damaged"), ("[]", "damaged")],
 )
 def test_unreadable_metrics_are_refused_by_name(content, cause):
     (make("a", "1").path / "metrics.json").write_text(content)

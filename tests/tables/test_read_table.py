@@ -15,7 +15,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from asymcli.errors import InputError
+from asymcli.core.errors import InputError
 from asymcli.tables import delimited
 from asymcli.tables.read import open_table
 

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from asymcli.errors import InputError
+from asymcli.core.errors import InputError
 from asymcli.tables.write import numbers_column, write_table
 
 

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from asymcli.box import Box
+from asymcli.core.box import Box
+from asymcli.core.noise import Noise
 from asymcli.fitting.fit import fit
 from asymcli.fitting.settings import Dnn, LevenbergMarquardt, Recipe
 from asymcli.labels.dataset import Dataset
@@ -15,7 +16,7 @@ def sampled():
     def sample(function, box, count, seed=1):
         rng = np.random.default_rng(seed)
         inputs = {name: rng.uniform(*ends, count) for name, ends in box.sampled.items()}
-        return Dataset(inputs, function(**inputs), fixed=box.fixed, noisy=False)
+        return Dataset(inputs, function(**inputs), fixed=box.fixed, noise=Noise("absent"))
 
     return sample
 

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from asymcli.box import Box
+from asymcli.core.box import Box
 from asymcli.validation.probes import faces_and_corners
 
 

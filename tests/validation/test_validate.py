@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from asymcli.box import Box
-from asymcli.errors import PricerError
+from asymcli.core.box import Box
+from asymcli.core.errors import PricerError
 from asymcli.fitting.fit import fit
 from asymcli.fitting.settings import Asymptotic, Dnn, Gpr, LevenbergMarquardt, Recipe
 from asymcli.labels.dataset import Dataset

@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from asymcli.accuracy import Tolerance
+from asymcli.core.accuracy import Tolerance
 from asymcli.structure import Structure
 from asymcli.validation import greeks
 from asymcli.validation.probes import faces_and_corners

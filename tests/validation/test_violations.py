@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from asymcli.accuracy import Tolerance
-from asymcli.box import Box
+from asymcli.core.accuracy import Tolerance
+from asymcli.core.box import Box
 from asymcli.fitting.settings import ImpliedVol
 from asymcli.labels.dataset import Dataset
 from asymcli.pricers.black_scholes import BlackScholes

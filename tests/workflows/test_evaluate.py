@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import asymcli
-from asymcli.files import sha256
+from asymcli.system.files import sha256
 
 QUICK = {"model": {"type": "dnn", "hidden": [8]}, "optimizer": {"steps": 30}}
 SMALL = QUICK | {"inputs": {"x": [1, 2]}, "samples": 64, "test": {"samples": 50}}

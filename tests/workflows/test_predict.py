@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import asymcli
-from asymcli.errors import InputError, OutOfDomain
+from asymcli.core.errors import InputError, OutOfDomain
 from asymcli.tables import delimited
 
 

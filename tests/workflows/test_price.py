@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 import asymcli
-from asymcli.errors import InputError
+from asymcli.core.errors import InputError
 
 # Hull, Options, Futures, and Other Derivatives: the call is worth 4.76 and the put 0.81.
 HULL = {

@@ -13,7 +13,8 @@ from typer.testing import CliRunner
 import asymcli
 from asymcli.cli.app import app
 from asymcli.config.yaml_text import dump_yaml
-from asymcli.workflows.material import Material, gather
+from asymcli.runs.material import Material
+from asymcli.workflows.gathering import gather
 
 # It notes each call, and can fail or kill the process that called it.
 PRICER = """

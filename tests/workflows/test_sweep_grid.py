@@ -1,7 +1,7 @@
 import pytest
 
 from asymcli.config.bundled import bundled_configs
-from asymcli.errors import InputError
+from asymcli.core.errors import InputError
 from asymcli.workflows.sweep import sweep_problems
 from asymcli.workflows.sweep_grid import plan_cells
 

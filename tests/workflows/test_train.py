@@ -9,8 +9,8 @@ from scipy.stats import norm
 
 import asymcli
 from asymcli.config.yaml_text import read_yaml
-from asymcli.files import sha256
 from asymcli.runs import all_runs
+from asymcli.system.files import sha256
 from asymcli.workflows import train as workflow
 
 QUICK = {"model": {"type": "dnn", "hidden": [8]}, "optimizer": {"steps": 30}}
@@ -76,7 +76,7 @@ def test_the_folder_is_complete_and_a_missed_tolerance_is_no_error(run):
     assert names <= {path.name for path in run.path.iterdir()}
     assert run.passed is False
     metrics = json.loads((run.path / "metrics.json").read_text(), parse_constant=pytest.fail)
-    assert (metrics["format"], metrics["run"], metrics["points"]) == (1, run.id, 300)
+    assert (metrics["format"], metrics["run"], metrics["points"]) == (2, run.id, 300)
     assert set(metrics["seconds"]) == {"label", "fit", "validate"}
     assert set(metrics["in_sample"]) == set(metrics["greeks"]["d_spot"]) >= {"mean", "rmse", "p99", "max"}
 

@@ -1,0 +1,51 @@
+"""Whether labels are noisy: every rule that decides it, each with its reason."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from asymcli.core.accuracy import rms
+from asymcli.core.box import Column
+
+
+@dataclass(frozen=True)
+class Noise:
+    state: Literal["absent", "present", "unknown"] = "unknown"
+    reason: str = "nothing shows any"
+    rmse: float | None = None  # of one label
+
+    @property
+    def present(self) -> bool:
+        return self.state == "present"
+
+    @property
+    def absent(self) -> bool:
+        return self.state == "absent"
+
+    @classmethod
+    def declared(cls, std: Column | None, *, simulated: bool | None = None) -> "Noise":
+        """From what the labels' source says. `simulated` is None if it may simulate without saying so."""
+        if std is not None and std.any():
+            return cls("present", "the labels have standard errors", rms(std))
+        if simulated:
+            return cls("present", "the pricer simulates")
+        return cls() if simulated is None and std is None else cls("absent", "the pricer is exact", 0.0)
+
+    @classmethod
+    def in_trial(cls, errors: Sequence[float], price_scale: float) -> "Noise":
+        """From a short fit's RMSEs. On exact labels they fall by far more than 5% in its second half."""
+        if errors[-1] > max(0.95 * errors[len(errors) // 2], 1e-6 * price_scale):
+            return cls("present", "a small network already leaves nothing that it can fit", errors[-1])
+        return cls()
+
+    @classmethod
+    def in_fit(cls, losses: Sequence[float], held_out: Sequence[float], training_rmse: float) -> "Noise":
+        """From a fit's history. Exact labels creep too, but it gets much closer to them than to others."""
+        creeps = len(held_out) >= 6 and all(
+            min(errors[-4:]) > share * min(errors[:-4]) for errors, share in ((losses, 0.9), (held_out, 0.98))
+        )
+        if creeps and held_out[-1] < 1.3 * training_rmse:
+            return cls(
+                "present", "the loss only creeps, at an error that held-out labels share", held_out[-1]
+            )
+        return cls()

@@ -1,0 +1,34 @@
+"""Which inputs play a part in finance. This is the only place that infers it from their names."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+
+class Roles(NamedTuple):
+    """The input that has each role, if one does."""
+
+    spot: str | None
+    strike: str | None
+    maturity: str | None
+    rate: str | None
+    dividend: str | None
+    vol: str | None
+    barrier: str | None
+
+    @classmethod
+    def of(cls, inputs: Collection[str]) -> "Roles":
+        return cls(*(role if role in inputs else None for role in cls._fields))
+
+    @property
+    def option(self) -> tuple[str, ...]:
+        """The spot, strike and maturity, if there are all three."""
+        return (self.spot, self.strike, self.maturity) if self.spot and self.strike and self.maturity else ()
+
+    @property
+    def underlying(self) -> str | None:
+        """The input whose second derivative is gamma."""
+        return self.spot or self.strike
+
+    @property
+    def discounts(self) -> tuple[str, ...]:
+        return tuple(filter(None, (self.rate, self.dividend))) if self.maturity else ()

@@ -1,0 +1,134 @@
+"""The residuals that a second-order step works on, and the sums that it needs over them.
+
+A step's cost is its rows times the square of the weights. So it takes a sample of the residuals,
+drawn where the error is large and weighted to stay near the whole loss.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from asymcli import threads
+from asymcli.fitting.least_squares.residuals import Jacobian, Problem, Rows
+from asymcli.labels.dataset import Dataset
+from asymcli.maths.dual import Value
+
+Result = TypeVar("Result")
+
+_KEPT_CELLS = 2**23  # rows × units; a larger batch is rebuilt block by block, so that memory stays flat
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Residuals by label and kind: 0 is the value, and k the derivative along direction k − 1."""
+
+    label: np.ndarray
+    kind: np.ndarray
+    weight: np.ndarray  # of each square in the loss; the values' weights sum to about 1
+
+    @classmethod
+    def evenly(cls, labels: int, directions: int, most: int, rng: np.random.Generator) -> "Selection":
+        """All residuals if there are at most `most`; else that many, half of them values if need be."""
+        values = min(labels, most // 2 if directions else most)
+        slopes = min(labels * directions, most - values)
+        of_values = np.sort(rng.choice(labels, values, replace=False, shuffle=False))
+        of_slopes = np.sort(rng.choice(labels * directions, slopes, replace=False, shuffle=False))
+        label, direction = np.divmod(of_slopes, max(directions, 1))
+        weight = np.repeat([1.0 / values, directions / max(slopes, 1)], [values, slopes])
+        return cls(np.concatenate([of_values, label]), np.concatenate([0 * of_values, direction + 1]), weight)
+
+    def __len__(self) -> int:
+        return len(self.label)
+
+    def times(self, factor: np.ndarray) -> "Selection":
+        return Selection(self.label, self.kind, self.weight * factor)
+
+    def where_errors_are(self, residuals: np.ndarray, count: int, rng: np.random.Generator) -> "Selection":
+        """About `count` of these, each drawn with a chance that grows with its error, and reweighted."""
+        if count >= len(self):
+            return self
+        even = np.sqrt(self.weight)
+        size = even * np.abs(residuals)
+        chance = even / even.sum() + size / max(size.sum(), 1e-300)
+        for _ in range(8):  # what the certain ones cannot take goes to the rest
+            chance = np.minimum(chance * (count / chance.sum()), 1.0)
+        drawn = rng.random(len(self)) < chance
+        return Selection(self.label[drawn], self.kind[drawn], (self.weight / chance)[drawn])
+
+
+class SelectedResiduals:
+    """A selection in blocks, which run on all threads and are summed in a fixed order."""
+
+    def __init__(
+        self, problem: Problem, labels: Dataset, selection: Selection, *, reused: bool = True
+    ) -> None:
+        self._problem, self._labels, self._selection = problem, labels, selection
+        values = int(np.count_nonzero(selection.kind == 0))
+        rows = problem.backend.block_rows * (1 if reused else 4)
+        slopes = threads.blocks(len(selection) - values, rows)
+        self._blocks = [slice(values + b.start, values + b.stop) for b in slopes] + threads.blocks(
+            values, rows
+        )
+        self._keeps = reused and len(selection) * sum(map(sum, problem.layers())) <= _KEPT_CELLS
+        self._prepared: dict[int, tuple[Rows, Value]] = {}
+        self._linearised: dict[int, tuple[Value, Jacobian]] = {}
+
+    def _prepare(self, block: slice) -> tuple[Rows, Value]:
+        if prepared := self._prepared.get(block.start):
+            return prepared
+        kind = self._selection.kind[block]
+        rows = self._problem.rows(
+            self._labels.take(self._selection.label[block]), kind - 1 if kind[0] else None
+        )
+        prepared = rows, self._problem.backend.put(np.sqrt(self._selection.weight[block]))
+        if self._keeps:
+            self._prepared[block.start] = prepared
+        return prepared
+
+    def _map(self, function: Callable[[slice], Result]) -> Iterator[Result]:
+        return threads.in_order(function, self._blocks)
+
+    def residuals(self, theta: np.ndarray) -> np.ndarray:
+        """Unweighted, in the selection's order."""
+        problem, result = self._problem, np.empty(len(self._selection))
+        on_device = problem.backend.put(theta)
+        values = self._map(lambda block: problem.residuals(on_device, self._prepare(block)[0]))
+        for value, block in zip(values, self._blocks, strict=True):
+            result[block] = problem.backend.get(value)
+        return result
+
+    def loss(self, theta: np.ndarray) -> float:
+        return float(self._selection.weight @ self.residuals(theta) ** 2)
+
+    def normal_equations(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        """`JᵀJ`, `Jᵀr` and the loss `rᵀr`, for the weighted residuals r."""
+        problem = self._problem
+        on_device = problem.backend.put(theta)
+
+        def sums(block: slice) -> tuple[Value, Value, Value]:
+            residuals, jacobian = linearised = problem.linearise(on_device, *self._prepare(block))
+            if self._keeps:
+                self._linearised[block.start] = linearised
+            dense = jacobian.dense(len(theta))
+            return dense @ dense.T, jacobian.times(residuals), residuals @ residuals
+
+        parts = self._map(sums)
+        gram, gradient, loss = next(parts)
+        for part in parts:
+            gram += part[0]
+            gradient, loss = gradient + part[1], loss + part[2]
+        return problem.backend.get(gram), problem.backend.get(gradient), float(loss)
+
+    def projected_change(self, theta: np.ndarray, nearby: np.ndarray) -> np.ndarray:
+        """`Jᵀ(r(nearby) − r(theta))`, where `theta` is that of the last `normal_equations`."""
+        problem = self._problem
+        here, there = problem.backend.put(theta), problem.backend.put(nearby)
+
+        def project(block: slice) -> Value:
+            rows, weight = self._prepare(block)
+            residuals, jacobian = self._linearised.get(block.start) or problem.linearise(here, rows, weight)
+            return jacobian.times(weight * problem.residuals(there, rows) - residuals)
+
+        return problem.backend.get(sum(self._map(project)))

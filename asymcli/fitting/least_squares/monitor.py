@@ -1,0 +1,92 @@
+"""Watches a fit on held-out labels, for both optimisers, and keeps the best model so far."""
+
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from asymcli.core.accuracy import Tolerance, rms, safely_met
+from asymcli.core.errors import FitError
+from asymcli.core.noise import Noise
+from asymcli.core.quantity import Quantity
+from asymcli.fitting.least_squares.checkpoint import Checkpoint
+from asymcli.fitting.least_squares.residuals import Problem
+from asymcli.labels.dataset import Dataset
+from asymcli.maths.dual import differentiate
+from asymcli.models.domain import Domain
+from asymcli.models.model import Model
+from asymcli.pricers.base import Prices
+from asymcli.structure import Structure
+
+TOLERANCE_MET = "the tolerance was safely met on held-out labels"
+
+_AS_GOOD = 1.05  # a later model is preferred unless its held-out RMSE is worse than this times the best
+
+
+class Monitor:
+    def __init__(
+        self,
+        problem: Problem,
+        held_out: Dataset,
+        tolerance: Tolerance | None = None,
+        checkpoint: Path | None = None,
+    ) -> None:
+        self._problem, self._held_out, self._tolerance = problem, held_out, tolerance
+        self._checkpoint, self._kept, self._started = Checkpoint(checkpoint), np.empty(0), time.perf_counter()
+        self.history: list[dict[str, Any]] = []
+        self.noise = held_out.noise
+
+    def best(self) -> np.ndarray:
+        if not len(self._kept):
+            raise FitError(
+                "the fit diverged: its loss was never finite; try a smaller optimizer.learning_rate"
+            )
+        return self._kept
+
+    def _errors(self, theta: np.ndarray) -> dict[str, np.ndarray]:
+        labels = self._held_out
+        model = Model("", *self._problem.finished(theta), Structure(), Domain({}, {}))
+        limited = self._tolerance.greeks if self._tolerance else {}
+        truth, asked = (
+            labels.columns(),
+            [name for name in labels.derivatives if Quantity(name).name in limited],
+        )
+        price, slopes = differentiate(model.fitted, labels.fixed | labels.inputs, asked)
+        return {name: column - truth[name] for name, column in Prices(price, dict(slopes)).columns().items()}
+
+    def observe(self, step: int, theta: np.ndarray, loss: float) -> bool:
+        """Record a point of the fit, and say whether it safely meets the tolerance."""
+        errors = self._errors(theta) if len(self._held_out) else None
+        rmse = rms(errors["price"]) if errors else None
+        if not np.isfinite([loss, rmse or 0.0]).all():
+            return False
+        seconds = time.perf_counter() - self._started
+        self.history.append({"step": step, "seconds": seconds, "loss": loss, "validation_rmse": rmse})
+        met = errors is not None and safely_met(errors, self._tolerance)
+        # With nothing held out the latest is kept: a lower training loss may only be an overfit.
+        if met or rmse is None or rmse <= _AS_GOOD * min(row["validation_rmse"] for row in self.history):
+            self._kept = theta.copy()
+        return met
+
+    def look_for_noise(self, training_rmse: float) -> None:
+        if self.noise.state == "unknown" and len(self._held_out):
+            losses, held_out = ([row[key] for row in self.history] for key in ("loss", "validation_rmse"))
+            self.noise = Noise.in_fit(losses, held_out, training_rmse)
+
+    def status(self) -> str:
+        last = self.history[-1] if self.history else {"validation_rmse": None}
+        return "" if last["validation_rmse"] is None else f"held-out RMSE {last['validation_rmse']:.2e}"
+
+    def save(self, state: dict[str, Any], *, final: bool) -> None:
+        own = {"kept": self._kept, "history": self.history, "noise": asdict(self.noise)}
+        self._checkpoint.save(state | own, now=final)
+
+    def restore(self) -> dict[str, Any] | None:
+        """The optimiser's state as `save` last had it, if ever."""
+        if state := self._checkpoint.read():
+            self._kept, self.history = state.pop("kept"), state.pop("history")
+            self.noise = Noise(**state.pop("noise"))
+            self._started -= self.history[-1]["seconds"] if self.history else 0.0
+        return state

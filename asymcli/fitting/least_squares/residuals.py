@@ -1,0 +1,206 @@
+"""VML and DML as least squares: the residuals of a form around a network, and their Jacobian.
+
+A residual is one label's error in value, or in its derivative along one direction. With `n` the
+network's output and `ṅ` its derivative along that direction, dual numbers give the form's seeds
+`a = ∂r/∂n` and `b = ∂r/∂ṅ`, and one backward pass gives `a·∂n/∂θ + b·∂ṅ/∂θ` for any form.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from asymcli.fitting.coordinates import Coordinates, input_steps
+from asymcli.fitting.least_squares.backend import Backend
+from asymcli.labels.dataset import Dataset
+from asymcli.maths import ops
+from asymcli.maths.dual import Dual, Point, Value, linear, plain, split
+from asymcli.models.cores.network import Network
+from asymcli.models.forms.base import Form
+from asymcli.models.model import Shape
+
+_SEEDS, _ALONG = 1, 2  # the levels of the two kinds of dual number
+
+
+def _along(value: Value, tangent: Value) -> Dual:
+    return Dual(value, {"along": tangent}, _ALONG)
+
+
+def _parts(x: Value) -> tuple[Value, Value]:
+    """The value, and the derivative along the direction, or None."""
+    value, partials = split(x, _ALONG)
+    return value, partials.get("along")
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Labels ready for the network. Where they have directions, features and terms are dual numbers."""
+
+    features: Value
+    terms: Point
+    price: Value
+    slope: Value  # None for value residuals
+
+    def __getitem__(self, index: Any) -> "Rows":
+        def take(x: Value) -> Value:
+            return linear(lambda array: array if isinstance(array, float) else array[..., index], x)
+
+        terms = {name: take(term) for name, term in self.terms.items()}
+        return Rows(
+            take(self.features), terms, self.price[index], None if self.slope is None else self.slope[index]
+        )
+
+
+@dataclass(frozen=True)
+class Jacobian:
+    """Kept as factors: for each layer, pairs (left, right) whose outer products sum to its weights' part."""
+
+    layers: list[list[tuple[Value, Value]]]
+    of_form: list[Value]
+
+    def dense(self, size: int) -> Value:
+        """A row for each parameter and a column for each residual."""
+        like = self.layers[0][0][0]
+        xp = ops.namespace(like)
+        matrix, start = xp.empty((size, like.shape[1]), dtype=like.dtype, device=like.device), 0
+        for pairs in self.layers:
+            left, right = pairs[0]
+            for unit in range(left.shape[0]):
+                part = matrix[start : (start := start + right.shape[0])]
+                xp.multiply(left[unit], right, out=part)
+                for other_left, other_right in pairs[1:]:
+                    part += other_left[unit] * other_right
+            matrix[start : (start := start + left.shape[0])] = left
+        for place, row in enumerate(self.of_form, start):
+            matrix[place] = row
+        return matrix
+
+    def times(self, vector: Value) -> Value:
+        """`dense() @ vector` at a small part of the cost."""
+        xp = ops.namespace(vector)
+        parts = []
+        for pairs in self.layers:
+            parts += [sum((left * vector) @ right.T for left, right in pairs), pairs[0][0] @ vector]
+        parts += [row @ vector for row in self.of_form]
+        return xp.concat([xp.reshape(part, (-1,)) for part in parts])
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What is fitted. θ holds each layer's weights and biases, then the form's parameters if they train."""
+
+    shape: Shape
+    coordinates: Coordinates
+    hidden: Sequence[int]
+    activation: Any
+    trains_form: bool
+    backend: Backend
+
+    @property
+    def directions(self) -> int:
+        return len(self.coordinates.directions)
+
+    @property
+    def size(self) -> int:
+        return sum(outputs * (inputs + 1) for inputs, outputs in self.layers()) + len(self._form_parameters)
+
+    @property
+    def _form_parameters(self) -> Sequence[float]:
+        return self.shape.form.parameters if self.trains_form else ()
+
+    def layers(self) -> Iterator[tuple[int, int]]:
+        return pairwise([len(self.coordinates.matrix), *self.hidden, 1])
+
+    def start(self, seed: int) -> np.ndarray:
+        rng = np.random.default_rng(seed)
+        parts = []
+        for inputs, outputs in self.layers():
+            gain = 0.1 if outputs == 1 else 1.0
+            parts += [
+                rng.normal(0.0, gain / np.sqrt(inputs), inputs * outputs),
+                rng.normal(0.0, 0.3 * gain, outputs),
+            ]
+        return np.concatenate([*parts, self._form_parameters])
+
+    def unpack(self, theta: Value) -> tuple[Network, Form]:
+        weights, biases, start = [], [], 0
+        for inputs, outputs in self.layers():
+            weights.append(theta[start : (start := start + inputs * outputs)].reshape(outputs, inputs))
+            biases.append(theta[start : (start := start + outputs)].reshape(outputs, 1))
+        form: Any = self.shape.form
+        if self.trains_form:
+            form = replace(form, parameters=tuple(theta[start:]))
+        return Network(tuple(weights), tuple(biases), self.activation), form
+
+    def finished(self, theta: np.ndarray) -> tuple[Shape, Network]:
+        """The fitted parts, with the normalisation folded into the first layer."""
+        network, form = self.unpack(theta)
+        if self.trains_form:
+            form = replace(form, parameters=tuple(map(float, form.parameters)))  # type: ignore[type-var]
+        first = network.weights[0] @ self.coordinates.matrix
+        biases = (network.biases[0] - first @ self.coordinates.centre, *network.biases[1:])
+        return replace(self.shape, form=form), replace(
+            network, weights=(first, *network.weights[1:]), biases=biases
+        )
+
+    def rows(self, labels: Dataset, direction: np.ndarray | None = None) -> Rows:
+        """The labels' value residuals, or their derivative residuals, each along its own direction."""
+        put, coordinates = self.backend.put, self.coordinates
+        point: dict[str, Value] = labels.fixed | labels.inputs
+        slope = None
+        if direction is not None:
+            moves = dict(zip(self.shape.features.numeric, coordinates.directions[direction].T, strict=True))
+            steps = {name: moves[name] * step for name, step in input_steps(self.shape, labels).items()}
+            point |= {name: _along(point[name], step) for name, step in steps.items()}
+            slope = put(np.sum([labels.derivatives[name] * step for name, step in steps.items()], axis=0))
+        features, terms = self.shape.prepare(point)
+        features = ops.matmul(coordinates.matrix, ops.stack(features, labels.price) - coordinates.centre)
+        terms = {
+            name: linear(lambda x: x if isinstance(x, float) else put(x), term)
+            for name, term in terms.items()
+        }
+        return Rows(linear(put, features), terms, put(labels.price), slope)
+
+    def errors(self, network: Network, form: Form, rows: Rows) -> tuple[Value, Value | None]:
+        """The errors in value and, where the rows have directions, in slope, over the prices' spread."""
+        price, slope = _parts(form.price(rows.terms, network.value(rows.features)))
+        per_unit = 1.0 / self.coordinates.price_scale
+        return (price - rows.price) * per_unit, None if rows.slope is None else (
+            slope - rows.slope
+        ) * per_unit
+
+    def residuals(self, theta: Value, rows: Rows) -> Value:
+        of_price, of_slope = self.errors(*self.unpack(theta), rows)
+        return of_price if of_slope is None else of_slope
+
+    def linearise(self, theta: Value, rows: Rows, weight: Value) -> tuple[Value, Jacobian]:
+        """The residuals times `weight`, and their Jacobian."""
+        network, form = self.unpack(theta)
+        output, inputs = network.forward(rows.features)
+        n, n_slope = _parts(output)
+        seeded = Dual(n, {"n": 1.0}, _SEEDS)
+        places = range(len(self._form_parameters))
+        if self.trains_form:
+            seeds = tuple(Dual(form.parameters[place], {place: 1.0}, _SEEDS) for place in places)
+            form = replace(form, parameters=seeds)  # type: ignore[type-var]
+        price, slope = _parts(form.price(rows.terms, seeded if n_slope is None else _along(seeded, n_slope)))
+        weight = weight / self.coordinates.price_scale
+        fitted, target = (price, rows.price) if rows.slope is None else (slope, rows.slope)
+        partials = split(fitted, _SEEDS)[1]
+        a = weight * partials.get("n", 0.0)
+        b = None if rows.slope is None else weight * price.partials["n"]
+
+        layers = []
+        for delta, layer_input in zip([*network.backward(inputs), None], inputs, strict=True):
+            (h, h_slope), (delta, delta_slope) = _parts(layer_input), _parts(delta)
+            left = a[None, :] if delta is None else a * delta
+            if b is None:
+                layers.append([(left, h)])
+            elif delta is None:
+                layers.append([(left, h), (b[None, :], h_slope)])
+            else:
+                layers.append([(left + b * delta_slope, h), (b * delta, h_slope)])
+        of_form = [weight * partials.get(place, 0.0) for place in places]
+        return (plain(fitted) - target) * weight, Jacobian(layers, of_form)

@@ -1,0 +1,24 @@
+"""A fit of a fraction of a second, to learn about the labels what nobody declared."""
+
+from asymcli.core.noise import Noise
+from asymcli.fitting.coordinates import Coordinates, sample_of
+from asymcli.fitting.least_squares import levenberg_marquardt
+from asymcli.fitting.least_squares.backend import Backend
+from asymcli.fitting.least_squares.monitor import Monitor
+from asymcli.fitting.least_squares.residuals import Problem
+from asymcli.labels.dataset import Dataset
+from asymcli.models.model import Shape
+from asymcli.system import progress
+
+_RESIDUALS = 4096
+
+
+def run_trial(shape: Shape, labels: Dataset) -> tuple[float, Noise]:
+    """A small network's RMSE, and whether it leaves nothing but noise."""
+    labels = sample_of(labels, max(_RESIDUALS // (1 + len(labels.derivatives)), 1024))
+    problem = Problem(shape, Coordinates.of(shape, labels, may_rotate=True), (8, 8), "tanh", False, Backend())
+    monitor = Monitor(problem, labels)
+    with progress.shown_by(progress.silent):
+        levenberg_marquardt.minimise(problem, labels, monitor, steps=32, slope_weight=None, seed=0)
+    errors = [entry["validation_rmse"] for entry in monitor.history] or [float("inf")]
+    return errors[-1], Noise.in_trial(errors, problem.coordinates.price_scale)

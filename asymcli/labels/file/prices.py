@@ -1,0 +1,70 @@
+"""Prices that a failed pricer left in a file, and the range that drops them."""
+
+import numpy as np
+
+from asymcli.core.errors import InputError
+from asymcli.labels.dataset import Dataset
+
+# Honest heavy tails, such as single-path payoffs, reach about 16.
+EXPLODED = 100
+
+
+def check_no_totals(source: str, labels: Dataset) -> None:
+    """A spreadsheet's last row is often the sum of the others."""
+    assert labels.rows is not None
+    sums = [
+        c[-1] and np.isclose(c[-1] / len(c), (c[:-1] / len(c)).sum(), 1e-4, 0)
+        for c in (labels.price, *labels.inputs.values())
+    ]
+    if len(labels) > 8 and sums[0] and any(sums[1:]):
+        raise InputError(f"{source}, row {labels.rows[-1]}: it holds the totals of the rows above. Delete it")
+
+
+def check_not_exploded(source: str, column: str, labels: Dataset) -> None:
+    size = np.abs(labels.price)
+    if not size.any():
+        return
+    usual = np.quantile(size[size > 0], 0.9, method="lower")
+    exploded = size / EXPLODED > usual
+    if not exploded.any():
+        return
+    worst = labels.take(np.argsort(-size, kind="stable")[: min(exploded.sum(), 5)])
+    assert worst.rows is not None
+    named = ", ".join(f"row {row} ({price:.3g})" for row, price in zip(worst.rows, worst.price, strict=True))
+    raise InputError(
+        f"{source}, column '{column}': {exploded.sum():,} of {len(labels):,} prices look exploded, at over "
+        f"{EXPLODED} times the {usual:.3g} that nine in ten stay within. The largest: {named}."
+        f"{_where(labels, exploded)} Mend them, or set data.price_range to the [low, high] that a true "
+        "price can take: rows outside it are dropped, and those inside are trusted"
+    )
+
+
+def within_range(source: str, labels: Dataset, price_range: tuple[float, float]) -> tuple[Dataset, list[str]]:
+    """The rows whose price is in the range, and a note on the others."""
+    low, high = price_range
+    outside = (labels.price < low) | (labels.price > high)
+    named = f"data.price_range [{low:g}, {high:g}]"
+    if outside.all():
+        raise InputError(f"{source}: every price is outside {named}")
+    if not outside.any():
+        return labels, []
+    assert labels.rows is not None
+    rows = ", ".join(map(str, labels.rows[outside][:5])) + (", …" if outside.sum() > 5 else "")
+    note = f"{source}: dropped {outside.sum():,} of {len(labels):,} rows with a price outside {named}"
+    return labels.take(~outside), [f"{note} (rows {rows}).{_where(labels, outside)}"]
+
+
+def _where(labels: Dataset, chosen: np.ndarray) -> str:
+    """A sentence on the inputs that set the chosen rows apart most."""
+    places = []
+    for name, column in labels.inputs.items():
+        if name in labels.categories:
+            code = np.bincount(column[chosen].astype(int)).argmax()
+            inside, text = column == code, f"{name} {labels.categories[name][code]!r}"
+        else:
+            low, high = np.quantile(column[chosen], [0.05, 0.95], method="nearest")
+            inside = (column >= low) & (column <= high)
+            text = f"{name} in [{low:.3g}, {high:.3g}] (of [{column.min():.3g}, {column.max():.3g}])"
+        places.append((inside[chosen].mean() - inside.mean(), text))
+    telling = [text for excess, text in sorted(places, reverse=True)[:3] if excess > 0.15]
+    return f" Most lie at {' and '.join(telling)}." if telling else " They lie all over the inputs' ranges."

@@ -1,0 +1,28 @@
+"""What every core computes. Features hold a row for each feature and a column for each point."""
+
+import numpy as np
+
+from asymcli.maths import ops
+from asymcli.maths.dual import Value, differentiate
+
+
+class Core:
+    """A core is a frozen dataclass of arrays and plain data."""
+
+    @classmethod
+    def fitted(cls, features: np.ndarray, targets: np.ndarray) -> "Core":
+        """For a core with no fit of its own in `fitting`. The targets have mean 0 and variance 1."""
+        raise NotImplementedError
+
+    @property
+    def width(self) -> int:
+        """The numbers that one point takes in the widest intermediate array."""
+        return 16
+
+    def value(self, features: Value) -> Value:
+        raise NotImplementedError
+
+    def value_and_gradient(self, features: Value) -> tuple[Value, Value]:
+        rows = {row: features[row, :] for row in range(features.shape[0])}
+        value, slopes = differentiate(lambda x: self.value(ops.stack(list(x.values()))), rows, rows)
+        return value, ops.stack([slopes[row] for row in rows])

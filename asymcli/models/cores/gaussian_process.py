@@ -1,0 +1,126 @@
+"""A Gaussian process conditioned on values and, for DML, on directional derivatives."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from asymcli import threads
+from asymcli.maths import ops
+from asymcli.maths.dual import Value
+from asymcli.models.cores.base import Core
+from asymcli.models.cores.kernels import KERNELS, squared_distances
+
+CELLS_PER_BLOCK = 2**16
+
+
+@dataclass(frozen=True)
+class Observations:
+    """Where the process was seen, in units of its length scales; a column for each observation."""
+
+    kernel: str
+    centres: Value  # of the values
+    slope_centres: Value  # of the derivatives, each taken along the matching column of `directions`
+    directions: Value
+    noise: Value  # each one's variance, relative to the signal's; values come first
+
+    def shortened(self, factor: float) -> "Observations":
+        """With length scales `factor` times shorter, and noise to match the smaller signal that they need."""
+        stretched = {
+            name: factor * getattr(self, name) for name in ("centres", "slope_centres", "directions")
+        }
+        return replace(self, noise=self.noise * factor**5, **stretched)
+
+    def _along(self, x: Value) -> Value:
+        """The slope of the squared distance to x as each centre moves along its direction."""
+        own = ops.column_sums(self.slope_centres * self.directions)[:, None]
+        return 2.0 * (own - ops.matmul(self.directions.T, x))
+
+    def covariances(self, x: Value) -> list[Value]:
+        """Those of the values at x with the observed values, then with the observed derivatives if any."""
+        kernel = KERNELS[self.kernel]
+        parts = [kernel(squared_distances(self.centres, x), 0)[0]]
+        if self.directions.shape[1]:
+            parts.append(kernel(squared_distances(self.slope_centres, x), 1)[1] * self._along(x))
+        return parts
+
+    def weighted_gradient(self, x: Value, weights: tuple[Value, ...]) -> Value:
+        """The gradient in x of the sum of `covariances`, each row times its weight."""
+        kernel = KERNELS[self.kernel]
+        pull = kernel(squared_distances(self.centres, x), 1)[1] * weights[0].T
+        half = x * ops.column_sums(pull) - ops.matmul(self.centres, pull)
+        if self.directions.shape[1]:
+            _, first, second = kernel(squared_distances(self.slope_centres, x), 2)
+            pull = second * self._along(x) * weights[1].T
+            half = half + x * ops.column_sums(pull) - ops.matmul(self.slope_centres, pull)
+            half = half - ops.matmul(self.directions * weights[1], first)
+        return 2.0 * half
+
+    def cholesky(self) -> np.ndarray:
+        """The lower factor of the observations' covariance, made in place. Its upper triangle is unset."""
+        from scipy.linalg import cholesky
+
+        values, size = self.centres.shape[1], len(self.noise)
+        matrix = np.zeros((size, size), order="F")
+
+        def fill_values(block: slice) -> None:
+            matrix[:, block] = np.concatenate(self.covariances(self.centres[:, block]))
+
+        def fill_slopes(block: slice) -> None:
+            x, directions = self.slope_centres[:, block], self.directions[:, block]
+            _, first, second = KERNELS[self.kernel](squared_distances(self.slope_centres, x), 2)
+            other = 2.0 * ((x * directions).sum(axis=0) - self.slope_centres.T @ directions)
+            alignment = self.directions.T @ directions
+            matrix[values:, values:][:, block] = second * self._along(x) * other - 2.0 * first * alignment
+
+        columns = max(CELLS_PER_BLOCK // size, 4)
+        list(threads.in_order(fill_values, threads.blocks(values, columns)))
+        list(threads.in_order(fill_slopes, threads.blocks(size - values, columns)))
+        matrix[np.diag_indices(size)] += self.noise
+        return cholesky(matrix, lower=True, overwrite_a=True, check_finite=False)
+
+    @cached_property
+    def factor(self) -> np.ndarray:
+        """Kept once made: only the fit and `std` need it."""
+        return self.cholesky()
+
+
+@dataclass(frozen=True)
+class GaussianProcess(Core):
+    centre: Value  # x = to_lengths @ (features − centre)
+    to_lengths: Value
+    trend: Value  # the mean function: a row each of linear and of square coefficients in x
+    observations: Observations
+    weights: tuple[Value, ...]  # a row for the values, then one for the derivatives if any
+    signal: float  # the prior's standard deviation
+
+    @property
+    def width(self) -> int:
+        return len(self.observations.noise)
+
+    def _locate(self, features: Value) -> Value:
+        return ops.matmul(self.to_lengths, features - self.centre)
+
+    def value(self, features: Value) -> Value:
+        x = self._locate(features)
+        total = ops.matmul(self.trend[:1, :], x) + ops.matmul(self.trend[1:, :], x * x)
+        for weights, covariance in zip(self.weights, self.observations.covariances(x), strict=True):
+            total = total + ops.matmul(weights, covariance)
+        return total[0, :]
+
+    def value_and_gradient(self, features: Value) -> tuple[Value, Value]:
+        x = self._locate(features)
+        trend = self.trend[:1, :].T + 2.0 * self.trend[1:, :].T * x
+        gradient = trend + self.observations.weighted_gradient(x, self.weights)
+        return self.value(features), ops.matmul(self.to_lengths.T, gradient)
+
+    def std(self, features: np.ndarray) -> np.ndarray:
+        """The posterior standard deviation of the value, without the labels' noise."""
+        from scipy.linalg import solve_triangular
+
+        factor, results = self.observations.factor, [np.empty(0)]
+        for block in threads.blocks(features.shape[1], 128):
+            covariance = np.concatenate(self.observations.covariances(self._locate(features[:, block])))
+            explained = solve_triangular(factor, covariance, lower=True, check_finite=False)
+            results.append(1.0 - np.einsum("ij,ij->j", explained, explained))
+        return self.signal * np.sqrt(np.maximum(np.concatenate(results), 0.0))

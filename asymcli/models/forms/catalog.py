@@ -1,0 +1,14 @@
+"""Every form, by its name in a model file. The first that suits a problem is taken."""
+
+from asymcli.models.forms.base import Form
+from asymcli.models.forms.early_exercise import EarlyExercise
+from asymcli.models.forms.implied_volatility import ImpliedVolatility
+from asymcli.models.forms.plain import Plain
+from asymcli.models.forms.straight_tails import StraightTails
+
+FORMS: dict[str, type[Form]] = {
+    "plain": Plain,
+    "implied-volatility": ImpliedVolatility,
+    "early-exercise": EarlyExercise,
+    "straight-tails": StraightTails,
+}

@@ -1,0 +1,17 @@
+"""The core's output, shifted and scaled."""
+
+from dataclasses import dataclass
+
+from asymcli.maths.dual import Point, Value
+from asymcli.models.forms.base import Form
+
+
+@dataclass(frozen=True)
+class Plain(Form):
+    """`shift + scale · n`"""
+
+    shift: float
+    scale: float
+
+    def price(self, terms: Point, n: Value) -> Value:
+        return self.shift + self.scale * n

@@ -1,0 +1,217 @@
+"""Single-barrier options under Heston's model, by simulation."""
+
+import math
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from asymcli.core.box import Box, Column, Points
+from asymcli.core.settings import Count, Whole
+from asymcli.maths.black import TINY, log_ratio
+from asymcli.maths.differences import Stencil
+from asymcli.maths.reversion import mean_variance
+from asymcli.pricers.base import Input, Pricer, Prices
+from asymcli.pricers.formula import failure
+from asymcli.pricers.options import HESTON_INPUTS, present_values, vanilla_structure
+from asymcli.structure import Option, Structure
+
+MOST_STEPS = 7_000  # a step takes up to three of the 21,201 dimensions of a Sobol sequence
+MOST_SPEED = 1_000  # (kappa + vol_of_vol) · maturity that so many steps can follow
+MOST_PATHS = 2**28
+LEAST_COPIES = 16  # independently shifted copies of the sequence, whose spread gives the standard error
+ROUNDING = 3e-6  # the relative error of float32 paths, which is the same in every copy
+TRUTH_PATHS = 4  # `price` takes this many times the paths of a label; derivatives always take a label's
+
+
+class HestonBarrier(Pricer):
+    """A knock-out or knock-in option with no rebate. A spot at or past the barrier has already hit it."""
+
+    type: Literal["heston-barrier"] = "heston-barrier"
+    option: Option = "call"
+    barrier_type: Literal["down-out", "down-in", "up-out", "up-in"] = "down-out"
+    monitoring: Annotated[Whole, Field(ge=0, le=MOST_STEPS)] = 250
+    paths: Annotated[Count, Field(le=MOST_PATHS)] = 32_768
+
+    def inputs(self) -> dict[str, Input]:
+        return HESTON_INPUTS | {"barrier": Input(0.0)}
+
+    def price(self, points: Points, derivatives: Sequence[str] = ()) -> Prices:
+        # A row's own bits seed it: its price is repeatable, and its error independent of other rows'.
+        seeds = np.column_stack([points[name] + 0.0 for name in self.inputs()]).view(np.uint64)
+        return self._estimate(points, seeds, TRUTH_PATHS * self.paths, derivatives)
+
+    def label(self, points: Points, noise: Column, derivatives: Sequence[str] = ()) -> Prices:
+        return self._estimate(points, np.ascontiguousarray(noise).view(np.uint64), self.paths, derivatives)
+
+    def noise_dimensions(self) -> int:
+        return 1
+
+    def structure(self, box: Box) -> Structure:
+        vanilla = vanilla_structure(self.option, box)
+        call = self.option == "call"
+        # Whether a higher path, or a lower barrier, makes the option likelier to pay.
+        high_pays = self._down == self._out
+        # Then the barrier and the payoff favour the same paths, and the vanilla's directions hold.
+        aligned = high_pays == call
+        increasing, decreasing = (
+            tuple(name for name in names if name == "strike" or (aligned and name != "maturity"))
+            for names in (vanilla.increasing, vanilla.decreasing)
+        )
+        in_spot = vanilla.asymptotes["spot"] if aligned else ((), ())
+        return Structure(
+            scales_with=("spot", "strike", "barrier"),
+            lower=((),),
+            upper=vanilla.upper,
+            increasing=increasing if high_pays else (*increasing, "barrier"),
+            decreasing=(*decreasing, "barrier") if high_pays else decreasing,
+            convex=("strike",),
+            asymptotes={"spot": in_spot} if box.ranges()["barrier"][0] > 0.0 else {},
+            knock_out=("down" if self._down else "up") if self._out else None,
+            dynamics="heston",
+        )
+
+    def problems(self, box: Box) -> list[str]:
+        most = {name: high for name, (_, high) in box.ranges().items()}
+        speed = (most["kappa"] + most["vol_of_vol"]) * most["maturity"]
+        if speed <= MOST_SPEED:
+            return []
+        return [
+            f"inputs.kappa: (kappa + vol_of_vol) × maturity reaches {speed:g}; "
+            f"past {MOST_SPEED} the simulation's time steps are too coarse"
+        ]
+
+    def cheap_derivatives(self) -> bool:
+        return False
+
+    def seconds_per_label(self) -> float:
+        return 2.7e-9 * self.paths * max(self.monitoring, 250) + 1e-3
+
+    @property
+    def _down(self) -> bool:
+        return self.barrier_type.startswith("down")
+
+    @property
+    def _out(self) -> bool:
+        return self.barrier_type.endswith("out")
+
+    @np.errstate(all="ignore")  # an overflow is reported below, with its inputs
+    def _estimate(
+        self, points: Points, seeds: NDArray[np.uint64], paths: int, derivatives: Sequence[str]
+    ) -> Prices:
+        table = np.empty((2 + len(derivatives), len(seeds)))
+        for row, seed in enumerate(seeds):
+            point = {name: points[name][row : row + 1] for name in self.inputs()}
+            means = self._copies(point, paths, seed)
+            price, error = means.mean(), means.std(ddof=1) / math.sqrt(len(means))
+            table[:2, row] = price, math.hypot(error, ROUNDING * price, self._typical_payoff(point) / paths)
+            if derivatives:
+                stencil = self._stencil(point, derivatives)
+                neighbours = {name: rows.ravel() for name, rows in stencil.points.items()}
+                slopes = stencil.slopes(self._copies(neighbours, self.paths, seed).mean(axis=0)[:, None])
+                table[2:, row] = [slopes[name][0] for name in derivatives]
+            if not np.isfinite(table[:, row]).all():
+                raise failure("the simulation overflows", points, row)
+        return Prices(table[0], dict(zip(derivatives, table[2:], strict=True)), table[1])
+
+    def _typical_payoff(self, point: Points) -> float:
+        """What one more path might pay. An event too rare for any path to see leaves no spread among them."""
+        put = {name: float(column[0]) for name, column in self._as_puts(point).items()}
+        strike, barrier = point["strike"][0], point["barrier"][0]
+        pays_past_barrier = (
+            self.option == "put" and strike <= barrier
+            if self._down
+            else self.option == "call" and strike >= barrier
+        )
+        if self._out and (put["gap"] <= 0.0 or pays_past_barrier):
+            return 0.0
+        return put["cash"] * min(math.sqrt(_mean_variance(put)), 1.0)
+
+    def _stencil(self, point: Points, derivatives: Sequence[str]) -> Stencil:
+        """The neighbours of one point, none of them across the barrier."""
+        spot, barrier = point["spot"][0], point["barrier"][0]
+        above = spot > barrier or (spot == barrier and not self._down)
+        room = self.inputs() | {
+            "spot": Input(barrier) if above else Input(0.0, barrier),
+            "barrier": Input(0.0, spot) if above else Input(spot),
+        }
+        return Stencil(
+            point, {name: bump for name, bump in _bumps(point).items() if name in derivatives}, room
+        )
+
+    def _as_puts(self, points: Points) -> dict[str, Column]:
+        """The same options as puts of maturity 1, whose bounded payoff gives a standard error to trust.
+
+        With the asset as numeraire a call is a put on 1 / spot, which again follows Heston's model.
+        """
+        asset, cash = present_values(points)
+        carry, kappa, rho = points["rate"] - points["dividend"], points["kappa"], points["rho"]
+        if self.option == "call":
+            asset, cash, carry, kappa, rho = cash, asset, -carry, kappa - rho * points["vol_of_vol"], -rho
+        gap, maturity = log_ratio(points["spot"], points["barrier"]), points["maturity"]
+        return {
+            "asset": asset,
+            "cash": cash,
+            "gap": gap if self._down else -gap,
+            "carry": carry * maturity,
+            "v0": points["v0"] * maturity,
+            "kappa": kappa * maturity,
+            "inflow": points["kappa"] * points["long_var"] * maturity**2,
+            "vol_of_vol": points["vol_of_vol"] * maturity,
+            "rho": rho,
+        }
+
+    def _copies(self, points: Points, paths: int, seed: NDArray[np.uint64]) -> Column:
+        """Independent estimates, a row each, of the points' prices on common random numbers."""
+        from asymcli.pricers.barrier import noise
+        from asymcli.pricers.barrier.paths import COLUMNS, simulate
+
+        puts = self._as_puts(points)
+        contracts = np.column_stack([puts[name] for name in COLUMNS])
+        steps = self._steps({name: float(column[0]) for name, column in puts.items()})
+        # Bridges are least exact while the spot is near the barrier for certain: at the start.
+        times = np.linspace(0.0, 1.0, steps + 1) ** (1 if self.monitoring else 2)
+        sobol = noise.sobol_points(min(2 ** (3 * steps).bit_length(), 3 * MOST_STEPS))
+        blocks = 2 ** int(math.log2(np.clip(paths / (LEAST_COPIES * noise.LANES), 1, noise.MOST_BLOCKS)))
+        copies = max(math.ceil(paths / (blocks * noise.LANES)), LEAST_COPIES)
+        side = 1.0 if self._down == (self.option == "put") else -1.0
+        product = contracts, side, not self._out, self.monitoring
+        rng = np.random.default_rng(seed)
+        shifts = (rng.integers(2**noise.BITS, size=3 * steps, dtype=np.int32) for _ in range(copies))
+        order = noise.bisections(steps)
+        return np.array([simulate(*product, times, order, sobol, blocks, shift) for shift in shifts])
+
+    def _steps(self, put: dict[str, float]) -> int:
+        """Enough steps that the variance changes little in one, and a whole number between two dates."""
+        kappa, vol_of_vol = abs(put["kappa"]), put["vol_of_vol"]
+        roughness = min(vol_of_vol**2 / max(_mean_variance(put), TINY), 500.0)
+        wanted = max(32.0, 8.0 * kappa, 16.0 * vol_of_vol, 2.0 * roughness) * (1 if self.monitoring else 2)
+        dates = self.monitoring or 1
+        return dates * min(math.ceil(wanted / dates), MOST_STEPS // dates)
+
+
+def _mean_variance(put: dict[str, float]) -> float:
+    speed = max(abs(put["kappa"]), 1e-9)
+    return mean_variance(put["v0"], put["inflow"] / speed, speed)
+
+
+def _bumps(points: Points) -> dict[str, Column]:
+    """Up to 1% of the distance over which the price bends in each input: well above float32's rounding."""
+    maturity = np.maximum(points["maturity"], 1e-4)
+    variance = np.maximum(0.5 * (points["v0"] + points["long_var"]), 1e-4)
+    width = 3e-3 * np.clip(np.sqrt(variance * maturity), 1e-2, 1.0)
+    least = 1e-3 * np.where(points["spot"] + points["strike"] > 0.0, points["spot"] + points["strike"], 1.0)
+    return {
+        **{name: width * np.maximum(points[name], least) for name in ("spot", "strike", "barrier")},
+        "rate": width / maturity,
+        "dividend": width / maturity,
+        # Those above come first because they share the point's own paths.
+        "maturity": 5e-3 * maturity,
+        "v0": 1e-2 * variance,
+        "long_var": 1e-2 * variance,
+        "kappa": 1e-2 * (points["kappa"] + 1.0 / maturity),
+        "vol_of_vol": 1e-2 * (points["vol_of_vol"] + np.sqrt(variance / maturity)),
+        "rho": np.full_like(maturity, 5e-3),
+    }

@@ -1,0 +1,67 @@
+"""A pricer made ready to label blocks of rows, here or on another machine."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+
+from asymcli.core.box import Column, Points, describe_row
+from asymcli.core.errors import PricerError
+from asymcli.pricers.results import Block
+
+if TYPE_CHECKING:
+    from asymcli.pricers.base import Pricer
+
+# About the work that a kill may lose on each worker.
+BLOCK_SECONDS = 0.5
+LARGEST_BLOCK = 2048
+BATCHES = (1, 8, 64, 512, 4096)
+
+
+class Engine(Protocol):
+    @property
+    def timing_batches(self) -> tuple[int, ...]:
+        """Batch sizes to try in turn, up to one at which it is at its quickest."""
+
+    def identity(self) -> Any:
+        """JSON that changes whenever the labels could."""
+
+    def block_stop(self, start: int, seconds_per_row: float | None) -> int:
+        """Where the block that begins at `start` ends, given the pace so far."""
+
+    def run(self, start: int, points: Points, noise: Column | None, derivatives: Sequence[str]) -> Block:
+        """Training labels if there is `noise`, else the pricer's best prices."""
+
+
+@dataclass(frozen=True)
+class BuiltIn:
+    pricer: "Pricer"
+    timing_batches = BATCHES
+
+    def identity(self) -> Any:
+        return self.pricer.model_dump(mode="json")
+
+    def block_stop(self, start: int, seconds_per_row: float | None) -> int:
+        size = int(np.clip(BLOCK_SECONDS / self.pricer.seconds_per_label(), 1, LARGEST_BLOCK))
+        return next_multiple(start, size)
+
+    def run(self, start: int, points: Points, noise: Column | None, derivatives: Sequence[str]) -> Block:
+        pricer, began = self.pricer, time.thread_time()
+        prices = (
+            pricer.price(points, derivatives) if noise is None else pricer.label(points, noise, derivatives)
+        )
+        seconds = max(time.thread_time() - began, 1e-9)
+        for name, column in prices.columns().items():
+            if not np.isfinite(column).all():
+                row = int(np.argmin(np.isfinite(column)))
+                where = describe_row(points, row)
+                raise PricerError(f"the {pricer.type} pricer gave {name} = {column[row]} at {where}")
+        return Block(start, prices, seconds)
+
+
+def next_multiple(start: int, size: int) -> int:
+    """The next multiple of the largest power of two within `size`."""
+    step = 1 << (size.bit_length() - 1)
+    return (start // step + 1) * step

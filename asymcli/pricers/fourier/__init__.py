@@ -1,0 +1,4 @@
+"""European options from a characteristic function.
+
+It may import the base of `pricers`.
+"""

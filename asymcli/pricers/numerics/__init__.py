@@ -1,0 +1,4 @@
+"""What compiled pricers share.
+
+It may import `core` and `maths`.
+"""

@@ -1,0 +1,4 @@
+"""Simulations in which one normal draw makes a path.
+
+It may import the base of `pricers`.
+"""

@@ -1,0 +1,102 @@
+"""The user's own Python function as a pricer."""
+
+import hashlib
+import weakref
+from collections.abc import Sequence
+from pathlib import Path
+from typing import ClassVar, Literal
+
+from pydantic import Field, InstanceOf, JsonValue, field_validator
+
+from asymcli.core.box import Box, Points
+from asymcli.core.errors import InputError, suggestion
+from asymcli.core.settings import Positive
+from asymcli.pricers.base import Pricer, Prices
+from asymcli.pricers.user.engine import UserFunction
+from asymcli.pricers.user.process import Program
+from asymcli.pricers.user.sources import Sources, read_sources
+
+# By the id of their pricer, so that its worker processes start once and end with it.
+_programs: dict[int, Program] = {}
+
+
+class PythonPricer(Pricer):
+    """Calls `function` with one keyword for each input, in worker processes."""
+
+    type: Literal["python"] = "python"
+    opaque: ClassVar[bool] = True
+    function: str
+    vectorized: bool = False
+    args: dict[str, JsonValue] = Field(default_factory=dict)
+    depends_on: tuple[str, ...] = ()
+    bump: dict[str, Positive] = Field(default_factory=dict)  # in the input's own units
+    timeout: Positive | None = None  # seconds for one call
+
+    @field_validator("function")
+    @classmethod
+    def _names_a_function(cls, text: str) -> str:
+        place, _, name = text.rpartition(":")
+        is_module = all(part.isidentifier() for part in place.split("."))
+        if not name.isidentifier() or not (place.endswith(".py") or is_module):
+            raise ValueError("expected file.py:name or module:name")
+        return text
+
+    def inputs(self) -> None:
+        return None
+
+    def price(self, points: Points, derivatives: Sequence[str] = ()) -> Prices:
+        return self.engine(None).run(0, points, None, derivatives).prices
+
+    def subject(self) -> str:
+        place, _, name = self.function.rpartition(":")
+        return f"{Path(place).name.removesuffix('.py')}.{name}"
+
+    def engine(self, box: Box | None) -> UserFunction:
+        return UserFunction(self.program(), self.bump, box.sampled if box else {})
+
+    def problems(self, box: Box) -> list[str]:
+        names = box.ranges()
+        found = [f"pricer.args.{name}: is also an input" for name in self.args if name in names]
+        for name, step in self.bump.items():
+            if name not in names:
+                found.append(f"pricer.bump.{name}: is not an input; {suggestion(name, names)}")
+            elif name in box.sampled and 4 * step > names[name][1] - names[name][0]:
+                found.append(f"pricer.bump.{name}: {step:g} is over a quarter of the input's range")
+        try:
+            self._sources()
+        except InputError as error:
+            found.append(str(error))
+        return found
+
+    def cheap_derivatives(self) -> bool:
+        return False
+
+    def seconds_per_label(self) -> float:
+        """Unknown until it is called, so taken to be worth caching and spreading over cores."""
+        return 0.1
+
+    def source_hashes(self) -> dict[str, str]:
+        return {path: hashlib.sha256(content).hexdigest() for path, content in self._sources().files.items()}
+
+    def program(self) -> Program:
+        """The function as its files are now."""
+        name = self.function.rpartition(":")[2]
+        current = Program(self._sources(), name, self.args, self.vectorized, self.timeout)
+        if id(self) not in _programs:
+            weakref.finalize(self, _programs.pop, id(self))
+        if _programs.get(id(self)) != current:
+            _programs[id(self)] = current
+        return _programs[id(self)]
+
+    def portable(self) -> "PythonPricer":
+        return _Portable(**dict(self), sources=self._sources())
+
+    def _sources(self) -> Sources:
+        return read_sources(self.function.rpartition(":")[0], [Path(path) for path in self.depends_on])
+
+
+class _Portable(PythonPricer):
+    sources: InstanceOf[Sources] = Field(exclude=True, repr=False)
+
+    def _sources(self) -> Sources:
+        return self.sources

@@ -1,0 +1,161 @@
+"""Worker processes for the user's function, which may crash, hang, print or not be thread-safe."""
+
+import hashlib
+import mmap
+import os
+import pickle
+import queue
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import IO, Any
+
+from asymcli.core.box import Points, describe_row
+from asymcli.core.errors import InputError, PricerError
+from asymcli.core.quantity import greek_names
+from asymcli.pricers.base import Prices
+from asymcli.pricers.user.sources import Sources, is_library
+from asymcli.system.files import sha256
+
+_POLL_SECONDS = 0.05
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+@dataclass
+class Program:
+    """A function with the content of its files: all that another machine needs to call it."""
+
+    sources: Sources
+    name: str
+    args: dict[str, Any]
+    vectorized: bool
+    timeout: float | None
+    _idle: list["Worker"] = field(default_factory=list, init=False, compare=False, repr=False)
+
+    def identity(self) -> Any:
+        """All that decides its results. The timeout does not, so raising it keeps the cached labels."""
+        sources = self.sources
+        hashes = {path: hashlib.sha256(content).hexdigest() for path, content in sources.files.items()}
+        return [sources.entry, hashes, sources.libraries, self.name, self.args, self.vectorized]
+
+    @contextmanager
+    def worker(self) -> Iterator["Worker"]:
+        """An idle worker, or a new one. One that fails is never used again."""
+        try:
+            worker = self._idle.pop()
+        except IndexError:
+            worker = Worker(replace(self))
+        try:
+            yield worker
+        except BaseException:
+            worker.stop()
+            raise
+        self._idle.append(worker)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_idle": []}
+
+
+class Worker:
+    """A process that has loaded the function. It ends with this object, or with this process."""
+
+    def __init__(self, program: Program) -> None:
+        self.seconds = 0.0  # spent in calls so far
+        self.late_imports: dict[str, str] = {}  # hashes of the user's modules that `sources` lacks
+        self._program = program
+        self._title = f"{Path(program.sources.entry).name}:{program.name}"
+        self._scratch = scratch = Path(tempfile.mkdtemp(prefix="asymcli-"))
+        # The worker notes here which row it is on, which is all that is left if it dies or hangs.
+        with (scratch / "row").open("w+b", buffering=0) as file:
+            file.write(bytes(8))
+            self._row = memoryview(mmap.mmap(file.fileno(), 8)).cast("q")
+        self._process = process = subprocess.Popen(
+            [
+                sys.executable,
+                "-P",
+                "-B",
+                "-u",
+                str(Path(__file__).with_name("worker.py")),
+                str(scratch),
+            ],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=_ONE_THREAD | dict(os.environ),
+            start_new_session=True,
+        )
+        self.stop = weakref.finalize(self, _stop, process, scratch)
+        self._replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        threading.Thread(target=_forward, args=(process.stdout, self._replies), daemon=True).start()
+
+        setup = {"name": program.name, "args": program.args, "vectorized": program.vectorized}
+        status, cause = self._ask(vars(program.sources) | setup, timeout=None)
+        if status != "done":
+            self.stop()
+            if status == "missing":
+                raise InputError(f"pricer.function: {program.sources.entry} {cause}")
+            raise PricerError(f"loading the pricer {self._title} failed: it {cause}")
+
+    def price(self, points: Points) -> Prices:
+        """The function's prices, with the derivatives and standard errors that it returns."""
+        status, reply = self._ask(
+            (dict(points), {"price", "std", *greek_names(points, [1])}), self._program.timeout
+        )
+        if status != "done":
+            raise PricerError(f"the pricer {self._title} {reply}\nInputs: {self._current_inputs(points)}")
+        outputs, seconds, imported = reply
+        for path in map(Path, set(imported) - self._program.sources.files.keys()):
+            if not is_library(path) and not path.is_relative_to(self._scratch) and path.is_file():
+                self.late_imports[str(path)] = sha256(path)
+        self.seconds += seconds
+        return Prices.of(outputs)
+
+    def _current_inputs(self, points: Points) -> str:
+        if self._row[0] >= 0:
+            return describe_row(points, self._row[0])
+        spans = (f"{name} in [{column.min():.6g}, {column.max():.6g}]" for name, column in points.items())
+        return f"a batch with {', '.join(spans)}; its first row is {describe_row(points, 0)}"
+
+    def _ask(self, request: Any, timeout: float | None) -> tuple[str, Any]:
+        assert self._process.stdin is not None
+        self._row[0] = row = -1
+        with suppress(BrokenPipeError):  # its death is noticed below
+            pickle.dump(request, self._process.stdin)
+            self._process.stdin.flush()
+        since = time.monotonic()
+        while True:
+            with suppress(queue.Empty):
+                return self._replies.get(timeout=_POLL_SECONDS)
+            if (code := self._process.poll()) is not None:
+                how = signal.strsignal(-code) if code < 0 else f"exit status {code}"
+                return "failed", f"ended its process ({how})"
+            if self._row[0] != row:
+                row, since = self._row[0], time.monotonic()
+            elif timeout and time.monotonic() - since > timeout:
+                return "failed", f"timed out: no answer within pricer.timeout, {timeout:g} s"
+
+
+def _forward(pipe: IO[bytes], replies: "queue.SimpleQueue[Any]") -> None:
+    with pipe, suppress(EOFError, pickle.UnpicklingError):
+        while True:
+            replies.put(pickle.load(pipe))
+
+
+def _stop(process: "subprocess.Popen[bytes]", scratch: Path) -> None:
+    if sys.platform != "win32":
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)  # and any program that the function started
+    process.kill()
+    process.wait()
+    with suppress(BrokenPipeError):
+        assert process.stdin is not None
+        process.stdin.close()
+    shutil.rmtree(scratch, ignore_errors=True)

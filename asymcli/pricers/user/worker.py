@@ -1,0 +1,186 @@
+"""The script that a worker process runs: it loads the user's function and answers requests for prices.
+
+Requests come on standard input, and each gets a `(status, content)` reply on standard output.
+"""
+
+import importlib.util
+import inspect
+import math
+import mmap
+import os
+import pickle
+import queue
+import reprlib
+import shutil
+import signal
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+Columns = dict[str, np.ndarray]
+
+
+class BadResult(Exception):
+    """Its message completes "the pricer ..."."""
+
+
+class Function:
+    def __init__(self, function: Callable[..., Any], args: dict[str, Any], row: memoryview) -> None:
+        self.function, self.args, self.row = function, args, row
+
+    def one_by_one(self, points: Columns, known: set[str]) -> Columns:
+        results: list[dict[str, float]] = []
+        for row, values in enumerate(zip(*(column.tolist() for column in points.values()), strict=True)):
+            self.row[0] = row
+            result = self.function(**dict(zip(points, values, strict=True)), **self.args)
+            results.append({key: _number(key, value) for key, value in _outputs(result, known).items()})
+            if results[-1].keys() != results[0].keys():
+                raise BadResult(f"returned {list(results[-1])}, but {list(results[0])} at other points")
+        return {key: np.array([result[key] for result in results]) for key in results[0]}
+
+    def all_at_once(self, points: Columns, known: set[str]) -> Columns:
+        shape = next(iter(points.values())).shape
+        outputs = _outputs(self.function(**points, **self.args), known)
+        columns = {key: _array(key, value, shape) for key, value in outputs.items()}
+        for key, column in columns.items():
+            for row in np.flatnonzero(~np.isfinite(column) | ((column < 0) & (key == "std")))[:1]:
+                self.row[0] = int(row)
+                raise BadResult(f"returned {key} = {column[row]}")
+        return columns
+
+
+def _outputs(result: Any, known: set[str]) -> dict[str, Any]:
+    if isinstance(result, float) or not (isinstance(result, Mapping) or hasattr(result, "columns")):
+        return {"price": result}
+    if "price" not in result:
+        raise BadResult(f"returned a mapping with no 'price', only {reprlib.repr(list(result))}")
+    for key in result:
+        # Other keys are ignored, but a misspelt derivative would be too.
+        if key not in known and str(key).startswith("d_"):
+            raise BadResult(f"returned '{key}', which is the derivative in none of its inputs")
+    return {key: result[key] for key in result if key in known}
+
+
+def _number(key: str, value: Any) -> float:
+    number = value if isinstance(value, float) else float(_array(key, value, ()))
+    if not math.isfinite(number) or (key == "std" and number < 0):
+        raise BadResult(f"returned {key} = {number}")
+    return number
+
+
+def _array(key: str, value: Any, shape: tuple[int, ...]) -> np.ndarray:
+    try:
+        array = np.ma.filled(np.asanyarray(value), np.nan) if np.ma.is_masked(value) else np.asarray(value)
+        if array.dtype == object:  # such as Decimal
+            array = np.vectorize(float, otypes=[float])(array)
+        if array.dtype.kind not in "fiu":
+            raise TypeError
+    except (TypeError, ValueError):
+        raise BadResult(f"returned {key} = {reprlib.repr(value)}, which is not a real number") from None
+    # A derivative or a standard error may be one constant for the batch.
+    if array.shape != shape and (key == "price" or array.ndim):
+        expected = f"shape {shape}" if shape else "one number"
+        raise BadResult(f"returned {key} of shape {array.shape}; expected {expected}")
+    return np.broadcast_to(array, shape).astype(np.float64)
+
+
+def _load(setup: dict[str, Any], scratch: Path) -> Any:
+    """Import the function's module: in place if its files are here as they were hashed, else from a copy."""
+    files = {Path(path): content for path, content in setup["files"].items()}
+    in_place = all(path.is_file() and path.read_bytes() == content for path, content in files.items())
+
+    def here(path: str | Path) -> Path:
+        return Path(path) if in_place else scratch.joinpath("copy", *Path(path).parts[1:])
+
+    if not in_place:
+        here(setup["folder"]).mkdir(parents=True)
+        for path, content in files.items():
+            here(path).parent.mkdir(parents=True, exist_ok=True)
+            here(path).write_bytes(content)
+    with suppress(OSError):
+        os.chdir(here(setup["folder"]))
+    sys.path[:0] = [str(here(path)) for path in setup["import_paths"]]
+    entry = setup["entry"]
+    if not entry.endswith(".py"):
+        return importlib.import_module(entry)
+    name = Path(entry).stem if Path(entry).stem not in sys.modules else "user_pricer"
+    spec = importlib.util.spec_from_file_location(name, here(entry))
+    assert spec is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    # From the source: a .pyc file misses an edit that keeps the size and the second.
+    exec(compile(here(entry).read_bytes(), here(entry), "exec"), vars(module))
+    return module
+
+
+def _new_module_files(reported: set[str]) -> list[str]:
+    names = sys.modules.keys() - reported
+    reported |= names
+    # Not by attribute, which would wake a lazy module.
+    files = (inspect.getattr_static(sys.modules.get(name), "__file__", None) for name in names)
+    return [str(Path(file).absolute()) for file in files if isinstance(file, str)]
+
+
+def _cause(error: BaseException) -> str:
+    if isinstance(error, BadResult):
+        return str(error)
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename != __file__]
+    own = [frame for frame in frames if not frame.filename.startswith(("<", sys.prefix, sys.base_prefix))]
+    where = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
+    if isinstance(error, SystemExit):
+        return f"called sys.exit({error.code!r}){where}"
+    return f"raised {type(error).__name__}: {error}{where}"
+
+
+def _listen(pipe: IO[bytes], requests: "queue.SimpleQueue[Any]", scratch: Path) -> None:
+    """Pass requests on, and end the process, even in mid-call, once its parent is gone."""
+    with suppress(EOFError, pickle.UnpicklingError):
+        while True:
+            requests.put(pickle.load(pipe))
+    shutil.rmtree(scratch, ignore_errors=True)
+    if sys.platform != "win32":
+        os.killpg(os.getpid(), signal.SIGKILL)
+    os._exit(1)
+
+
+def _serve(scratch: Path) -> None:
+    # The pipes move out of the function's reach, and what it prints goes to standard error.
+    incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(incoming, requests, scratch), daemon=True).start()
+    with (scratch / "row").open("r+b") as file:
+        row = memoryview(mmap.mmap(file.fileno(), 8)).cast("q")
+
+    def reply(status: str, content: Any) -> None:
+        with suppress(BrokenPipeError):
+            pickle.dump((status, content), outgoing)
+            outgoing.flush()
+
+    setup = requests.get()
+    try:
+        found = getattr(_load(setup, scratch), setup["name"], None)
+        if callable(found):
+            function = Function(found, setup["args"], row)
+            price = function.all_at_once if setup["vectorized"] else function.one_by_one
+            reply("done", None)
+            reported: set[str] = set()
+            while True:
+                request = requests.get()
+                began = time.perf_counter()
+                reply("done", (price(*request), time.perf_counter() - began, _new_module_files(reported)))
+        reply("missing", f"has no function named '{setup['name']}'")
+    except BaseException as error:
+        reply("failed", _cause(error))
+    requests.get()  # the parent ends this process once it has read the reply
+
+
+if __name__ == "__main__":
+    _serve(Path(sys.argv[1]))

@@ -1,0 +1,41 @@
+"""The labels that a run stores: those for training, and the test sets."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from asymcli.labels.dataset import Dataset
+from asymcli.runs.run import read_record
+from asymcli.runs.writing import whole_folder, write_record
+
+_DATASETS = ("train", "test", "edges")
+_FACTS = ("tested_on", "notes", "hashes", "pricer_seconds", "label_seconds")
+
+
+@dataclass(frozen=True)
+class Material:
+    train: Dataset
+    test: Dataset
+    tested_on: str  # what the test points are, in words
+    edges: Dataset | None = None
+    notes: list[str] = field(default_factory=list)
+    hashes: dict[str, str] = field(default_factory=dict)
+    pricer_seconds: float | None = None  # for one price; None if the test prices come from a file
+    label_seconds: float = 0.0
+
+    def save(self, folder: Path) -> None:
+        with whole_folder(folder) as scratch:
+            for name in _DATASETS:
+                if (dataset := getattr(self, name)) is not None:
+                    dataset.save(scratch / f"{name}.safetensors")
+            write_record(scratch / "facts.json", {name: getattr(self, name) for name in _FACTS})
+
+    @classmethod
+    def load(cls, folder: Path) -> "Material":
+        facts = read_record(folder / "facts.json", *_FACTS)
+        train, test, edges = (folder / f"{name}.safetensors" for name in _DATASETS)
+        return cls(
+            train=Dataset.load(train),
+            test=Dataset.load(test),
+            edges=Dataset.load(edges) if edges.exists() else None,
+            **{name: facts[name] for name in _FACTS},
+        )
