@@ -6,7 +6,7 @@ where a row's number and its fault have to be known.
 
 import csv
 import io
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import chain, islice
 from typing import TextIO
 
@@ -27,42 +27,54 @@ _SEPARATORS = "\t,;|"
 
 
 def read_delimited(source: str, stream: TextIO, names: Collection[str]) -> Contents:
-    """`stream` keeps bytes that are not UTF-8 as surrogates, so that the error can name their row."""
     lines = _lines(source, stream)
     top = list(islice(lines, ROWS_SEARCHED))
-    _encode(source, "".join(top), 1)
-    if top and "\0" in top[0]:
-        raise InputError(f"{source}: not UTF-8 text, Parquet or xlsx. Save it as 'CSV UTF-8'")
     try:
-        split = {each: [next(_records([line.rstrip("\n")], each)) for line in top] for each in _SEPARATORS}
+        split = {each: _top_records(top, each) for each in _SEPARATORS}
     except csv.Error as error:
         raise InputError(f"{source}: {error}") from error
-    best = {each: likeliest_header(records, names) for each, records in split.items()}
+    best = {each: likeliest_header(records, names) for each, (records, _) in split.items()}
     separator = max(best, key=lambda each: (best[each].matches, best[each].width))
-    check_above(source, split[separator], best[separator], names)
-    position = best[separator].position
-    header = split[separator][position]
-    body = _Body(source, separator, len(header), position + 2)
-    return Contents(header, body.batches("".join(top[position + 1 :]), stream, lines), separator)
+    (records, ends), position = split[separator], best[separator].position
+    check_above(source, records, best[separator], names)
+    body = _Body(source, separator, len(records[position]), position + 2)
+    batches = body.batches("".join(top[ends[position] :]), stream, lines)
+    return Contents(records[position], batches, separator, records[:position])
+
+
+def _top_records(top: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
+    """The rows, and the line after each. A name may hold a line break; a title's quote may never close."""
+    records, ends, line = [], [], 0
+    while line < len(top):
+        reader = csv.reader(top[line:], delimiter=separator, skipinitialspace=True, strict=True)
+        try:
+            records.append(next(reader))
+            line += reader.line_num
+        except csv.Error:
+            records.append(next(_records([top[line].rstrip("\n")], separator)))
+            line += 1
+        ends.append(line)
+    return records, ends
 
 
 def _lines(source: str, stream: TextIO) -> Iterator[str]:
-    while line := stream.readline(LINE_CHARACTERS):
+    while line := _decoded(source, stream.readline, LINE_CHARACTERS):
         if len(line) == LINE_CHARACTERS:
             raise InputError(f"{source}: a line has more than {LINE_CHARACTERS:,} characters")
         yield line
 
 
+def _decoded(source: str, read: Callable[[int], str], size: int) -> str:
+    try:
+        return read(size)
+    except UnicodeError as error:
+        raise InputError(
+            f"{source}: its text is not all in one known encoding. Save it as 'CSV UTF-8'"
+        ) from error
+
+
 def _records(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
-
-
-def _encode(source: str, text: str, first_row: int) -> bytes:
-    try:
-        return text.encode()
-    except UnicodeEncodeError as error:
-        row = first_row + text.count("\n", 0, error.start)
-        raise InputError(f"{source}, row {row}: not UTF-8 text. Save the file as 'CSV UTF-8'") from error
 
 
 class _Body:
@@ -71,13 +83,13 @@ class _Body:
         self.row = row  # the next to be read
 
     def batches(self, start: str, stream: TextIO, lines: Iterator[str]) -> Iterator[Batch]:
-        while block := start + stream.read(BLOCK_CHARACTERS) + next(lines, ""):
+        while block := start + _decoded(self.source, stream.read, BLOCK_CHARACTERS) + next(lines, ""):
             start = ""
             batch = self._regular(block)
             yield self._irregular(block, lines) if batch is None else batch
 
     def _regular(self, block: str) -> Batch | None:
-        content = _encode(self.source, block, self.row)
+        content = block.encode()
         last_line = block[block.rfind("\n", 0, -1) + 1 :]
         if '"' in block and (' "' in block or last_line.count('"') % 2):
             return None  # a quote after a space, which Arrow would keep, or one that closes in the next block
@@ -118,7 +130,6 @@ class _Body:
 
     def _check(self, record: list[str]) -> None:
         place, whole = f"{self.source}, row {self.row}", "".join(record)
-        _encode(self.source, whole, self.row)
         if "\n" in whole:
             inner = (line for cell in record for line in cell.split("\n")[1:] if line)
             if any(line.count(self.separator) >= self.width - 1 for line in inner):

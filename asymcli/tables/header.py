@@ -42,10 +42,11 @@ def check_above(
     above = records[: header.position]
     for row, record in enumerate(above, 1):
         numbers = sum(bool(_NUMBER.fullmatch(record[index])) for index in needed if index < len(record))
-        if 2 * numbers > len(needed) or numbers > 1:
+        as_wide = 2 * sum(map(bool, record)) >= header.width or numbers == len(needed)
+        if as_wide and (2 * numbers > len(needed) or numbers > 1):
             raise InputError(
                 f"{source}, row {row}: there are numbers above the header in row {header.position + 1}. "
                 "Keep one table in the file, with its header on top"
             )
     if header.matches and not all(map(is_blank, above)):
-        log.info("%s: the header is row %d; what is above it is not read", source, header.position + 1)
+        log.info("%s: the header is row %d, and what is above it a title", source, header.position + 1)

@@ -2,6 +2,9 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
+
+from asymcli.core.errors import InputError
 
 
 def name_key(name: str) -> str:
@@ -11,3 +14,16 @@ def name_key(name: str) -> str:
     'vol_of_vol'
     """
     return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).casefold().strip())
+
+
+def parse_columns(texts: Iterable[str]) -> dict[str, str]:
+    """The header of each input that `--column INPUT=HEADER` names."""
+    columns: dict[str, str] = {}
+    for text in texts:
+        name, _, header = map(str.strip, text.partition("="))
+        if not name or not header:
+            raise InputError(f"--column {text}: expected INPUT=HEADER, such as spot=Underlying")
+        if name in columns:
+            raise InputError(f"--column: '{name}' is given twice")
+        columns[name] = header
+    return columns

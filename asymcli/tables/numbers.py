@@ -1,5 +1,6 @@
 """Numbers as people write them: `0,25`, `20%`, `1 250.5`, `(0.3)`. What could mean two numbers is refused."""
 
+import re
 from collections.abc import Callable
 
 import numpy as np
@@ -7,12 +8,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from asymcli.core.box import Column
-from asymcli.tables.cells import as_text, joined_bytes, shown
+from asymcli.tables.cells import as_floats, as_text, joined_bytes, shown, why_unread
 
 _SPACERS = " '’\u00a0\u202f"
 _OTHER = {".": ",", ",": "."}
 _WORD = {".": "point", ",": "comma"}
 _EITHER_WAY = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}%?$"  # 1,250: a thousand and more, or one and a quarter
+
+DATE_ADVICE = "Give the years until then, as (date − today) / 365"
+_LOOKALIKES = (
+    (r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}\b.*|.*(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W*\d.*",
+     f"a date. {DATE_ADVICE}, or format the cell as a number"),
+    (r"-?[\d.,]+ ?([mun]?s|[dwmy]|(day|week|month|year)s?\b.*)|P\d+[DWMY].*",
+     "a duration. Give it in years, as days / 365"),
+    (r"\d+:\d\d(:\d\d.*)?( ?[ap]m)?", "a time. Give it in years, or format the cell as a number"),
+    (r"true|false", "a flag. Write 1 or 0 if that is meant"),
+)  # fmt: skip
 
 
 class BadCell(Exception):
@@ -57,7 +68,7 @@ class NumberColumn:
 
     def read(self, cells: pa.Array, marks_nearby: Callable[[], set[str]]) -> Column:
         if pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type):
-            values = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+            values = as_floats(cells)
         else:
             values = self._parse(as_text(cells), marks_nearby)
         if not np.isfinite(values).all():
@@ -115,7 +126,8 @@ def _to_floats(text: pa.Array, mark: str) -> Column:
 
 def _not_a_number(text: pa.Array, index: int, wanted: str) -> BadCell:
     cell = text[index].as_py().strip()
-    return BadCell(index, f"{shown(cell)} is not {wanted}" if cell else "the cell is empty")
+    kinds = (f" but {kind}" for pattern, kind in _LOOKALIKES if re.fullmatch(pattern, cell[:60], re.I))
+    return BadCell(index, why_unread(cell, wanted + next(kinds, "")))
 
 
 def _ambiguous(text: pa.Array, index: int) -> BadCell:

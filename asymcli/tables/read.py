@@ -5,42 +5,52 @@ import shutil
 import sys
 import tempfile
 import unicodedata
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+import chardet
 import numpy as np
 import pyarrow as pa
 
 from asymcli.core.box import Column
 from asymcli.core.errors import InputError, suggestion
-from asymcli.tables.cells import Batch, Contents, as_text, shown
+from asymcli.core.roles import Roles
+from asymcli.tables.cells import UNCALCULATED, Batch, Contents, as_text, shown, why_unread
 from asymcli.tables.delimited import read_delimited
 from asymcli.tables.names import name_key
-from asymcli.tables.numbers import BadCell, NumberColumn, decimal_marks
+from asymcli.tables.numbers import DATE_ADVICE, BadCell, NumberColumn, decimal_marks
 
 COLUMNS = 16_384
+SAMPLED_BYTES = 16_000_000
+
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252")
 
 
 class Table:
     """A header, and rows that can be gone through once. Every error names the file, row and column."""
 
-    def __init__(self, source: str, contents: Contents, names: Collection[str]) -> None:
+    def __init__(
+        self, source: str, contents: Contents, names: Collection[str], columns: Mapping[str, str]
+    ) -> None:
         if len(contents.header) > COLUMNS:
             raise InputError(f"{source}: {len(contents.header):,} columns; the limit is {COLUMNS:,}")
-        self.source, self.header = source, contents.header
+        self.source, self.header, self.title = source, contents.header, contents.title
         self._contents, self._names = contents, set(names)
         self._numbers: dict[int, NumberColumn] = {}
         self._by_key: dict[str, list[int]] = {}
         for index, typed in enumerate(self.header):
             self._by_key.setdefault(name_key(typed), []).append(index)
+        self._chosen = {name: self._choose(name, header) for name, header in columns.items()}
 
     def __iter__(self) -> Iterator[Batch]:
         return filter(len, self._contents.batches)
 
     def find(self, name: str) -> int | None:
         """The column of that name, whatever its case and spacing, unless it is spelled as another name."""
+        if name in self._chosen:
+            return self._chosen[name]
         found = [
             index
             for index in self._by_key.get(name_key(name), [])
@@ -65,12 +75,12 @@ class Table:
         if messages := self.missing(names):
             raise InputError("\n".join(messages))
 
-    def error(self, row: int, name: str, problem: str) -> InputError:
+    def error(self, row: int, name: str | int, problem: str) -> InputError:
         typed = self.header[self._index(name)].strip()
         return InputError(f"{self.source}, row {row}, column {shown(typed)}: {problem}")
 
-    def numbers(self, batch: Batch, name: str) -> Column:
-        """Finite float64 values."""
+    def numbers(self, batch: Batch, name: str | int) -> Column:
+        """Finite float64 values, from a column given by its name or position."""
         index, separator = self._index(name), self._contents.separator
 
         def marks_nearby() -> set[str]:
@@ -79,17 +89,23 @@ class Table:
 
         column = self._numbers.setdefault(index, NumberColumn(separator))
         try:
-            return column.read(batch.columns[index], marks_nearby)
+            values = column.read(batch.columns[index], marks_nearby)
         except BadCell as bad:
             raise self.error(batch.rows[bad.index], name, bad.problem) from None
+        if isinstance(name, str) and Roles.of([name]).maturity and _are_dates(values):
+            raise self.error(batch.rows[0], name, f"{values[0]:.0f} is a date. {DATE_ADVICE}")
+        return values
 
     def labels(self, batch: Batch, name: str) -> tuple[list[str], np.ndarray]:
         """The distinct cells as trimmed text, none empty, and each row's position among them."""
         encoded: pa.DictionaryArray = as_text(batch.columns[self._index(name)]).dictionary_encode()
         distinct = [unicodedata.normalize("NFC", cell).strip() for cell in encoded.dictionary.to_pylist()]
         positions = encoded.indices.to_numpy()
-        if "" in distinct:
-            raise self.error(batch.rows[positions == distinct.index("")][0], name, "the cell is empty")
+        for bad in ("", UNCALCULATED):
+            if bad in distinct:
+                raise self.error(
+                    batch.rows[positions == distinct.index(bad)][0], name, why_unread(bad, "text")
+                )
         return distinct, positions
 
     def codes(self, batch: Batch, name: str, levels: list[str]) -> Column:
@@ -103,36 +119,69 @@ class Table:
             raise self.error(batch.rows[index], name, f"{problem} {', '.join(map(shown, levels))}")
         return codes
 
-    def _index(self, name: str) -> int:
+    def _index(self, name: str | int) -> int:
+        if isinstance(name, int):
+            return name
         index = self.find(name)
         if index is None:
             raise InputError(self.missing([name])[0])
         return index
 
+    def _choose(self, name: str, header: str) -> int:
+        option = f"--column {name}={header}"
+        if name not in self._names:
+            raise InputError(f"{option}: there is no input '{name}'; {suggestion(name, sorted(self._names))}")
+        alike = self._by_key.get(name_key(header), [])
+        found = [index for index in alike if self.header[index].strip() == header] or alike
+        if not found:
+            hint = suggestion(header, [shown(typed)[1:-1] for typed in self.header[:100]])
+            raise InputError(f"{option}: {self.source} has no column {shown(header)}; {hint}")
+        if len(found) > 1:
+            raise InputError(f"{option}: {self.source} has {len(found)} columns of that name. Keep one")
+        return found[0]
+
+
+def _are_dates(values: Column) -> bool:
+    """Whether all are whole numbers such as 20240621."""
+    if not len(values) or not 19000101 <= values.min() <= values.max() <= 21991231:
+        return False
+    month, day = np.divmod(values % 10_000, 100)
+    return bool(np.isin(month, range(1, 13)).all() and np.isin(day, range(1, 32)).all())
+
 
 @contextmanager
-def open_table(path: str | Path, names: Collection[str]) -> Iterator[Table]:
-    """`names` are the columns that the caller may ask for; they show which row is the header."""
-    source = "standard input" if str(path) == "-" else str(path)
+def open_table(
+    path: str | Path, names: Collection[str], columns: Mapping[str, str] | None = None
+) -> Iterator[Table]:
+    """`names` are the columns that the caller may ask for; they show which row is the header.
+
+    `columns` gives the header of any name that the file calls something else.
+    """
+    source, columns = "standard input" if str(path) == "-" else str(path), columns or {}
     with ExitStack() as stack:
         try:
-            raw: Any = sys.stdin.buffer if str(path) == "-" else stack.enter_context(Path(path).open("rb", 0))
-            stream = io.BufferedReader(raw)
+            raw: Any = sys.stdin.buffer if str(path) == "-" else stack.enter_context(Path(path).open("rb"))
+            stream = io.BufferedReader(raw, SAMPLED_BYTES + 1)
             stack.callback(stream.detach)  # or it would close standard input
-            contents = _contents(source, stream, names, stack)
+            contents = _contents(source, stream, [columns.get(name, name) for name in names], stack)
         except OSError as error:
             raise InputError(f"{source}: cannot be read: {error.strerror or error}") from error
-        yield Table(source, contents, names)
+        yield Table(source, contents, names, columns)
 
 
 def _contents(source: str, stream: Any, names: Collection[str], stack: ExitStack) -> Contents:
-    start = stream.peek(5)
+    start = stream.peek()
     if start.startswith(b"PAR1\x15"):
         from asymcli.tables.parquet import read_parquet as read
     elif start.startswith(b"PK\x03\x04"):
         from asymcli.tables.workbook import read_workbook as read
+    elif start.startswith(b"\xd0\xcf\x11\xe0"):
+        raise InputError(f"{source}: an .xls workbook, or one with a password. Save it as plain .xlsx or CSV")
     else:
-        text = io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape")
+        encoding = chardet.detect(start, max_bytes=SAMPLED_BYTES, include_encodings=_ENCODINGS)["encoding"]
+        if encoding is None:
+            raise InputError(f"{source}: not text, Parquet or xlsx. If it is compressed, unpack it")
+        text = io.TextIOWrapper(stream, encoding)
         stack.callback(text.detach)
         return read_delimited(source, text, names)
     if not stream.seekable():  # both formats keep their index at the end

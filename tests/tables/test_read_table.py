@@ -2,6 +2,7 @@ import contextlib
 import csv
 import datetime
 import decimal
+import gzip
 import io
 import os
 import sys
@@ -17,6 +18,7 @@ from hypothesis import strategies as st
 
 from asymcli.core.errors import InputError
 from asymcli.tables import delimited
+from asymcli.tables.names import parse_columns
 from asymcli.tables.read import open_table
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
@@ -24,12 +26,12 @@ NAMES = ("spot", "long_vol")
 VALUES = {"spot": [1250.5, 90.0], "long_vol": [0.07, -0.3]}
 
 
-def read(content, names=NAMES):
+def read(content, names=NAMES, headers=None):
     """The named columns and the row numbers of a table on standard input."""
     raw = content.encode() if isinstance(content, str) else content
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(raw) if isinstance(raw, bytes) else raw))
-        with open_table("-", names) as table:
+        with open_table("-", names, headers) as table:
             table.require(names)
             columns, rows = {name: [] for name in names}, []
             for batch in table:
@@ -50,6 +52,24 @@ def workbook(**sheets):
     return saved.getvalue()
 
 
+def edited(content, *replacements):
+    source, saved = zipfile.ZipFile(io.BytesIO(content)), io.BytesIO()
+    parts = {name: source.read(name) for name in source.namelist()}
+    for old, new in replacements:
+        assert any(old in part for part in parts.values())
+        parts = {name: part.replace(old, new) for name, part in parts.items()}
+    with zipfile.ZipFile(saved, "w") as copy:
+        for name, part in parts.items():
+            copy.writestr(name, part)
+    return saved.getvalue()
+
+
+def formulas(stored, *settings):
+    """A workbook whose row 3 has a formula for long_vol. It asks to be calculated when it is opened."""
+    content = workbook(A=[NAMES, [1, 2], [3, "=B2-2"]])
+    return edited(content, (b"<f>B2-2</f><v />", b"<f>B2-2</f><v>%s</v>" % stored), *settings)
+
+
 def parquet(**columns):
     saved = io.BytesIO()
     pq.write_table(pa.table(columns), saved)
@@ -59,6 +79,13 @@ def parquet(**columns):
 SAVED = {
     "clean": ("spot,long_vol\n1250.5,0.07\n90,-0.3\n", [2, 3]),
     "windows": ("\ufeffspot,long_vol\r\n1250.5,0.07\r\n90,-0.3", [2, 3]),
+    "plain CSV on Windows": (
+        "desk;spot;long_vol\r\nZürich;1\xa0250,5;7%\r\n€;90;-0,3".encode("cp1252"),
+        [2, 3],
+    ),
+    "unicode text": ("spot\tlong_vol\r\n1250.5\t0.07\r\n90\t−0.3\r\n".encode("utf-16"), [2, 3]),
+    "wrapped names": ('"a\nb",spot,"Long\nvol"\n,1250.5,0.07\n,90,-0.3\n', [2, 3]),
+    "numbers in a title": ("1,2,3\nspot,a,b,c,d,e,long_vol\n1250.5,,,,,,0.07\n90,,,,,,-0.3\n", [3, 4]),
     "old mac": ("spot,long_vol\r1250.5,0.07\r90,-0.3\r", [2, 3]),
     "german": ("spot;long_vol\n1.250,5;0,07\n90;-0,3\n", [2, 3]),
     "french": ("spot;long_vol\n1\u202f250,5;7\u00a0%\n90;−30 %\n", [2, 3]),
@@ -75,6 +102,8 @@ SAVED = {
         workbook(Notes=[["spot"]], Data=[["Title"], ["Spot", "long vol"], [1250.5, 0.07], [], [90, "-30%"]]),
         [3, 5],
     ),
+    "float32": (parquet(spot=np.float32([1250.5, 90]), long_vol=np.float32([0.07, -0.3])), [1, 2]),
+    "float16": (parquet(spot=[1250.5, 90], long_vol=np.float16([0.07, -0.3])), [1, 2]),
     "parquet": (parquet(spot=[decimal.Decimal("1250.5"), 90], long_vol=[0.07, -0.3], x=[[1], []]), [1, 2]),
 }
 
@@ -124,16 +153,18 @@ MISTAKES = {
     "columns 1 .'spot'. and 3 .'Spot'. could each be 'spot'": "spot,long_vol,Spot\n1,2,3\n",
     "no column 'long_vol'; did you mean 'longvol'": "spot,longvol\n1,2\n",
     "no column 'spot' or 'long_vol'; its columns are 'a', 'b'$": "Title\na,b\n1,2\n",
-    "row 3: not UTF-8": b"spot,long_vol,note\n1,2,a\n1,2,caf\xe9\n",
-    "not UTF-8": "spot,long_vol\n1,2\n".encode("utf-16"),
+    "not all in one known encoding": "spot,long_vol\n1,2\n".encode("utf-16")[:-1],
+    "not text, Parquet or xlsx": gzip.compress(b"spot,long_vol\n1,2\n"),
+    "an .xls workbook.*Save it as": bytes.fromhex("d0cf11e0a1b11ae1") + bytes(504),
     "the table is empty": "\n\n",
     "a line has more than": "x" * 2_000_000,
     "row 2, column 'spot': the cell is empty": parquet(spot=[1.0, None], long_vol=[1, 2]),
-    "row 1, column 'spot': 'true' is not a number": parquet(spot=[True], long_vol=[1]),
+    "row 1, column 'spot': 'nan' is not a finite": parquet(spot=np.float16([np.nan]), long_vol=[1]),
     "Parquet file is truncated": parquet(spot=[1.0], long_vol=[1])[:-9],
-    "row 2, column 'spot': '2024-01-02": workbook(A=[NAMES, [datetime.date(2024, 1, 2), 1]]),
     "row 3, column 'spot': '2.125' could mean": workbook(A=[NAMES, ["1.250,5", 1], [2.125, 1]]),
-    "row 3: its formulas have no values": workbook(A=[NAMES, [1, 2], ["=A2", "=B2"]]),
+    "row 3, column 'spot': its formula was never calculated": workbook(A=[NAMES, [1, 2], ["=A2", "=B2"]]),
+    "row 3, column 'long_vol': its formula was never calculated": formulas(b"0"),
+    "'long_vol': its formula was never": formulas(b"0", (b'fullCalcOnLoad="1"', b'calcOnSave="0"')),
     "sheets 'A', 'B' each hold the table": workbook(A=[NAMES, [1, 2]], B=[NAMES, [3, 4]]),
     "a damaged one": workbook(A=[NAMES])[:-30],
 }
@@ -154,12 +185,56 @@ def test_one_column_keeps_its_decimal_commas():
 
 
 def test_a_sheet_that_understates_its_size_is_read_whole():
-    source, edited = zipfile.ZipFile(io.BytesIO(workbook(A=[NAMES, [1, 2], [3, 4]]))), io.BytesIO()
-    assert b'"A1:B3"' in source.read("xl/worksheets/sheet1.xml")
-    with zipfile.ZipFile(edited, "w") as copy:
-        for name in source.namelist():
-            copy.writestr(name, source.read(name).replace(b'"A1:B3"', b'"A1:B2"'))
-    assert read(edited.getvalue())[0]["spot"] == [1, 3]
+    content = edited(workbook(A=[NAMES, [1, 2], [3, 4]]), (b'"A1:B3"', b'"A1:B2"'))
+    assert read(content)[0]["spot"] == [1, 3]
+
+
+def test_formulas_that_were_calculated_give_their_values():
+    assert read(formulas(b"0", (b'fullCalcOnLoad="1"', b"")))[0]["long_vol"] == [2, 0]
+    assert read(formulas(b"0.5"))[0]["long_vol"] == [2, 0.5]
+    assert read(formulas(b"0"), ("spot",))[0] == {"spot": [1, 3]}
+    empty_text = edited(workbook(A=[NAMES, [1, 2], ['=""']]), (b'<c r="A3">', b'<c r="A3" t="str">'))
+    assert read(empty_text)[1] == [2]
+
+
+@pytest.mark.parametrize(
+    ("value", "kind"),
+    [
+        (datetime.date(2024, 1, 2), "a date"),
+        (datetime.datetime(2024, 1, 2, 3), "a date"),
+        ("21-Jun-24", "a date"),
+        ("21.6.2024", "a date"),
+        (20240621, "a date"),
+        (datetime.timedelta(days=365), "a duration"),
+        ("6M", "a duration"),
+        (datetime.time(12), "a time"),
+        (True, "a flag"),
+    ],
+)
+def test_what_is_not_a_number_is_named_in_every_format(value, kind):
+    for content in (f"maturity\n{value}\n", parquet(maturity=[value]), workbook(A=[["maturity"], [value]])):
+        with pytest.raises(InputError, match=f"column 'maturity': .* {kind}. (Give|Write)"):
+            read(content, ("maturity",))
+
+
+def test_an_accent_far_down_a_windows_file_is_kept(tmp_path):
+    (tmp_path / "a.csv").write_bytes(("desk,x\n" + "Bern,1\n" * 100_000 + "Zürich,1\n").encode("cp1252"))
+    with open_table(tmp_path / "a.csv", ["desk"]) as table:
+        assert [table.labels(batch, "desk")[0] for batch in table] == [["Bern", "Zürich"]]
+
+
+def test_a_column_can_be_chosen_by_its_header():
+    content = "Title,a,b\nspot,Under=lying,Vol\n1,2,3\n"
+    chosen = parse_columns(["spot=under=lying", " long_vol = Vol"])
+    assert read(content, headers=chosen)[0] == {"spot": [2], "long_vol": [3]}
+    for texts, message in (
+        (["spot"], "expected INPUT=HEADER"),
+        (["spot=a", "spot=b"], "'spot' is given twice"),
+        (["sport=Vol"], "no input 'sport'; did you mean 'spot'"),
+        (["long_vol=vols"], "has no column 'vols'"),
+    ):
+        with pytest.raises(InputError, match=message):
+            read(content, headers=parse_columns(texts))
 
 
 def test_the_decimal_mark_holds_from_block_to_block(monkeypatch):
