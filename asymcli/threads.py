@@ -8,10 +8,10 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -26,11 +26,18 @@ Result = TypeVar("Result")
 _limit: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
+@cache
+def cores() -> int:
+    """Those that this process may use, given its affinity and its container's CPU quota."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
+
+
 def count() -> int:
-    """The limit in force, else `OMP_NUM_THREADS`, else the cores that this process may use."""
+    """The limit in force, else `OMP_NUM_THREADS`, else all `cores`."""
     asked = os.environ.get("OMP_NUM_THREADS", "")
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return _limit.get() or (int(asked) if asked.isdecimal() else 0) or cores or 1
+    return _limit.get() or (int(asked) if asked.isdecimal() else 0) or cores()
 
 
 @contextmanager
@@ -51,23 +58,30 @@ def _blas_pools(modules_loaded: int) -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-class _SerialBlas:
-    """BLAS's thread count is global: the first caller in lowers it and the last one out restores it."""
+class _SerialBlas(threading.local):
+    """Each thread restores just what it lowered itself.
+
+    A BLAS's limit is either each thread's own, or the whole process's and then changed by one thread only.
+    """
+
+    _lock = threading.Lock()
 
     def __init__(self) -> None:
-        self._lock, self._callers = threading.Lock(), 0
+        self.depth, self._lowered = 0, ExitStack()
 
     def __enter__(self) -> None:
-        with self._lock:
-            if not self._callers:
-                self._limiter = _blas_pools(len(sys.modules)).limit(limits=1)
-            self._callers += 1
+        if not self.depth:
+            with self._lock:
+                pools = _blas_pools(len(sys.modules))
+                if wide := [pool.filepath for pool in pools.lib_controllers if pool.num_threads != 1]:
+                    self._lowered.enter_context(pools.select(filepath=wide).limit(limits=1))
+        self.depth += 1
 
     def __exit__(self, *error: object) -> None:
-        with self._lock:
-            self._callers -= 1
-            if not self._callers:
-                self._limiter.restore_original_limits()
+        self.depth -= 1
+        if not self.depth:
+            with self._lock:
+                self._lowered.close()
 
 
 serial_blas = _SerialBlas()
@@ -80,20 +94,38 @@ def _executor(threads: int, process: int) -> ThreadPoolExecutor:
 
 
 def in_order(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """`map` on threads, with only a few results waiting at a time. `function` must not call this."""
-    threads = count()
-    with serial_blas:
-        if threads == 1 or len(items) == 1:
-            yield from map(function, items)
-            return
-        executor = _executor(threads, os.getpid())
-        waiting: deque[Future[Result]] = deque()
+    """`map` on threads, with only a few results waiting at a time. Within `function` it is serial."""
+    if serial_blas.depth:
+        yield from _pipelined(function, items)
+        return
+    # BLAS is never held across a `yield`, as the consumer may not come back.
+    for chunk in blocks(len(items), 16 * count() if len(items) > 1 else 1):
+        with serial_blas:
+            results = list(_pipelined(function, items[chunk]))
+        yield from results
+
+
+def _pipelined(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    def call(item: Item) -> Result:
+        with serial_blas, limited(1):
+            return function(item)
+
+    if len(items) <= 1 or (threads := count()) == 1:
+        yield from map(function, items)
+        return
+    executor = _executor(threads, os.getpid())
+    waiting: deque[Future[Result]] = deque()
+    try:
         for item in items:
-            waiting.append(executor.submit(copy_context().run, function, item))
+            waiting.append(executor.submit(copy_context().run, call, item))
             if len(waiting) > 2 * threads:
-                yield waiting.popleft().result()
+                yield waiting[0].result()
+                waiting.popleft()
         while waiting:
-            yield waiting.popleft().result()
+            yield waiting[0].result()
+            waiting.popleft()
+    finally:
+        wait([future for future in waiting if not future.cancel()])
 
 
 def blocks(length: int, size: int) -> list[slice]:
