@@ -5,6 +5,7 @@ import os
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 
@@ -29,6 +30,13 @@ def write_atomically(path: Path, content: str | bytes) -> None:
 def sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@cache
+def own_source(*folders: str) -> list[str]:
+    """The hashes of our own code in these folders of the package."""
+    package = Path(__file__).parents[1]
+    return [sha256(path) for folder in folders for path in sorted((package / folder).rglob("*.py"))]
 
 
 def changed_files(hashes: Mapping[str, str]) -> str:

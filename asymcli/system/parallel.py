@@ -38,7 +38,8 @@ def as_finished(
     if workers.scheduler:
         from asymcli.system.cluster import on_cluster
 
-        yield from on_cluster(function, items, workers.scheduler)
+        with on_cluster(function, workers.scheduler) as finished:
+            yield from finished(items)
     elif workers.jobs == 1:
         yield from map(function, items)
     else:
