@@ -1,12 +1,13 @@
 """A Gaussian process conditioned on values and, for DML, on directional derivatives."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from asymcli import threads
 from asymcli.maths import ops
+from asymcli.maths.black import TINY
 from asymcli.maths.dual import Value
 from asymcli.models.cores.base import Core
 from asymcli.models.cores.kernels import KERNELS, squared_distances
@@ -23,13 +24,6 @@ class Observations:
     slope_centres: Value  # of the derivatives, each taken along the matching column of `directions`
     directions: Value
     noise: Value  # each one's variance, relative to the signal's; values come first
-
-    def shortened(self, factor: float) -> "Observations":
-        """With length scales `factor` times shorter, and noise to match the smaller signal that they need."""
-        stretched = {
-            name: factor * getattr(self, name) for name in ("centres", "slope_centres", "directions")
-        }
-        return replace(self, noise=self.noise * factor**5, **stretched)
 
     def _along(self, x: Value) -> Value:
         """The slope of the squared distance to x as each centre moves along its direction."""
@@ -93,6 +87,7 @@ class GaussianProcess(Core):
     observations: Observations
     weights: tuple[Value, ...]  # a row for the values, then one for the derivatives if any
     signal: float  # the prior's standard deviation
+    trend_terms: int = 0  # how many of `trend_basis` were fitted to the labels, which adds to `std`
 
     @property
     def width(self) -> int:
@@ -114,13 +109,39 @@ class GaussianProcess(Core):
         gradient = trend + self.observations.weighted_gradient(x, self.weights)
         return self.value(features), ops.matmul(self.to_lengths.T, gradient)
 
+    @cached_property
+    def _trend_evidence(self) -> tuple[np.ndarray, np.ndarray]:
+        """The trend's terms as observed, whitened, and a root of the covariance of their coefficients."""
+        from scipy.linalg import solve_triangular
+
+        seen, along = self.observations, self.observations.directions
+        slopes = np.vstack([np.zeros(along.shape[1]), along, 2.0 * seen.slope_centres * along])
+        terms = np.hstack([trend_basis(seen.centres), slopes])[: self.trend_terms]
+        whitened = solve_triangular(seen.factor, terms.T, lower=True, check_finite=False)
+        sizes = np.maximum(np.linalg.norm(whitened, axis=0), TINY)
+        return whitened, np.linalg.pinv(np.linalg.qr(whitened / sizes).R.T, rcond=1e-8) / sizes
+
     def std(self, features: np.ndarray) -> np.ndarray:
-        """The posterior standard deviation of the value, without the labels' noise."""
+        """The posterior standard deviation of the value, without the labels' noise.
+
+        The trend's share is as in Rasmussen and Williams (2006), equation 2.42.
+        """
         from scipy.linalg import solve_triangular
 
         factor, results = self.observations.factor, [np.empty(0)]
         for block in threads.blocks(features.shape[1], 128):
-            covariance = np.concatenate(self.observations.covariances(self._locate(features[:, block])))
+            x = self._locate(features[:, block])
+            covariance = np.concatenate(self.observations.covariances(x))
             explained = solve_triangular(factor, covariance, lower=True, check_finite=False)
-            results.append(1.0 - np.einsum("ij,ij->j", explained, explained))
-        return self.signal * np.sqrt(np.maximum(np.concatenate(results), 0.0))
+            variance = np.maximum(1.0 - np.einsum("ij,ij->j", explained, explained), 0.0)
+            if self.trend_terms:
+                whitened, root = self._trend_evidence
+                left = trend_basis(x)[: self.trend_terms] - whitened.T @ explained
+                variance += np.sum((root @ left) ** 2, axis=0)
+            results.append(variance)
+        return self.signal * np.sqrt(np.concatenate(results))
+
+
+def trend_basis(x: np.ndarray) -> np.ndarray:
+    """A row of ones, then x, then its squares."""
+    return np.vstack([np.ones(x.shape[1]), x, x * x])
