@@ -47,5 +47,9 @@ Jobs = Annotated[
 Scheduler = Annotated[
     str | None, Option("--scheduler", metavar="ADDRESS", help="Send the work to this Dask scheduler.")
 ]
+Columns = Annotated[
+    list[str] | None, Option("--column", metavar="INPUT=HEADER", help="Read an input from this column.")
+]
+Force = Annotated[bool, Option("--force", help="Use a run that missed its tolerance.")]
 NoCache = Annotated[bool, Option("--no-cache", help="Neither read nor write cached labels.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON in place of the summary.")]

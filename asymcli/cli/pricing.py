@@ -22,6 +22,11 @@ OUTSIDE_HELP = "What a point outside the surrogate's domain gives."
 def predict(
     run: options.RunName,
     points: PointsFile,
+    inputs: Annotated[
+        list[str] | None, Argument(metavar="INPUT=VALUE", help="The value of an input that has no column.")
+    ] = None,
+    columns: options.Columns = None,
+    force: options.Force = False,
     greeks: Greeks = False,
     outside: Annotated[Literal["error", "blank", "extrapolate"], Option(help=OUTSIDE_HELP)] = "error",
     std: Annotated[bool, Option(help="Add a GP's std, which costs far more than its price.")] = True,
@@ -29,7 +34,18 @@ def predict(
     runs_dir: options.RunsDir = None,
 ) -> None:
     """Price a table of points with a surrogate."""
-    rows = asymcli.predict(run, points, output, greeks=greeks, outside=outside, std=std, runs_dir=runs_dir)
+    rows = asymcli.predict(
+        run,
+        points,
+        output,
+        inputs=inputs or (),
+        columns=columns or (),
+        greeks=greeks,
+        outside=outside,
+        std=std,
+        force=force,
+        runs_dir=runs_dir,
+    )
     _announce(rows, output)
 
 
@@ -37,12 +53,16 @@ def price(
     config: options.ConfigName,
     points: PointsFile,
     overrides: options.Overrides = None,
+    columns: options.Columns = None,
     greeks: Greeks = False,
     output: Output = None,
     jobs: options.Jobs = None,
 ) -> None:
     """Price a table of points with the slow pricer itself."""
-    _announce(asymcli.price(config, points, overrides or (), output, greeks=greeks, jobs=jobs), output)
+    rows = asymcli.price(
+        config, points, overrides or (), output, columns=columns or (), greeks=greeks, jobs=jobs
+    )
+    _announce(rows, output)
 
 
 def export(

@@ -3,6 +3,17 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
+# What else people call each role. A column so named is never read as it, only asked about.
+ALIASES = {
+    "spot": ("underlying", "s", "s0", "stock", "forward", "fwd", "last", "close"),
+    "strike": ("k", "exercise"),
+    "maturity": ("t", "ttm", "tau", "tenor", "expiry", "expiration", "time", "term", "years", "days", "dte"),
+    "rate": ("r", "rf", "interest", "risk_free"),
+    "dividend": ("q", "div", "yield"),
+    "vol": ("sigma", "iv"),
+    "barrier": ("h", "ko", "knock"),
+}
+
 
 class Roles(NamedTuple):
     """The input that has each role, if one does."""

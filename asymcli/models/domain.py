@@ -3,14 +3,24 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 
 from asymcli.core.roles import Roles
 from asymcli.maths import ops
 from asymcli.maths.dual import Point, Value
 
 ROUNDING = 1e-12  # relative slack, so that a ratio such as 8000 / 5000 is inside [0.4, 1.6]
-_LARGEST = 1e100  # an open end still excludes infinity, and numbers whose squares would overflow
+ENDLESS = 1e100  # an open end still excludes infinity, and numbers whose squares would overflow
+
+
+Hole = tuple[tuple[str, float, float], ...]
+"""A box with no evidence in it: for some inputs, the two values that a point lies strictly between."""
+
+
+def clear_of(hole: Hole, point: Point) -> Value:
+    below = [point[name] <= low for name, low, _ in hole if low > -ENDLESS]
+    return reduce(or_, below + [point[name] >= high for name, _, high in hole if high < ENDLESS])
 
 
 @dataclass(frozen=True)
@@ -38,6 +48,9 @@ class Domain:
     # Where one value of a category was seen on only part of an input's range: the category, the value's
     # code, the input, and that part's ends.
     narrower: tuple[tuple[str, int, str, float, float], ...] = ()
+    holes: tuple[Hole, ...] = ()
+    anchor_range: tuple[float, float] | None = None  # where scaling is confirmed; None if it is proven
+    ungrounded: tuple[str, ...] = ()  # the inputs whose Greeks the labels do not determine
 
     @cached_property
     def roles(self) -> Roles:
@@ -49,8 +62,8 @@ class Domain:
         ends |= {name: (0.0, len(levels) - 1.0) for name, levels in self.categories.items()}
         return {
             name: (
-                -_LARGEST if low is None else low - ROUNDING * abs(low),
-                _LARGEST if high is None else high + ROUNDING * abs(high),
+                -ENDLESS if low is None else low - ROUNDING * abs(low),
+                ENDLESS if high is None else high + ROUNDING * abs(high),
             )
             for name, (low, high) in ends.items()
         }
@@ -76,7 +89,24 @@ class Domain:
             )
         if self.cloud is not None:
             inside = inside & (self.cloud.distance(point) <= self.cloud.radius)
+        for hole in self.holes:
+            inside = inside & clear_of(hole, point)
         return inside
+
+    def ends(self, name: str) -> list[float]:
+        """The values of an input at which the domain begins or ends."""
+        of_holes = [end for hole in self.holes for other, *ends in hole if other == name for end in ends]
+        own = self.allowed.get(name) or [self.fixed[name]]
+        return [end for end in (*own, *of_holes) if end is not None and abs(end) < ENDLESS]
+
+    def hole_text(self, hole: Hole) -> str:
+        def side(name: str, low: float, high: float) -> str:
+            if name in self.categories:
+                return f"{name} is {self.categories[name][math.ceil(low)]}"
+            ends = [f"above {low:.6g}"] * (low > -ENDLESS) + [f"below {high:.6g}"] * (high < ENDLESS)
+            return f"{name} is {' and '.join(ends)}"
+
+        return ", and ".join(side(*each) for each in hole)
 
     def text(self) -> dict[str, str]:
         """Each input's allowed values, in words."""
@@ -112,3 +142,7 @@ class Domain:
                 None,
                 f"the inputs are each in range, but together far from the training rows ({limit}): {values}",
             )
+        for hole in self.holes:
+            if not clear_of(hole, point):
+                values = ", ".join(f"{name} = {point[name]:.6g}" for name, *_ in hole if name in self.trained)
+                yield None, f"{values}: there is no evidence for a price where {self.hole_text(hole)}"

@@ -1,5 +1,6 @@
 """A fitted price as one pure function of named inputs, on floats, any array library or dual numbers."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +18,8 @@ from asymcli.models.forms.base import Form
 from asymcli.models.market import Market
 from asymcli.models.tails import ExponentialTails
 from asymcli.structure import Formula, Structure, evaluate
+
+_NO_VARIANCE = 1e-4  # of the longest maturity or the largest vol
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,8 @@ class Model:
     # The declared bounds that are enforced; a form may already guarantee the others.
     floors: tuple[Formula, ...] = ()
     caps: tuple[Formula, ...] = ()
+    payoff: Formula | None = None  # at expiry the price is its positive part, exactly
+    passed: bool | None = None  # training's verdict
 
     @cached_property
     def anchor(self) -> str | None:
@@ -94,7 +99,11 @@ class Model:
         return {**point, **moved, self.anchor: trained}, factor
 
     def in_domain(self, point: Point) -> Value:
-        return self.domain.contains(self.rescaled(point)[0])
+        inside = self.domain.contains(self.rescaled(point)[0])
+        if self.anchor is None or self.domain.anchor_range is None:
+            return inside
+        low, high = self.domain.anchor_range
+        return inside & (point[self.anchor] >= low) & (point[self.anchor] <= high)
 
     def price(self, point: Point) -> Value:
         point, factor = self.rescaled(point)
@@ -103,6 +112,9 @@ class Model:
             price = ops.minimum(price, evaluate(formula, point))
         for formula in self.floors:
             price = ops.maximum(price, evaluate(formula, point))
+        if self.payoff is not None:
+            expired = plain(point[str(self.domain.roles.maturity)]) == 0.0
+            price = ops.where(expired, ops.maximum(evaluate(self.payoff, point), 0.0), price)
         if self.structure.knock_out:
             price = ops.where(self.structure.knocked_out(point), 0.0, price)
         return price * factor
@@ -118,4 +130,32 @@ class Model:
             _, slopes = differentiate(self.price, {**point, name: Dual(point[name], {name: 1.0}, 1)}, others)
             for other in others:
                 results[Quantity(name, other).name] = split(slopes.get(other, 0.0), 1)[1].get(name, 0.0)
-        return results
+        return self.grounded(point, results)
+
+    def grounded(self, point: Point, greeks: dict[str, Value]) -> dict[str, Value]:
+        """NaN in place of each Greek that has no grounds, anywhere or at this point.
+
+        With next to no variance left, the fit's smallest error turns within so short a distance that
+        its slope is anything. At expiry itself a known payoff still has its own slopes.
+        """
+        roles, trained = self.domain.roles, self.domain.trained
+        least = {
+            name: _NO_VARIANCE * trained[name][1] for name in (roles.maturity, roles.vol) if name in trained
+        }
+
+        def kept(quantity: Quantity, value: Value) -> Value:
+            if set(quantity.inputs) & set(self.domain.ungrounded):
+                return math.nan
+            for name, floor in least.items():
+                if quantity.order and 0.0 <= trained[name][0] < floor:
+                    vanishing = point[name] < floor
+                    if (
+                        self.payoff
+                        and name == roles.maturity
+                        and quantity.inputs in ((roles.spot,), (roles.strike,))
+                    ):
+                        vanishing = vanishing & (point[name] > 0.0)
+                    value = ops.where(vanishing, math.nan, value)
+            return value
+
+        return {name: kept(Quantity.named(name), value) for name, value in greeks.items()}

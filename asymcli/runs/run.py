@@ -91,10 +91,32 @@ class Run(Evaluation):
     def model_path(self) -> Path:
         return self.path / MODEL
 
-    def surrogate(self) -> "Surrogate":
+    def miss(self) -> str | None:
+        """How it missed its tolerance, in training or in a later evaluation inside its domain, if it did."""
+        if self.passed is False:
+            return f"run {self.id} missed its tolerance"
+        for path in sorted((self.path / EVALS).glob(f"*/{METRICS}")) if self.passed else ():
+            later = read_record(path, "passed", "verdict")
+            # Format 1 does not say, but a miss of the run's own limits with no point outside is one.
+            same = [
+                [(line["name"], line["limit"]) for line in each["verdict"]] for each in (later, self.metrics)
+            ]
+            if later.get(
+                "refutes", later["passed"] is False and not later["outside_domain"] and same[0] == same[1]
+            ):
+                return f"run {self.id} missed its tolerance in evaluation {path.parent.name}"
+        return None
+
+    def surrogate(self, *, force: bool = False) -> "Surrogate":
         from asymcli.serving.surrogate import Surrogate
 
         surrogate = Surrogate.load(self.model_path)
         if self.finished and sha256(self.model_path) != self.metrics.get("model_sha256"):
             raise InputError(f"{self.model_path}: this is not the model that the run validated")
+        if self.finished and not force and (miss := self.miss()):
+            raise refusal(miss)
         return surrogate
+
+
+def refusal(miss: str) -> InputError:
+    return InputError(f"{miss}; to use it all the same, give --force, or force=True in Python")

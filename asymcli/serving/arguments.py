@@ -8,11 +8,14 @@ import numpy as np
 from asymcli.core.errors import InputError, suggestion
 from asymcli.maths.dual import Value
 from asymcli.models.domain import Domain
+from asymcli.models.model import Model
+from asymcli.serving.strays import ROWS_SEEN, stray_column
 from asymcli.tables.names import name_key
 
 
-def gather(frame: Any, keywords: Mapping[str, Any], accepted: Sequence[str]) -> dict[str, Any]:
+def gather(frame: Any, keywords: Mapping[str, Any], model: Model) -> dict[str, Any]:
     """The values given for each input. A frame may hold other columns too; a keyword may not be unknown."""
+    accepted = (*model.domain.trained, *model.domain.categories, *model.domain.fixed)
     for name in keywords:
         if name not in accepted:
             raise InputError(f"the surrogate has no input '{name}'; {suggestion(name, accepted)}")
@@ -21,7 +24,7 @@ def gather(frame: Any, keywords: Mapping[str, Any], accepted: Sequence[str]) -> 
     if not hasattr(frame, "keys") and not hasattr(frame, "columns"):
         raise InputError("give inputs as keywords, or as one mapping or DataFrame")
     columns = list(frame.keys() if hasattr(frame, "keys") else getattr(frame, "column_names", frame.columns))
-    given = {}
+    given, spare = {}, set(columns)
     for name in accepted:
         # A column "Spot" must not be passed over in favour of the trained spot.
         matches = [column for column in columns if column == name] or [
@@ -31,7 +34,27 @@ def gather(frame: Any, keywords: Mapping[str, Any], accepted: Sequence[str]) -> 
             raise InputError(f"more than one column could be '{name}': {', '.join(map(repr, matches))}")
         if matches:
             given[name] = frame[matches[0]]
-    return given | dict(keywords)
+            spare.remove(matches[0])
+    given |= keywords
+    if spare and (
+        assumed := {name: value for name, value in model.domain.fixed.items() if name not in given}
+    ):
+        unread = {str(column): _head(frame[column]) for column in columns if column in spare}
+        heads = {name: _head(values) for name, values in given.items()}
+        if stray := stray_column(unread, assumed, accepted, model, heads):
+            header, name = stray
+            raise InputError(
+                f"the column {header!r} may be meant as '{name}', which has none; give"
+                f" {name}=frame[{header!r}] if it is, or {name}={assumed[name]:g} if not"
+            )
+    return given
+
+
+def _head(values: Any) -> np.ndarray | None:
+    try:
+        return np.asarray(values[:ROWS_SEEN] if np.ndim(values) else values, float).ravel()[:ROWS_SEEN]
+    except (TypeError, ValueError):
+        return None
 
 
 def _codes(values: Any, levels: Sequence[str]) -> np.ndarray:
@@ -44,13 +67,23 @@ def _codes(values: Any, levels: Sequence[str]) -> np.ndarray:
     return np.array([known.get(name, -1.0) for name in names], dtype=float)[places].reshape(array.shape)
 
 
-def _numbers(name: str, values: Any) -> np.ndarray:
+def _numbers(name: str, values: Any, domain: Domain) -> np.ndarray:
     try:
-        if np.asarray(values).dtype.kind in "mMc":
-            raise TypeError("dates, durations and complex numbers have no one meaning here")
-        return np.ma.filled(np.asanyarray(values, dtype=np.float64), np.nan)
+        given = np.asarray(values)
+        if given.dtype.kind in "mMc" or isinstance(
+            given.flat[0] if given.size else 0, np.datetime64 | np.timedelta64
+        ):
+            raise TypeError(
+                "dates, durations and complex numbers have no one meaning here; give a time in years"
+            )
+        numbers = np.ma.filled(np.asanyarray(values, dtype=np.float64), np.nan)
     except (TypeError, ValueError) as error:
         raise InputError(f"'{name}' must be numbers: {error}") from error
+    if given.dtype in (np.float32, np.float16):
+        # A float32 0.3 is a little more than 0.3, and stands for it.
+        for end in domain.ends(name):
+            numbers = np.where(numbers == np.array(end).astype(given.dtype), end, numbers)
+    return numbers
 
 
 def columns(given: Mapping[str, Any], domain: Domain) -> tuple[dict[str, Value], tuple[int, ...]]:
@@ -58,7 +91,9 @@ def columns(given: Mapping[str, Any], domain: Domain) -> tuple[dict[str, Value],
     if missing := [name for name in (*domain.trained, *domain.categories) if name not in given]:
         raise InputError(f"missing input{'s' * (len(missing) > 1)}: {', '.join(missing)}")
     arrays = {
-        name: _codes(values, domain.categories[name]) if name in domain.categories else _numbers(name, values)
+        name: _codes(values, domain.categories[name])
+        if name in domain.categories
+        else _numbers(name, values, domain)
         for name, values in given.items()
     }
     try:

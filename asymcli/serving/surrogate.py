@@ -134,7 +134,8 @@ class Surrogate:
                 name: f"{text[name]} at {anchor} {self.fixed[anchor]:g}"
                 for name in self.structure.scales_with
             }
-            text[anchor] = "any positive value"
+            ends = self.function.domain.anchor_range
+            text[anchor] = "[{:.10g}, {:.10g}]".format(*ends) if ends else "any positive value"
         return text
 
     def _one_price(self, inputs: Mapping[str, Any]) -> float | None:
@@ -158,7 +159,7 @@ class Surrogate:
         most_rows: int | None = None,
     ) -> dict[str, Any]:
         check_outside(outside)
-        given = arguments.gather(frame, inputs, self.accepted)
+        given = arguments.gather(frame, inputs, self.function)
         columns, shape = arguments.columns(given, self.function.domain)
         size = math.prod(shape)
         rows = self.function.core_rows
@@ -190,6 +191,9 @@ class Surrogate:
         anchor = self.function.anchor
         if anchor is not None and not 0.0 < point[anchor] / self.fixed[anchor] < math.inf:
             return OutOfDomain(start + row, f"{anchor} = {point[anchor]:.12g} must be positive and finite")
+        if anchor and (ends := self.function.domain.anchor_range) and not ends[0] <= point[anchor] <= ends[1]:
+            why = f"is outside {self.domain_text()[anchor]}, where the price was confirmed to scale with it"
+            return OutOfDomain(start + row, f"{anchor} = {point[anchor]:.12g} {why}")
         moved, _ = self.function.rescaled(point)
         name, why = next(self.function.domain.objections(moved))
         if name in self.categories:

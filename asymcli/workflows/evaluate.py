@@ -41,7 +41,7 @@ def evaluate(
     The result is stored in the run's `evals/<n>/`; training's own verdict stays as it was.
     """
     run = find_run(run, runs_dir)
-    surrogate, stored = run.surrogate(), Material.load(run.path / LABELS)
+    surrogate, stored = run.surrogate(force=True), Material.load(run.path / LABELS)
     options = [
         f"test.{key}={value}" for key, value in (("samples", samples), ("seed", seed)) if value is not None
     ]

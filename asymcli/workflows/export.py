@@ -39,9 +39,7 @@ def export(
         raise InputError(f"{path}: the file's name must end in .onnx")
     if not path.parent.is_dir():
         raise InputError(f"{path}: there is no folder {path.parent}")
-    if found.passed is False and not force:
-        raise InputError(f"run {found.id} missed its tolerance; give --force to export it all the same")
-    surrogate = found.surrogate()
+    surrogate = found.surrogate(force=force)
     description = _description(found, surrogate, outside)
     content = onnx_model(surrogate, description, blank_outside=outside == "blank").SerializeToString()
     points = _test_points(

@@ -4,13 +4,28 @@ from pathlib import Path
 
 from asymcli.runs import Run, find_run
 from asymcli.runs.lookup import PathLike
+from asymcli.runs.run import refusal
 from asymcli.serving.surrogate import Surrogate
+from asymcli.system.files import sha256
 
 
-def load(run: PathLike | Run, *, runs_dir: PathLike | None = None) -> Surrogate:
-    """The surrogate of a run (its id, folder or `latest`), or the one in a model file. No code is run."""
-    if not isinstance(run, Run):
-        path = Path(run).expanduser()
-        if path.is_file() or path.suffix == ".safetensors":
-            return Surrogate.load(path)
-    return find_run(run, runs_dir).surrogate()
+def load(run: PathLike | Run, *, force: bool = False, runs_dir: PathLike | None = None) -> Surrogate:
+    """The surrogate of a run (its id, folder or `latest`), or the one in a model file. No code is run.
+
+    One that missed its tolerance needs `force`.
+    """
+    if isinstance(run, Run) or not (
+        (path := Path(run).expanduser()).is_file() or path.suffix == ".safetensors"
+    ):
+        return find_run(run, runs_dir).surrogate(force=force)
+    surrogate, home = Surrogate.load(path), Run(path.resolve().parent)
+    if (
+        not force
+        and home.finished
+        and home.metrics.get("model_sha256") == sha256(path)
+        and (miss := home.miss())
+    ):
+        raise refusal(miss)
+    if not force and surrogate.function.passed is False:
+        raise refusal(f"{path}: the model missed its tolerance")
+    return surrogate

@@ -1,32 +1,43 @@
 """What `predict` and `price` share: the columns given go out again, with the answers after them."""
 
-import difflib
+import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from asymcli.core.box import Column
-from asymcli.core.quantity import greek_names
-from asymcli.system.progress import log
+from asymcli.core.errors import InputError
+from asymcli.models.model import Model
+from asymcli.serving.strays import ROWS_SEEN, output_keys, stray_column
 from asymcli.tables.cells import Batch, shown
-from asymcli.tables.names import name_key
+from asymcli.tables.names import name_key, parse_columns
+from asymcli.tables.numbers import BadCell, NumberColumn
 from asymcli.tables.read import Table
 from asymcli.tables.write import is_parquet, numbers_column, write_table
 
 Answer = Callable[[dict[str, Column], np.ndarray], Mapping[str, np.ndarray]]
 """From the inputs' columns and their rows in the file, to the new columns."""
 
+Columns = Mapping[str, str] | Sequence[str]
+"""The header of each input that a table calls something else, or the same as INPUT=HEADER."""
+
+
+def as_mapping(columns: Columns) -> Mapping[str, str]:
+    return columns if isinstance(columns, Mapping) else parse_columns(columns)
+
 
 def answer_table(
     table: Table,
+    rows: Iterator[Batch],
     inputs: Sequence[str],
     categories: Mapping[str, list[str]],
     answer: Answer,
     output: str | Path | None,
 ) -> int:
-    """Stream the table through `answer`, which gets the `inputs` that it has. Returns the row count."""
+    """Stream `rows` through `answer`, which gets the `inputs` that the table has. Returns their count."""
     found = {name: index for name in inputs if (index := table.find(name)) is not None}
     header = _given_names(table.header, inputs, found, distinct=is_parquet(output))
     count = 0
@@ -47,7 +58,7 @@ def answer_table(
 
     def batches() -> Iterator[pa.RecordBatch]:
         nonlocal count
-        for batch in table:
+        for batch in rows:
             yield answered(batch)
             count += len(batch)
         if not count:
@@ -57,33 +68,44 @@ def answer_table(
     return count
 
 
-def warn_of_near_misses(table: Table, inputs: Sequence[str], fixed: Mapping[str, float]) -> None:
-    """A misspelled column for an input that has a value anyway would pass through unnoticed."""
-    used = {table.find(name) for name in inputs}
-    spare = {name_key(typed): typed for index, typed in enumerate(table.header) if index not in used}
-    spare = {key: typed for key, typed in spare.items() if key not in _output_keys(inputs)}
-    for name, value in fixed.items():
-        if table.find(name) is None:
-            key = name_key(name)
-            alike = [
-                other for other in spare if f"_{key}_" in f"_{other}_" or (key[2:] and other.startswith(key))
-            ]
-            for other in (difflib.get_close_matches(key, spare, 1, 0.75) or alike)[:1]:
-                message = (
-                    "%s: the column %s is not read as '%s', which stays at %g. Rename it if it should be"
-                )
-                log.warning(message, table.source, shown(spare[other]), name, value)
+def refuse_strays(
+    table: Table, inputs: Sequence[str], assumed: Mapping[str, float], key: str, model: Model | None = None
+) -> Iterator[Batch]:
+    """The table's batches, unless a column that is not read may be meant for an `assumed` input.
 
+    `key` comes before an input's name in the argument that confirms its value.
+    """
+    batches, found = iter(table), {name: table.find(name) for name in inputs}
+    first = next(batches, None)
+    assumed = {name: value for name, value in assumed.items() if found[name] is None}
+    if first and assumed:
+        top = Batch([column[:ROWS_SEEN] for column in first.columns], first.rows[:ROWS_SEEN])
 
-def _output_keys(inputs: Sequence[str]) -> set[str]:
-    return {"price", "std", "in_domain"} | set(map(name_key, greek_names(inputs)))
+        def head(index: int) -> Column | None:
+            try:
+                return NumberColumn(None).read(top.columns[index], set)
+            except BadCell:
+                return None
+
+        unread = {
+            typed: head(index) for index, typed in enumerate(table.header) if index not in found.values()
+        }
+        given = {name: head(index) for name, index in found.items() if index is not None}
+        if stray := stray_column(unread, assumed, inputs, model, given):
+            header, name = stray
+            raise InputError(
+                f"{table.source}: the column {shown(header)} may be meant as '{name}', which has none; give"
+                f" --column {shlex.quote(f'{name}={header.strip()}')} if it is,"
+                f" or {key}{name}={assumed[name]:g} if not"
+            )
+    return chain([first] if first else [], batches)
 
 
 def _given_names(
     header: list[str], inputs: Sequence[str], found: Mapping[str, int], *, distinct: bool
 ) -> list[str]:
     """An old answer must not pass for a new one. Parquet's readers also need names that differ."""
-    outputs, taken, names = _output_keys(inputs), set(map(name_key, header)), []
+    outputs, taken, names = output_keys(inputs), set(map(name_key, header)), []
     for index, name in enumerate(header):
         if name_key(name) in outputs and index not in found.values():
             while name_key(name) in taken:

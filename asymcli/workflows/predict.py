@@ -1,16 +1,18 @@
 """A run's prices for a table of points."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from asymcli.core.box import Column
-from asymcli.core.errors import OutOfDomain
-from asymcli.runs import Run, find_run
-from asymcli.serving.surrogate import Outside, check_outside
+from asymcli.core.errors import InputError, OutOfDomain, suggestion
+from asymcli.runs import Run
+from asymcli.serving.surrogate import Outside, Surrogate, check_outside
 from asymcli.system.progress import log
 from asymcli.tables.read import open_table
-from asymcli.workflows.points_table import answer_table, warn_of_near_misses
+from asymcli.workflows.load import load
+from asymcli.workflows.points_table import Columns, answer_table, as_mapping, refuse_strays
 
 
 class RowOutOfDomain(OutOfDomain):
@@ -32,48 +34,79 @@ def predict(
     points: str | Path,
     output: str | Path | None = None,
     *,
+    inputs: Mapping[str, float | str] | Sequence[str] = (),
+    columns: Columns = (),
     greeks: bool = False,
     outside: Outside = "error",
     std: bool = True,
+    force: bool = False,
     runs_dir: str | Path | None = None,
 ) -> int:
     """Write the table `points` ("-" is standard input) with prices added, and return its row count.
 
     `output` is a CSV or Parquet file, which is replaced only on success; None is standard output.
+    `inputs` has values for inputs with no column, and `columns` the header of any that is called otherwise.
     A GP's `std` costs far more than its price, and can be left out.
     """
     check_outside(outside)
-    run = find_run(run, runs_dir)
-    surrogate = run.surrogate()
-    if run.passed is False:
-        log.warning("Run %s missed its tolerance.", run.id)
-    done = strays = 0
+    surrogate = load(run, force=force, runs_dir=runs_dir)
+    values, done, strays = _values(inputs, surrogate), 0, 0
 
-    def answer(columns: dict[str, Column], rows: np.ndarray) -> dict[str, np.ndarray]:
+    def answer(read: dict[str, Column], rows: np.ndarray) -> dict[str, np.ndarray]:
         nonlocal done, strays
-        for name, levels in surrogate.categories.items():
-            columns[name] = np.array(levels)[columns[name].astype(int)]
+        point = _with_text(read, surrogate) | {
+            name: np.full(len(rows), value) for name, value in values.items()
+        }
         try:
             if greeks:
-                new = surrogate.greeks(columns, order=2, outside=outside)
+                new = surrogate.greeks(point, order=2, outside=outside)
             else:
-                new = {"price": surrogate.price(columns, outside=outside)}
+                new = {"price": surrogate.price(point, outside=outside)}
         except OutOfDomain as error:
             place = f"{table.source}, row {rows[error.index]}"
             raise RowOutOfDomain(done + error.index, error.reason, place) from None
         if outside != "error":
-            new["in_domain"] = surrogate.in_domain(columns)
+            new["in_domain"] = surrogate.in_domain(point)
             strays += len(rows) - new["in_domain"].sum()
         if std and surrogate.has_std:
-            new["std"] = surrogate.std(columns, outside=outside)
+            new["std"] = surrogate.std(point, outside=outside)
         done += len(rows)
         return new
 
-    with open_table(points, surrogate.accepted) as table:
-        table.require(surrogate.inputs)
-        warn_of_near_misses(table, surrogate.accepted, surrogate.fixed)
-        count = answer_table(table, surrogate.accepted, surrogate.categories, answer, output)
+    with open_table(points, surrogate.accepted, as_mapping(columns)) as table:
+        table.require([name for name in surrogate.inputs if name not in values])
+        if twice := [name for name in values if table.find(name) is not None]:
+            raise InputError(
+                f"{twice[0]}={values[twice[0]]}: {table.source} has a column for it; leave one out"
+            )
+        assumed = {name: value for name, value in surrogate.fixed.items() if name not in values}
+        rows = refuse_strays(table, surrogate.accepted, assumed, "", surrogate.function)
+        count = answer_table(table, rows, surrogate.accepted, surrogate.categories, answer, output)
     if strays:
         fate = "left blank" if outside == "blank" else "extrapolated, with no evidence for their prices"
         log.warning("%s", f"{strays:,} of {count:,} rows are outside the surrogate's domain and were {fate}.")
     return count
+
+
+def _with_text(read: dict[str, Column], surrogate: Surrogate) -> dict[str, np.ndarray]:
+    levels = surrogate.categories
+    return {
+        n: np.array(levels[n])[column.astype(int)] if n in levels else column for n, column in read.items()
+    }
+
+
+def _values(
+    inputs: Mapping[str, float | str] | Sequence[str], surrogate: Surrogate
+) -> dict[str, float | str]:
+    pairs = inputs.items() if isinstance(inputs, Mapping) else (text.partition("=")[::2] for text in inputs)
+    values: dict[str, float | str] = {}
+    for name, value in pairs:
+        if name not in surrogate.accepted:
+            raise InputError(
+                f"{name}={value}: the surrogate has no such input; {suggestion(name, surrogate.accepted)}"
+            )
+        try:
+            values[name] = value if name in surrogate.categories else float(value)
+        except ValueError:
+            raise InputError(f"{name}={value}: expected a number, as in {name}=0.25") from None
+    return values

@@ -15,7 +15,7 @@ from asymcli.pricers.checks import first_invalid_row
 from asymcli.system.parallel import Workers
 from asymcli.system.progress import log
 from asymcli.tables.read import open_table
-from asymcli.workflows.points_table import answer_table, warn_of_near_misses
+from asymcli.workflows.points_table import Columns, answer_table, as_mapping, refuse_strays
 
 
 def price(
@@ -24,6 +24,7 @@ def price(
     overrides: Sequence[str] = (),
     output: str | Path | None = None,
     *,
+    columns: Columns = (),
     greeks: bool = False,
     jobs: int | None = None,
 ) -> int:
@@ -40,29 +41,30 @@ def price(
         raise InputError("inputs: missing; name each of the function's inputs, with a number or a range")
     derivatives = inputs if greeks else []
     wanted = ["price", *greek_names(derivatives, [1])]
+    labeller = Labeller(pricer, box, Workers(jobs))
     has_std: bool | None = None  # the first rows decide, as the header is written with them
 
-    def answer(columns: dict[str, Column], rows: np.ndarray) -> dict[str, np.ndarray]:
+    def answer(read: dict[str, Column], rows: np.ndarray) -> dict[str, np.ndarray]:
         nonlocal has_std
         if not len(rows):
             return {name: np.empty(0) for name in wanted}
-        full = {
-            name: columns[name] if name in columns else np.full(len(rows), box.fixed[name]) for name in inputs
-        }
+        full = {name: read[name] if name in read else np.full(len(rows), box.fixed[name]) for name in inputs}
         if invalid := first_invalid_row(pricer, full):
             raise InputError(f"{table.source}, row {rows[invalid[0]]}: {invalid[1]}")
-        prices = Labeller(pricer, box, Workers(jobs)).prices(full, derivatives)
+        prices = labeller.prices(full, derivatives)
         new = {name: prices.columns()[name] for name in wanted}
         has_std = prices.std is not None if has_std is None else has_std
         if has_std:
             new["std"] = np.full(len(rows), np.nan) if prices.std is None else prices.std
         return new
 
-    with open_table(points, inputs) as table:
+    with open_table(points, inputs, as_mapping(columns)) as table:
         # With no input among its columns, the table is not the one that was meant.
         some = any(table.find(name) is not None for name in inputs)
         table.require([name for name in inputs if name not in box.fixed] or ([] if some else inputs[:1]))
-        warn_of_near_misses(table, inputs, box.fixed)
+        confirmed = {override.partition("=")[0].strip().removeprefix("inputs.") for override in overrides}
+        doubtful = {name: value for name, value in box.fixed.items() if name not in confirmed}
+        batches = refuse_strays(table, inputs, doubtful, "inputs.")
         if assumed := [f"{name} = {box.fixed[name]:g}" for name in inputs if table.find(name) is None]:
             log.info("With no column of their own: %s.", ", ".join(assumed))
-        return answer_table(table, inputs, {}, answer, output)
+        return answer_table(table, batches, inputs, {}, answer, output)

@@ -21,6 +21,7 @@ from asymcli.runs import Run, label_cache, lookup, runs_folder, writing
 from asymcli.runs import run as files
 from asymcli.runs.environment import describe_environment
 from asymcli.runs.material import Material
+from asymcli.serving.surrogate import Surrogate
 from asymcli.system.files import changed_files, write_atomically
 from asymcli.system.parallel import Workers
 from asymcli.system.progress import log
@@ -131,7 +132,7 @@ def _finish(run: Run, config: Config, material: Material, labeller: Labeller | N
     # What is validated is the file that users will load.
     cost = _label_cost(config.pricer, material) + fit_seconds
     validation, seconds = assess(
-        run.surrogate(), material, labeller, config.tolerance, config.test_seed(), cost
+        Surrogate.load(run.model_path), material, labeller, config.tolerance, config.test_seed(), cost
     )
     facts |= {
         "subject": config.subject(),

@@ -58,10 +58,43 @@ def test_a_column_for_a_fixed_input_is_used_or_refused(call, predict):
         predict(call, "strike,vol, MATURITY\n1,0.2,2\n")
 
 
-def test_a_near_miss_for_a_fixed_input_is_pointed_out(call, predict, caplog):
-    predict(call, "strike,vol,maturity_years,d_spot\n1,0.2,2,1\n")
-    (message,) = [record.getMessage() for record in caplog.records if record.levelname == "WARNING"]
-    assert "'maturity_years' is not read as 'maturity', which stays at 1" in message
+@pytest.mark.parametrize(
+    ("header", "name", "value"),
+    [
+        ("Underlying", "spot", 1.1),
+        ("S", "spot", 5000),
+        ("Px mid", "spot", 1.1),
+        ("Tenor", "maturity", 2),
+        ("maturity_years", "maturity", 2),
+    ],
+)
+def test_a_column_that_may_be_meant_for_a_fixed_input_is_asked_about(call, predict, header, name, value):
+    text, surrogate = f"id,strike,vol,{header},d_spot\n1,1,0.2,{value},1\n", call.surrogate()
+    with pytest.raises(
+        InputError, match=f"'{header}' may be meant as '{name}'.*--column.* or {name}=1 if not"
+    ):
+        predict(call, text)
+    with pytest.raises(InputError, match=f"'{header}' may be meant as '{name}'"):
+        surrogate.price(pd.read_csv(io.StringIO(text)))
+    (price,) = predict(call, text, inputs=[f"{name}=1"])["price"]
+    assert float(price) == pytest.approx(surrogate.price(strike=1, vol=0.2), rel=1e-13)
+
+
+def test_an_input_comes_from_a_named_column_or_a_given_value(call, predict):
+    (price,) = predict(
+        call, "Underlying,strike\n110,100\n", columns=["spot=Underlying"], inputs={"vol": 0.2}
+    )["price"]
+    assert float(price) == pytest.approx(14.292, abs=0.01)
+    with pytest.raises(InputError, match="has a column for it"):
+        predict(call, "strike,vol\n1,0.2\n", inputs=["vol=0.3"])
+
+
+def test_other_columns_pass_through(call, predict):
+    assert predict(call, "id,Underlying,quantity,premium,strike,vol\n1,SPX,1,0.08,1,0.2\n")["price"]
+
+
+def test_a_float32_end_of_a_range_is_inside(call):
+    assert call.surrogate().in_domain(strike=np.float32([0.8, 1.2]), vol=np.float32(0.3)).all()
 
 
 def test_a_row_outside_is_named_as_in_the_file_and_the_old_output_stays(call, tmp_path, monkeypatch):

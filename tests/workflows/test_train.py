@@ -66,7 +66,9 @@ def stop_in_the_fit(config, monkeypatch, **options):
 def test_the_reported_error_is_the_error_against_the_formula(run):
     spot = np.linspace(80, 120, 2001)
     d1 = np.log(spot / 100) / 0.2 + 0.1
-    errors = asymcli.load(run.path).price(spot=spot) - (spot * norm.cdf(d1) - 100 * norm.cdf(d1 - 0.2))
+    errors = asymcli.load(run.path, force=True).price(spot=spot) - (
+        spot * norm.cdf(d1) - 100 * norm.cdf(d1 - 0.2)
+    )
     assert np.abs(errors).max() < 1e-2
     assert run.metrics["price"]["rmse"] == pytest.approx(np.sqrt(np.mean(errors**2)), rel=0.3, abs=1e-12)
 
@@ -93,12 +95,12 @@ def test_load_takes_an_id_a_copy_or_a_model_file_and_imports_nothing_heavy(run, 
     copy = shutil.copytree(run.path, tmp_path / "runs" / "copied")
     script = (
         "import asymcli, sys\n"
-        f"print(*{{float(asymcli.load(r).price(spot=100)) for r in ['cop', 'latest', {str(copy)!r}, "
-        f"{str(copy / 'model.safetensors')!r}]}})\n"
+        f"print(*{{float(asymcli.load(r, force=True).price(spot=100)) "
+        f"for r in ['cop', 'latest', {str(copy)!r}, {str(copy / 'model.safetensors')!r}]}})\n"
         "print([m for m in ('pydantic', 'yaml', 'scipy', 'torch', 'rich') if m in sys.modules])"
     )
     price, heavy = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
-    assert (float(price), heavy) == (run.surrogate().price(spot=100), "[]")
+    assert (float(price), heavy) == (run.surrogate(force=True).price(spot=100), "[]")
 
 
 def test_a_model_swapped_for_another_does_not_inherit_the_verdict(run, own_file, no_report):

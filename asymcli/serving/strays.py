@@ -1,0 +1,66 @@
+"""A column that is not read, and may be meant for an input that would silently keep its trained value."""
+
+import difflib
+from collections.abc import Collection, Mapping
+
+import numpy as np
+
+from asymcli.core.box import Column
+from asymcli.core.quantity import greek_names
+from asymcli.core.roles import ALIASES
+from asymcli.models.model import Model
+from asymcli.tables.names import name_key
+
+ROWS_SEEN = 64
+_COUNTS = {"id", "index", "row", "no", "quantity", "qty", "notional", "weight", "lots"}
+
+
+def output_keys(inputs: Collection[str]) -> set[str]:
+    return {"price", "std", "in_domain"} | set(map(name_key, greek_names(inputs)))
+
+
+def stray_column(
+    unread: Mapping[str, Column | None],
+    assumed: Mapping[str, float],
+    inputs: Collection[str],
+    model: Model | None,
+    given: Mapping[str, Column | None],
+) -> tuple[str, str] | None:
+    """The first such column and its input. `unread` and `given` hold first values, or None for text."""
+    outputs = output_keys(inputs)
+    for name, value in assumed.items():
+        for header, values in unread.items():
+            key = name_key(header)
+            if key.removesuffix("_given") in outputs or key.startswith("unnamed") or not key:
+                continue
+            # Text is a ticker or a date, and a short column of the assumed value changes nothing.
+            if values is None or (len(values) < ROWS_SEEN and np.all(values == value)):
+                continue
+            if _sounds_like(key, name_key(name)) or (
+                not _COUNTS & set(key.split("_"))
+                and model
+                and name == model.anchor
+                and _would_do(model, values, given)
+            ):
+                return header, name
+    return None
+
+
+def _sounds_like(key: str, name: str) -> bool:
+    words = [name, *ALIASES.get(name, ())]
+    within = any(
+        f"_{word}_" in f"_{key}_" or (word[2:] and key.startswith(word)) for word in words if word[1:]
+    )
+    return within or key in words or bool(difflib.get_close_matches(name, [key], 1, 0.75))
+
+
+def _would_do(model: Model, values: Column, given: Mapping[str, Column | None]) -> bool:
+    """Where any spot is taken, so is a row without one, and any column that would do as a spot is suspect."""
+    if not len(values) or not np.all(values > 0):
+        return False
+    ratio = np.median(values) / model.domain.fixed[str(model.anchor)]
+    return all(
+        low <= np.median(column) / ratio <= high
+        for name, (low, high) in model.domain.trained.items()
+        if name in model.structure.scales_with and (column := given.get(name)) is not None and len(column)
+    )
