@@ -1,4 +1,4 @@
-"""What compiled pricers share.
+"""What the numerical pricers share.
 
-It may import `core` and `maths`.
+It may import `core`, `maths` and `system`.
 """

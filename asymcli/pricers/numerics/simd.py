@@ -1,22 +1,24 @@
-"""Elementary functions for numba kernels, free of branches and library calls so that loops vectorise.
+"""Elementary functions for numba kernels, free of branches and library calls so that loops vectorise."""
 
-numba's cache notices a change to a kernel's own file only. After editing a function that kernels in other
-files call, delete `__pycache__`.
-"""
-
+import hashlib
+import inspect
 import math
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
 import numba
 import numpy as np
 
 from asymcli.core.box import Column
 from asymcli.maths.black import _TAIL
+from asymcli.system.files import own_source
 
 # Sums may be reordered, but NaN keeps its meaning: kernels use it to report failure.
 _FAST = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
 _NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # they are slow to compile
 
-kernel = numba.njit(cache=True, nogil=True, **_FAST)
 helper = numba.njit(**_FAST, **_NO_WRAPPERS)  # only a kernel may call it
 inlined = numba.njit(error_model="numpy", fastmath={"contract"}, forceinline=True, **_NO_WRAPPERS)
 
@@ -24,6 +26,16 @@ _EXP = np.array([1.0 / math.factorial(k) for k in range(13, 0, -1)])
 _NORMAL = np.array(_TAIL)
 _LOG_2 = math.log(2.0)
 _PEAK = 1.0 / math.sqrt(2.0 * math.pi)
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compiled once for each state of the code that it may call, and kept on disk where that can be."""
+    # numba names its cache after the function, and itself notices changes to the function's own file only.
+    sources = "".join(own_source("maths", "pricers/numerics", str(Path(inspect.getfile(function)).parent)))
+    function.__qualname__ += f"_{hashlib.sha256(sources.encode()).hexdigest()[:12]}"
+    with suppress(RuntimeError):  # none of its folders is writable
+        return numba.njit(function, cache=True, nogil=True, **_FAST)
+    return numba.njit(function, nogil=True, **_FAST)
 
 
 @numba.njit(inline="always")  # before LLVM sees it, so that the loop unrolls in full
