@@ -8,6 +8,8 @@ from asymcli.pricers.fourier.heston import Heston
 from asymcli.pricers.fourier.variance_gamma import VarianceGamma
 from asymcli.pricers.one_step.basket import Basket
 from asymcli.pricers.one_step.mc_regression import McRegression
+from asymcli.pricers.rough.bergomi import RoughBergomi
+from asymcli.pricers.rough.heston import RoughHeston
 from asymcli.pricers.toy import Toy
 from asymcli.pricers.user.pricer import PythonPricer
 
@@ -17,6 +19,8 @@ PRICERS: dict[str, type[Pricer]] = {
     "mc-regression": McRegression,
     "heston": Heston,
     "variance-gamma": VarianceGamma,
+    "rough-heston": RoughHeston,
+    "rough-bergomi": RoughBergomi,
     "american": American,
     "heston-barrier": HestonBarrier,
     "basket": Basket,

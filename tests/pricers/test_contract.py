@@ -27,12 +27,14 @@ RANGES = {
     "long_var": (0.02, 0.2),
     "vol_of_vol": (0.1, 0.8),
     "rho": (-0.9, 0.5),
+    "hurst": (0.03, 0.45),
     "nu": (0.05, 0.4),
     "skew": (-0.4, 0.2),
 }
 SETTINGS = {
     "basket": {"weights": [1.5, -0.5], "vols": [0.2, 0.3], "correlation": 0.4},
     "heston-barrier": {"paths": 512, "monitoring": 12},
+    "rough-bergomi": {"paths": 1024, "steps": 16},
 }
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from asymcli.pricers.black_scholes import BlackScholes
 from asymcli.pricers.catalog import PRICERS
 
 PRICER_OF_FILE = {
@@ -30,8 +31,17 @@ def test_reference_price(file, row):
         variance = float(row["vol"]) ** 2
         row = row | {"v0": variance, "long_var": variance, "kappa": 1, "vol_of_vol": 0, "rho": 0}
 
-    prices = pricer.price({name: np.array([float(row[name])]) for name in pricer.inputs()})
+    point = {name: np.array([float(row.get(name, valid.default))]) for name, valid in pricer.inputs().items()}
+
+    prices = pricer.price(point)
 
     noise = 0.0 if prices.std is None else prices.std[0]
+    if "implied_vol" in row:
+        vol, tolerance = float(row["implied_vol"]), float(row["vol_tolerance"])
+        low, high = (
+            BlackScholes().price(point | {"vol": np.array([vol + by])}).price[0]
+            for by in (-tolerance, tolerance)
+        )
+        row = {**row, "value": (low + high) / 2, "tolerance": (high - low) / 2}
     assert abs(prices.price[0] - float(row["value"])) <= float(row["tolerance"]) + 4 * noise
     assert noise <= 2e-4 * float(row["spot"])  # or any price would pass

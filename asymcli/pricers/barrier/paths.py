@@ -15,8 +15,8 @@ from numpy import float32 as single
 from scipy.special import log_ndtr
 
 from asymcli.core.box import Column
-from asymcli.pricers.barrier.noise import Integers, Singles, SobolPoints, draw, fitted, log
 from asymcli.pricers.numerics.simd import exp, helper, inlined, kernel, normal, polynomial
+from asymcli.pricers.numerics.sobol import Integers, Singles, SobolPoints, draw, fitted, log
 
 # The columns of a contract: a put at maturity 1. `inflow` is kappa·long_var, and `gap` is how far
 # the log spot is from the barrier, positive until it is hit.

@@ -15,6 +15,7 @@ from asymcli.maths.differences import Stencil
 from asymcli.maths.reversion import mean_variance
 from asymcli.pricers.base import Input, Pricer, Prices
 from asymcli.pricers.formula import failure
+from asymcli.pricers.numerics.bumps import bumps
 from asymcli.pricers.options import HESTON_INPUTS, present_values, vanilla_structure
 from asymcli.structure import Option, Structure
 
@@ -137,9 +138,7 @@ class HestonBarrier(Pricer):
             "spot": Input(barrier) if above else Input(0.0, barrier),
             "barrier": Input(0.0, spot) if above else Input(spot),
         }
-        return Stencil(
-            point, {name: bump for name, bump in _bumps(point).items() if name in derivatives}, room
-        )
+        return Stencil(point, bumps(point, derivatives), room)
 
     def _as_puts(self, points: Points) -> dict[str, Column]:
         """The same options as puts of maturity 1, whose bounded payoff gives a standard error to trust.
@@ -165,23 +164,22 @@ class HestonBarrier(Pricer):
 
     def _copies(self, points: Points, paths: int, seed: NDArray[np.uint64]) -> Column:
         """Independent estimates, a row each, of the points' prices on common random numbers."""
-        from asymcli.pricers.barrier import noise
         from asymcli.pricers.barrier.paths import COLUMNS, simulate
+        from asymcli.pricers.numerics import sobol
 
         puts = self._as_puts(points)
         contracts = np.column_stack([puts[name] for name in COLUMNS])
         steps = self._steps({name: float(column[0]) for name, column in puts.items()})
         # Bridges are least exact while the spot is near the barrier for certain: at the start.
         times = np.linspace(0.0, 1.0, steps + 1) ** (1 if self.monitoring else 2)
-        sobol = noise.sobol_points(min(2 ** (3 * steps).bit_length(), 3 * MOST_STEPS))
-        blocks = 2 ** int(math.log2(np.clip(paths / (LEAST_COPIES * noise.LANES), 1, noise.MOST_BLOCKS)))
-        copies = max(math.ceil(paths / (blocks * noise.LANES)), LEAST_COPIES)
+        sequence = sobol.sobol_points(min(2 ** (3 * steps).bit_length(), 3 * MOST_STEPS))
+        copies, blocks = sobol.batches(paths, LEAST_COPIES)
         side = 1.0 if self._down == (self.option == "put") else -1.0
         product = contracts, side, not self._out, self.monitoring
         rng = np.random.default_rng(seed)
-        shifts = (rng.integers(2**noise.BITS, size=3 * steps, dtype=np.int32) for _ in range(copies))
-        order = noise.bisections(steps)
-        return np.array([simulate(*product, times, order, sobol, blocks, shift) for shift in shifts])
+        shifts = (rng.integers(2**sobol.BITS, size=3 * steps, dtype=np.int32) for _ in range(copies))
+        order = sobol.bisections(steps)
+        return np.array([simulate(*product, times, order, sequence, blocks, shift) for shift in shifts])
 
     def _steps(self, put: dict[str, float]) -> int:
         """Enough steps that the variance changes little in one, and a whole number between two dates."""
@@ -195,23 +193,3 @@ class HestonBarrier(Pricer):
 def _mean_variance(put: dict[str, float]) -> float:
     speed = max(abs(put["kappa"]), 1e-9)
     return mean_variance(put["v0"], put["inflow"] / speed, speed)
-
-
-def _bumps(points: Points) -> dict[str, Column]:
-    """Up to 1% of the distance over which the price bends in each input: well above float32's rounding."""
-    maturity = np.maximum(points["maturity"], 1e-4)
-    variance = np.maximum(0.5 * (points["v0"] + points["long_var"]), 1e-4)
-    width = 3e-3 * np.clip(np.sqrt(variance * maturity), 1e-2, 1.0)
-    least = 1e-3 * np.where(points["spot"] + points["strike"] > 0.0, points["spot"] + points["strike"], 1.0)
-    return {
-        **{name: width * np.maximum(points[name], least) for name in ("spot", "strike", "barrier")},
-        "rate": width / maturity,
-        "dividend": width / maturity,
-        # Those above come first because they share the point's own paths.
-        "maturity": 5e-3 * maturity,
-        "v0": 1e-2 * variance,
-        "long_var": 1e-2 * variance,
-        "kappa": 1e-2 * (points["kappa"] + 1.0 / maturity),
-        "vol_of_vol": 1e-2 * (points["vol_of_vol"] + np.sqrt(variance / maturity)),
-        "rho": np.full_like(maturity, 5e-3),
-    }

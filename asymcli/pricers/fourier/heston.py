@@ -59,7 +59,7 @@ def _reach(point: Points) -> Column:
     return 0.4 + 1.0 / np.maximum(point["vol_of_vol"] * time, TINY)
 
 
-_DYNAMICS = Dynamics(
+DYNAMICS = Dynamics(
     ("maturity", "v0", "kappa", "long_var", "vol_of_vol", "rho"), _exponent, _variance, _phase, _reach
 )
 
@@ -74,7 +74,7 @@ class Heston(Pricer):
         return options.HESTON_INPUTS
 
     def price(self, points: Points, derivatives: Sequence[str] = ()) -> Prices:
-        return fourier_prices(_DYNAMICS, self.option, points, derivatives)
+        return fourier_prices(DYNAMICS, self.option, points, derivatives)
 
     def structure(self, box: Box) -> Structure:
         vanilla = options.vanilla_structure(self.option, box, increasing=("v0", "long_var"))

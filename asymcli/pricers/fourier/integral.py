@@ -50,6 +50,7 @@ class Dynamics:
     variance: Callable[[Points], Column]  # need only be rough
     phase: Callable[[Points], Column]  # the limit of Im log ψ(u) / u for large u
     reach: Callable[[Points], Column]  # roughly, the distance from u = 0 to ψ's nearest singularity
+    costly: bool = False  # then strikes share a few paths, so that `exponent` sees the same u again
 
 
 def fourier_prices(dynamics: Dynamics, option: Option, points: Points, derivatives: Sequence[str]) -> Prices:
@@ -92,6 +93,9 @@ class _Integrand:
         frequency = np.where(np.abs(x) > 9.0 * deviation, x, x + dynamics.phase(point))
         self.side = np.copysign(1.0, frequency)
         width = deviation + 0.3 * np.abs(x)
+        if dynamics.costly:
+            unit = 2.0 * np.maximum(deviation, TINY)
+            width = unit * 4.0 ** np.floor(np.log2(2.0 * np.maximum(width / unit, 0.5)) / 2.0)
         # With no variance the strike is a kink, where the gap is zero and has no derivatives.
         self.scale = np.where(width > 1e-15, np.minimum(2.0 * dynamics.reach(point), 3.0 / width), 0.0)
         # Terms may be tiny at first and grow, until the Gaussian and the wave start to damp them.

@@ -1,4 +1,4 @@
-"""The random numbers of the barrier simulation: shifted Sobol points, made into Brownian paths.
+"""The random numbers of the simulations: shifted Sobol points, made into Brownian paths.
 
 Paths are simulated `LANES` at a time in float32, which doubles the width of a vector instruction.
 """
@@ -38,6 +38,7 @@ def _quantile_over_argument(root: Column) -> Column:
     return ndtri(0.5 + 0.5 * x) / x
 
 
+_EXP = fitted(np.exp, -0.35, 0.35, 6)
 _LOG = fitted(np.log, 0.75, 1.5, 8)
 _QUANTILE = fitted(_quantile_over_argument, 1.0, 4.05, 12)
 
@@ -57,6 +58,12 @@ def sobol_points(dimensions: int) -> SobolPoints:
     for block in range(1, MOST_BLOCKS):
         blocks[block] = (engine.random(LANES)[0] * 2**BITS).astype(np.int32) ^ lanes[0]
     return SobolPoints(np.ascontiguousarray(lanes.T), blocks)
+
+
+def batches(paths: int, least: int) -> tuple[int, int]:
+    """How many copies of the sequence, at `least`, and blocks in each, a power of two, make up the paths."""
+    blocks = 2 ** int(math.log2(np.clip(paths / (least * LANES), 1, MOST_BLOCKS)))
+    return max(math.ceil(paths / (blocks * LANES)), least), blocks
 
 
 @lru_cache(maxsize=64)
@@ -80,6 +87,15 @@ def log(x: single) -> single:
 
 
 @inlined
+def exp(x: single) -> single:
+    """The clamp keeps a square clear of overflow and slow subnormals."""
+    x = min(max(x, single(-30.0)), single(30.0))
+    exponent = np.floor(x * single(1.0 / math.log(2.0)) + single(0.5))
+    power = np.int32((np.int32(exponent) + 127) << 23).view(single)
+    return power * polynomial(_EXP, x - exponent * single(math.log(2.0)))
+
+
+@inlined
 def uniform(bits: int) -> single:
     return (single(np.int32(bits)) + single(0.5)) * single(2.0**-BITS)
 
@@ -94,15 +110,15 @@ def gaussian(bits: int) -> single:
 
 @helper
 def draw(lanes: Integers, shift: Integers, order: Integers, walks: Singles, waits: Singles) -> None:
-    """Fill `walks[0]` with a Gaussian random walk, `walks[1]` with one tied to end at 0, and `waits`
+    """Fill `walks[0]` with a Gaussian random walk, any others with ones tied to end at 0, and `waits`
     with exponentials. The first dimensions, the most even, decide the coarsest moves.
     """
-    steps = len(order) + 1
+    steps, bridged = len(order) + 1, 1 + len(walks) * len(order)
     between = np.empty_like(walks[0, 0])  # a loop that reads and writes `walks` would not vectorise
     for lane in range(lanes.shape[1]):
         walks[0, steps, lane] = single(math.sqrt(steps)) * gaussian(lanes[0, lane] ^ shift[0])
-    for dimension in range(1, 2 * steps - 1):
-        row, walk = divmod(dimension - 1, 2)
+    for dimension in range(1, bridged):
+        row, walk = divmod(dimension - 1, len(walks))
         left, middle, right = order[row, 0], order[row, 1], order[row, 2]
         share = single((middle - left) / (right - left))
         deviation = single(math.sqrt(share * (right - middle)))
@@ -113,7 +129,7 @@ def draw(lanes: Integers, shift: Integers, order: Integers, walks: Singles, wait
         for lane in range(lanes.shape[1]):
             walks[walk, middle, lane] = between[lane] + deviation * gaussian(lanes[dimension, lane] ^ key)
     for step in range(len(waits)):
-        dimension = 2 * steps - 1 + step
+        dimension = bridged + step
         key = shift[dimension]
         for lane in range(lanes.shape[1]):
             waits[step, lane] = -log(uniform(lanes[dimension, lane] ^ key))
