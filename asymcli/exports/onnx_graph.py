@@ -1,61 +1,92 @@
-"""A model as an ONNX graph, traced from the same code that predicts."""
+"""A graph in ONNX. Each tensor inside it has a row for each of its node's, and a column for each point."""
 
+import itertools
 import json
-import warnings
 from typing import Any
 
-import ndonnx
 import numpy as np
-import onnx
+from onnx import TensorProto, helper, numpy_helper
 
+from asymcli.exports.contents import Contents
+from asymcli.exports.graph import Graph, Node
+from asymcli.exports.quantities import IN_DOMAIN, graph_of
+from asymcli.exports.tracing import Traced, variable
 from asymcli.maths import ops
-from asymcli.maths.dual import Value
-from asymcli.models.saving import build, describe
-from asymcli.serving.surrogate import Surrogate
-from asymcli.system.tensors import Arrays
+
+_OPSET, _IR_VERSION = 17, 8
 
 
-def input_names(surrogate: Surrogate) -> list[str]:
-    return list(dict.fromkeys([*surrogate.inputs, *surrogate.greek_inputs]))
+def _needing_float64(graph: Graph) -> Graph:
+    """With NaN, and no point in the domain, on a runtime that quietly computes in float32.
 
-
-def gamma_inputs(surrogate: Surrogate) -> list[str]:
-    return [
-        name
-        for name in surrogate.greek_inputs
-        if name in (surrogate.function.domain.roles.spot, surrogate.function.anchor)
-    ]
-
-
-def _outputs(surrogate: Surrogate, arguments: dict[str, Value], *, blank_outside: bool) -> dict[str, Value]:
-    arrays: Arrays = {}
-    model = build(describe(surrogate.function, arrays), lambda path: ndonnx.asarray(arrays[path]))
-    point = surrogate.fixed | {
-        name: ndonnx.astype(array, ndonnx.float64) for name, array in arguments.items()
+    There, neighbours closer than 1e-7 are one number. These depend on an input, so no optimiser folds them.
+    """
+    x = ops.where(variable(graph.inputs[0]) > 0.0, 1.25, 1.5)
+    neighbour = x + 2.0**-40
+    precise = np.array([[-1.0, 1.0]]) @ ops.stack([x, neighbour]) > 0.0
+    for function in (ops.exp, ops.log, ops.sqrt, ops.tanh):
+        precise = precise & (function(neighbour) > function(x))
+    results = {
+        name: ops.where(precise, Traced(node), 0.0 if name == IN_DOMAIN else np.nan)
+        for name, node in graph.outputs.items()
     }
-    inside = model.in_domain(point)
-    zeros = ndonnx.zeros_like(inside, dtype=ndonnx.float64)
-    results = model.greeks(point, surrogate.greek_inputs, gamma_inputs(surrogate))
-    results = {name: zeros + value for name, value in results.items()}
-    if blank_outside:
-        results = {name: ops.where(inside, value, np.nan) for name, value in results.items()}
-    return results | {"in_domain": inside}
+    return graph_of(graph.inputs, results)
 
 
-def onnx_model(surrogate: Surrogate, description: dict[str, Any], *, blank_outside: bool) -> onnx.ModelProto:
-    """The graph, with each entry of `description` as JSON in its metadata."""
-    arguments = {
-        name: ndonnx.argument(
-            shape=("n",), dtype=ndonnx.int64 if name in surrogate.categories else ndonnx.float64
-        )
-        for name in input_names(surrogate)
+class _Builder:
+    def __init__(self) -> None:
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+        self._names = (f"asymcli/{count}" for count in itertools.count())
+
+    def constant(self, value: Any) -> str:
+        self.constants.append(numpy_helper.from_array(np.ascontiguousarray(value), next(self._names)))
+        return self.constants[-1].name
+
+    def call(self, operator: str, *args: str, output: str | None = None, **attributes: int) -> str:
+        output = output or next(self._names)
+        self.nodes.append(helper.make_node(operator, args, [output], **attributes))
+        return output
+
+    def tensor(self, node: Node, args: list[str], row_shape: str) -> str:
+        if node.op == "input":
+            return self.call(
+                "Unsqueeze", self.call("Cast", node.data, to=TensorProto.DOUBLE), self.constant([0])
+            )
+        if node.op == "constant":
+            return self.constant(node.data[:, None])
+        if node.op == "matmul":
+            return self.call("MatMul", self.constant(node.data), *args)
+        if node.op == "stack":
+            return self.call("Concat", *(self.call("Expand", arg, row_shape) for arg in args), axis=0)
+        if node.op == "row":
+            return self.call("Gather", *args, self.constant([node.data]), axis=0)
+        return self.call("LessOrEqual" if node.op == "less_equal" else node.op.title(), *args)
+
+
+def onnx_file(contents: Contents) -> bytes:
+    """Each entry of the description is JSON in the metadata."""
+    graph, builder = _needing_float64(contents.graph()), _Builder()
+    row_shape = builder.call("Shape", builder.call("Unsqueeze", graph.inputs[0], builder.constant([0])))
+    tensors: dict[Node, str] = {}
+    for node in graph.nodes:
+        tensors[node] = builder.tensor(node, [tensors[arg] for arg in node.args], row_shape)
+    types = dict.fromkeys([*graph.inputs, *graph.outputs], TensorProto.DOUBLE)
+    types |= dict.fromkeys(contents.model.domain.categories, TensorProto.INT64) | {
+        IN_DOMAIN: TensorProto.BOOL
     }
-    with warnings.catch_warnings():
-        # ndonnx only warns when it computes a function in float32.
-        warnings.simplefilter("error", UserWarning)
-        graph = ndonnx.build(arguments, _outputs(surrogate, arguments, blank_outside=blank_outside))
-    for output in graph.graph.output:
-        output.type.tensor_type.shape.dim[0].dim_param = "n"
-    graph.producer_name = "asymcli"
-    onnx.helper.set_model_props(graph, {key: json.dumps(value) for key, value in description.items()})
-    return graph
+    for name, node in graph.outputs.items():
+        column = builder.call("Squeeze", tensors[node], builder.constant([0]))
+        builder.call("Cast", column, output=name, to=types[name])
+    inputs, outputs = (
+        [helper.make_tensor_value_info(name, types[name], ["n"]) for name in side]
+        for side in (graph.inputs, graph.outputs)
+    )
+    model = helper.make_model(
+        helper.make_graph(builder.nodes, "surrogate", inputs, outputs, builder.constants),
+        producer_name="asymcli",
+        opset_imports=[helper.make_opsetid("", _OPSET)],
+        ir_version=_IR_VERSION,
+    )
+    helper.set_model_props(model, {key: json.dumps(value) for key, value in contents.description.items()})
+    return model.SerializeToString()

@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 Value = Any
-"""A float, an array of NumPy, torch or ndonnx, or a `Dual` of these."""
+"""A float, an array of NumPy or torch, a traced one, or a `Dual` of these."""
 
 Point = Mapping[str, Value]
 

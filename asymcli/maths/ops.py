@@ -1,4 +1,4 @@
-"""Elementwise functions of a float, an array of any array-API library, or a `Dual` of these."""
+"""Elementwise functions of a float, an array of NumPy or torch, a traced one, or a `Dual` of these."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -13,7 +13,9 @@ def namespace(*values: Value) -> Any:
     """The array library of the first value that is neither a Python number nor NumPy's, else NumPy."""
     for value in values:
         if not isinstance(value, np.ndarray | float | np.generic | int):
-            # Imported late: prediction needs only NumPy, and must load quickly.
+            if hasattr(value, "__array_namespace__"):
+                return value.__array_namespace__()
+            # Imported late: prediction needs no torch, and must load quickly.
             from array_api_compat import array_namespace
 
             return array_namespace(value)
@@ -51,28 +53,33 @@ def where(condition: Value, a: Value, b: Value) -> Value:
         (a, of_a), (b, of_b) = split(a, level), split(b, level)
         partials = {key: where(condition, of_a.get(key, 0.0), of_b.get(key, 0.0)) for key in {**of_a, **of_b}}
         return Dual(where(condition, a, b), partials, level)
-    xp = namespace(condition)
+    xp = namespace(condition, a, b)
     if xp is not np and isinstance(a, float):
         # Two Python floats would give torch's default float32.
         a = xp.zeros_like(condition, dtype=xp.float64) + a
     return xp.where(condition, a, b)
 
 
+def _second_if(chosen: Value, a: Value, b: Value) -> Value:
+    """`b` where it is chosen or NaN."""
+    return where(chosen if isinstance(plain(b), float) else chosen | (plain(b) != plain(b)), b, a)
+
+
 def maximum(a: Value, b: Value) -> Value:
-    """The larger value, with the derivatives of `a` at a tie. A NaN in `a` stays."""
+    """The larger value, with the derivatives of `a` at a tie. A NaN in `a`, or in an array, stays."""
     if type(a) is float and type(b) is float:
         return b if a < b else a
-    if type(a) is np.ndarray and not isinstance(b, Dual):
+    if type(a) is np.ndarray and isinstance(b, float | np.ndarray):
         return np.maximum(a, b)
-    return where(plain(a) < plain(b), b, a)
+    return _second_if(plain(a) < plain(b), a, b)
 
 
 def minimum(a: Value, b: Value) -> Value:
     if type(a) is float and type(b) is float:
         return b if a > b else a
-    if type(a) is np.ndarray and not isinstance(b, Dual):
+    if type(a) is np.ndarray and isinstance(b, float | np.ndarray):
         return np.minimum(a, b)
-    return where(plain(a) > plain(b), b, a)
+    return _second_if(plain(a) > plain(b), a, b)
 
 
 def sign(x: Value) -> Value:
@@ -98,11 +105,6 @@ def matmul(matrix: Value, x: Value) -> Value:
     """A constant matrix times `x`."""
     if isinstance(x, Dual):
         return linear(lambda array: matmul(matrix, array), x)
-    if hasattr(x, "unwrap_spox"):
-        # ndonnx's own product branches on empty arrays, which is slow to trace and not every runtime takes.
-        from spox.opset.ai.onnx import v21
-
-        return namespace(x).asarray(v21.matmul(matrix.unwrap_spox(), x.unwrap_spox()))
     return matrix @ x
 
 

@@ -1,4 +1,4 @@
 """The surrogate that users call: a model behind its domain guard.
 
-It may import `models` and all beneath it.
+It may import `exports` and all beneath it.
 """

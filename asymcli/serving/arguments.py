@@ -68,6 +68,10 @@ def _codes(values: Any, levels: Sequence[str]) -> np.ndarray:
 
 
 def _numbers(name: str, values: Any, domain: Domain) -> np.ndarray:
+    if type(values) is np.ndarray and values.dtype == np.float64:
+        return values
+    if type(values) is float:
+        return np.array(values)
     try:
         given = np.asarray(values)
         if given.dtype.kind in "mMc" or isinstance(
@@ -101,7 +105,10 @@ def columns(given: Mapping[str, Any], domain: Domain) -> tuple[dict[str, Value],
     except ValueError as error:
         shapes = ", ".join(f"{name} {array.shape}" for name, array in arrays.items() if array.ndim)
         raise InputError(f"the inputs' shapes do not broadcast: {shapes}") from error
-    return {name: np.broadcast_to(array, shape or (1,)) for name, array in arrays.items()}, shape
+    full = shape or (1,)
+    return {
+        name: each if each.shape == full else np.broadcast_to(each, full) for name, each in arrays.items()
+    }, shape
 
 
 def rows_of(array: np.ndarray, block: slice) -> np.ndarray:

@@ -1,7 +1,7 @@
-"""The surrogate that users call: a model behind its domain guard, run in blocks on all cores."""
+"""The surrogate that users call: a model behind its domain guard, run as machine code on all cores."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from asymcli import threads
 from asymcli.core.errors import InputError, OutOfDomain, suggestion
+from asymcli.exports.quantities import IN_DOMAIN
 from asymcli.maths import ops
 from asymcli.maths.dual import Point, Value
 from asymcli.models.cores.gaussian_process import GaussianProcess
@@ -16,11 +17,13 @@ from asymcli.models.forms.plain import Plain
 from asymcli.models.forms.straight_tails import StraightTails
 from asymcli.models.model import Model
 from asymcli.models.saving import read_model, write_model
-from asymcli.serving import arguments
+from asymcli.serving import arguments, refusal
+from asymcli.serving.compiled import Compiled, Job
 
 Outside = Literal["error", "blank", "extrapolate"]
 
 _OUTSIDE = get_args(Outside)
+_NUMBERS = frozenset([float, int, np.float64, np.int64])
 
 
 def check_outside(outside: str) -> None:
@@ -49,9 +52,8 @@ class Surrogate:
         self.accepted = (*self.inputs, *self.fixed)
         self.greek_inputs = (*self.ranges, *filter(None, [function.anchor]))
         self.has_std = isinstance(function.core, GaussianProcess)
-        self._names = frozenset(self.accepted)
-        # Long blocks make few NumPy calls, between which threads wait for each other.
-        self._longest_block = min(2**16, 2**20 // len(self.inputs))
+        self._compiled = Compiled(function, self.accepted, self.greek_inputs)
+        self._unset: dict[str, Any] = dict.fromkeys(self.inputs) | self.fixed  # in the compiled order
 
     @classmethod
     def load(cls, path: str | Path) -> "Surrogate":
@@ -65,13 +67,11 @@ class Surrogate:
 
     def price(self, frame: Any = None, /, *, outside: Outside = "error", **inputs: Any) -> Any:
         """The prices, as float64 in the inputs' broadcast shape."""
-        if type(frame) is dict and frame.keys() <= self._names:
-            frame, inputs = None, frame | inputs
-        if frame is None and outside in _OUTSIDE and (price := self._one_price(inputs)) is not None:
-            return np.float64(price)
-        # Tails take the core's gradient, which is not computed in pieces.
-        most = None if self.function.tails else self._longest_block
-        return self._run(lambda p: {"price": self.function.price(p)}, frame, inputs, outside, most)["price"]
+        if point := self._one_point(frame, inputs, outside):
+            results = self._compiled.one_price(point)
+            if results[1] or outside == "extrapolate":
+                return np.float64(results[0])
+        return self._run(self._compiled.prices, frame, inputs, outside)["price"]
 
     def greeks(
         self,
@@ -86,10 +86,14 @@ class Surrogate:
         """`price` and `d_<input>`; at order 2 also `d2_<input>`, and with `cross`, `d2_<a>__<b>`."""
         if order not in (1, 2) or (cross and order == 1):
             raise InputError("order must be 1 or 2, and cross terms need order=2")
-        first, second = self.greek_inputs, self.greek_inputs if order == 2 else ()
-        return self._run(
-            lambda p: self.function.greeks(p, first, second, cross=cross), frame, inputs, outside
-        )
+        if order == 2:
+            return self._run(self._compiled.second_order(cross=cross), frame, inputs, outside)
+        if point := self._one_point(frame, inputs, outside):
+            kernel = self._compiled.one_with_slopes
+            results = dict(zip(kernel.outputs, np.frombuffer(kernel(point)), strict=False))
+            if results.pop(IN_DOMAIN) or outside == "extrapolate":
+                return results
+        return self._run(self._compiled.slopes, frame, inputs, outside)
 
     def std(self, frame: Any = None, /, *, outside: Outside = "error", **inputs: Any) -> Any:
         """A GP's posterior standard deviation: honest on average, but not a bound on the error."""
@@ -98,110 +102,86 @@ class Surrogate:
             raise InputError(f"a {self.model} model has no std; only gpr does")
         _ = core.observations.factor  # made here, as it uses the threads that the blocks will occupy
 
-        def std(point: Point) -> dict[str, Value]:
+        def std(point: Point) -> list[Value]:
             point, factor = self.function.rescaled(point)
-            return {"std": factor * form.scale * core.std(ops.stack(shape.prepare(point)[0]))}
+            return [factor * form.scale * core.std(ops.stack(shape.prepare(point)[0]))]
 
-        return self._run(std, frame, inputs, outside, 128)["std"]
+        return self._run(self._compiled.uncompiled(["std"], std), frame, inputs, outside)["std"]
 
     def in_domain(self, frame: Any = None, /, **inputs: Any) -> Any:
-        def inside(point: Point) -> dict[str, Value]:
-            return {"inside": self.function.in_domain(point)}
-
-        return self._run(inside, frame, inputs, "extrapolate", self._longest_block)["inside"] == 1.0
+        job = self._compiled.guard._replace(outputs=[IN_DOMAIN])
+        return self._run(job, frame, inputs, "extrapolate")[IN_DOMAIN] == 1.0
 
     def components(self, frame: Any = None, /, **inputs: Any) -> dict[str, Any]:
         """An asymptotic model's price as `asymptote` plus `network`; nothing for other models."""
         model, form = self.function, self.function.shape.form
+        if model.tails:
+            asymptote = model.tails.asymptote
+        elif isinstance(form, StraightTails):
+            asymptote = lambda point: form.asymptote(point[form.axis])  # noqa: E731
+        else:
+            return {}
 
-        def parts(point: Point) -> dict[str, Value]:
+        def parts(point: Point) -> list[Value]:
             moved, factor = model.rescaled(point)
-            if model.tails:
-                line = factor * model.tails.asymptote(moved)
-            elif isinstance(form, StraightTails):
-                line = factor * form.asymptote(moved[form.axis])
-            else:
-                return {}
-            return {"asymptote": line, "network": model.price(point) - line}
+            line = factor * asymptote(moved)
+            return [line, model.price(point) - line]
 
-        return self._run(parts, frame, inputs, "extrapolate")
+        return self._run(
+            self._compiled.uncompiled(["asymptote", "network"], parts), frame, inputs, "extrapolate"
+        )
 
     def domain_text(self) -> dict[str, str]:
         """Each input's allowed values, in words."""
-        text, anchor = self.function.domain.text(), self.function.anchor
-        if anchor is not None:
-            text |= {
-                name: f"{text[name]} at {anchor} {self.fixed[anchor]:g}"
-                for name in self.structure.scales_with
-            }
-            ends = self.function.domain.anchor_range
-            text[anchor] = "[{:.10g}, {:.10g}]".format(*ends) if ends else "any positive value"
-        return text
+        return refusal.domain_text(self.function)
 
-    def _one_price(self, inputs: Mapping[str, Any]) -> float | None:
-        """The price of one point of plain numbers in the domain, without the cost of arrays; else None."""
-        point = self.fixed.copy()
-        for name, value in inputs.items():
-            if not isinstance(value, float | int):
-                return None
-            point[name] = float(value)
-        if self.categories or point.keys() != self._names or not self.function.in_domain(point):
+    def _one_point(self, frame: Any, inputs: dict[str, Any], outside: Outside) -> Any:
+        """The values of a call that gives one plain number for each input, and so needs no arrays."""
+        if frame is None:
+            point = self._unset | inputs
+        elif type(frame) is dict:
+            point = self._unset | frame | inputs
+        else:
             return None
-        price = self.function.price(point)
-        return price if type(price) is float and math.isfinite(price) else None
+        for name, levels in self.categories.items():
+            point[name] = (
+                levels.index(point[name]) if type(point[name]) is str and point[name] in levels else None
+            )
+        values = point.values()
+        if len(point) == len(self._unset) and _NUMBERS.issuperset(map(type, values)) and outside in _OUTSIDE:
+            return values
+        return None
 
-    def _run(
-        self,
-        compute: Callable[[Point], Point],
-        frame: Any,
-        inputs: Mapping[str, Any],
-        outside: Outside,
-        most_rows: int | None = None,
-    ) -> dict[str, Any]:
+    def _run(self, job: Job, frame: Any, inputs: Mapping[str, Any], outside: Outside) -> dict[str, Any]:
         check_outside(outside)
         given = arguments.gather(frame, inputs, self.function)
-        columns, shape = arguments.columns(given, self.function.domain)
+        columns, shape = arguments.columns(self.fixed | given, self.function.domain)
         size = math.prod(shape)
-        rows = self.function.core_rows
-        if most_rows:  # the blocks depend on the size alone, so that the bits do not depend on the threads
-            rows = min(most_rows, max(2 * rows, -(-size // 16)))
-
-        results: dict[str, np.ndarray] = {}
+        results = {name: np.empty(size) for name in job.outputs}
 
         def run_block(block: slice) -> None:
-            point = self.fixed | {name: arguments.rows_of(column, block) for name, column in columns.items()}
-            with np.errstate(all="ignore"):  # only points outside the domain can overflow
-                inside = outside == "extrapolate" or self.function.in_domain(point)
-                all_inside = np.all(inside)
-                if outside == "error" and not all_inside:
-                    raise self._refusal(point, int(np.argmin(inside)), block.start, given, shape)
-                for key, value in compute(point).items():
-                    result = results[key] if key in results else results.setdefault(key, np.empty(size))
-                    result[block] = value if all_inside else np.where(inside, value, np.nan)
+            point = {name: arguments.rows_of(column, block) for name, column in columns.items()}
+            parts = {name: column[block] for name, column in results.items()}
+            inside = np.empty(block.stop - block.start)
+            job.fill(point, {IN_DOMAIN: inside} | parts)
+            if outside == "extrapolate" or inside.all():
+                return
+            if outside == "error":
+                row = int(inside.argmin())
+                typed = {
+                    name: np.broadcast_to(given[name], shape).flat[block.start + row]
+                    for name in self.categories
+                }
+                values = {name: float(column[row]) for name, column in point.items()}
+                raise OutOfDomain(block.start + row, refusal.reason(self.function, values, typed))
+            for part in parts.values():
+                part[inside == 0.0] = np.nan
 
-        list(threads.in_order(run_block, threads.blocks(size, rows) or [slice(0, 0)]))
-        return {key: values.reshape(shape)[()] for key, values in results.items()}
-
-    def _refusal(
-        self, block: Point, row: int, start: int, given: Mapping[str, Any], shape: tuple[int, ...]
-    ) -> OutOfDomain:
-        point = {
-            name: float(value if isinstance(value, float) else value[row]) for name, value in block.items()
-        }
-        anchor = self.function.anchor
-        if anchor is not None and not 0.0 < point[anchor] / self.fixed[anchor] < math.inf:
-            return OutOfDomain(start + row, f"{anchor} = {point[anchor]:.12g} must be positive and finite")
-        if anchor and (ends := self.function.domain.anchor_range) and not ends[0] <= point[anchor] <= ends[1]:
-            why = f"is outside {self.domain_text()[anchor]}, where the price was confirmed to scale with it"
-            return OutOfDomain(start + row, f"{anchor} = {point[anchor]:.12g} {why}")
-        moved, _ = self.function.rescaled(point)
-        name, why = next(self.function.domain.objections(moved))
-        if name in self.categories:
-            value = np.broadcast_to(np.asarray(given[name]), shape).flat[start + row]
-            why = f"{name} = '{value}' was not seen in training; it must be {self.domain_text()[name]}"
-        elif name is not None and anchor is not None and name in self.structure.scales_with:
-            here = f" at {anchor} = {point[anchor]:.12g}, which is {moved[name]:.12g}" * (moved is not point)
-            why = f"{name} = {point[name]:.12g}{here} at {anchor} = {self.fixed[anchor]:g}, {why}"
-        elif name is not None:
-            why = f"{name} = {point[name]:.12g} {why}"
-        return OutOfDomain(start + row, why)
+        # Long blocks make few Python calls, between which threads wait for each other.
+        rows = min(max(size // 16, self.function.core_rows), 8 * self.function.core_rows)
+        blocks = threads.blocks(size, min(max(rows, 512), 2**20 // len(columns)))
+        if len(blocks) == 1:
+            run_block(blocks[0])
+        else:
+            list(threads.in_order(run_block, blocks))
+        return {name: values.reshape(shape)[()] for name, values in results.items()}

@@ -1,17 +1,20 @@
-"""Write a run's surrogate as one ONNX file that has been checked against it, with test vectors beside it."""
+"""Write a run's surrogate as C, a workbook or ONNX, with test vectors beside it."""
 
-import math
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from itertools import product
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-import onnxruntime
 import pyarrow as pa
 
 from asymcli import __version__
-from asymcli.core.errors import AsymcliError, InputError
-from asymcli.core.quantity import Quantity
-from asymcli.exports.onnx_graph import input_names, onnx_model
+from asymcli.core.errors import InputError, suggestion
+from asymcli.core.quantity import Quantity, greek_names
+from asymcli.exports.contents import Contents
+from asymcli.exports.quantities import IN_DOMAIN
+from asymcli.exports.vectors import Columns, by_machine_code, checked
 from asymcli.runs import Run, find_run
 from asymcli.runs.lookup import PathLike
 from asymcli.runs.material import Material
@@ -20,39 +23,66 @@ from asymcli.serving.surrogate import Surrogate
 from asymcli.system.files import atomic
 from asymcli.tables.write import numbers_column, write_table
 
+Written = tuple[dict[Path, bytes], Columns]
+"""The files' contents, and the test vectors."""
+
 _VECTORS = 128
+_EXAMPLES = 3  # the rows that a workbook starts with
 
 
 def export(
     run: PathLike | Run,
     output: PathLike,
     *,
+    outputs: str | Sequence[str] | None = None,
     force: bool = False,
     outside: Literal["blank", "extrapolate"] = "blank",
     runs_dir: PathLike | None = None,
 ) -> Path:
-    """Write `output`, and `<stem>.vectors.csv` beside it. A run that missed its tolerance needs `force`."""
+    """Write `output` in the format of its suffix, and `<stem>.vectors.csv` beside it.
+
+    `outputs` limits it to some of the price and Greeks. A run that missed its tolerance needs `force`.
+    """
     path, found = Path(output).expanduser(), find_run(run, runs_dir)
     if outside not in ("blank", "extrapolate"):
-        raise InputError(f"outside={outside!r}: a graph cannot raise an error; use blank or extrapolate")
-    if path.suffix.lower() != ".onnx":
-        raise InputError(f"{path}: the file's name must end in .onnx")
+        raise InputError(f"outside={outside!r}: a file cannot raise an error; use blank or extrapolate")
+    if (files_of := _FORMATS.get(path.suffix.lower())) is None:
+        raise InputError(f"{path}: the file's name must end in one of {', '.join(_FORMATS)}")
     if not path.parent.is_dir():
         raise InputError(f"{path}: there is no folder {path.parent}")
     surrogate = found.surrogate(force=force)
-    description = _description(found, surrogate, outside)
-    content = onnx_model(surrogate, description, blank_outside=outside == "blank").SerializeToString()
-    points = _test_points(
-        surrogate, dict(Material.load(found.path / LABELS).test.take(slice(_VECTORS)).inputs)
+    contents = Contents(
+        surrogate.function,
+        inputs=tuple(dict.fromkeys([*surrogate.inputs, *surrogate.greek_inputs])),
+        outputs=_chosen(surrogate, outputs),
+        blank_outside=outside == "blank",
+        description=_description(found, surrogate, outside),
     )
-    results = _checked(content, surrogate, points, outside)
-    with atomic(path.resolve()) as scratch:
-        scratch.write_bytes(content)
-        columns = {
-            n: numbers_column(c) if c.dtype == float else pa.array(c) for n, c in (points | results).items()
-        }
+    tested = dict(Material.load(found.path / LABELS).test.take(slice(_VECTORS)).inputs)
+    files, vectors = files_of(path, contents, _test_points(surrogate, contents.inputs, tested))
+    columns = {n: numbers_column(c) if c.dtype == float else pa.array(c) for n, c in vectors.items()}
+    with ExitStack() as placing:
+        for target, content in files.items():
+            placing.enter_context(atomic(target.resolve())).write_bytes(content)
         write_table(path.with_suffix(".vectors.csv"), [pa.record_batch(columns)])
     return path
+
+
+def _chosen(surrogate: Surrogate, outputs: str | Sequence[str] | None) -> tuple[Quantity, ...]:
+    inputs, model = surrogate.greek_inputs, surrogate.function
+    if outputs is None:
+        spots = [name for name in inputs if name in (model.domain.roles.spot, model.anchor)]
+        return Quantity(), *map(Quantity, inputs), *(Quantity(name, name) for name in spots)
+    every = (Quantity(*names) for order in range(3) for names in product(inputs, repeat=order))
+    known = {quantity.name: quantity for quantity in every}
+    names = [name.strip() for name in (outputs.split(",") if isinstance(outputs, str) else outputs)]
+    # `in_domain` is always there.
+    names = [name for name in dict.fromkeys(names) if name and name != IN_DOMAIN]
+    for name in names or [""]:
+        if name not in known:
+            hint = suggestion(name, ["price", *greek_names(inputs)])
+            raise InputError(f"outputs: the surrogate has no output '{name}'; {hint}")
+    return tuple(known[name] for name in names)
 
 
 def _description(run: Run, surrogate: Surrogate, outside: str) -> dict[str, Any]:
@@ -72,10 +102,10 @@ def _description(run: Run, surrogate: Surrogate, outside: str) -> dict[str, Any]
     }
 
 
-def _test_points(surrogate: Surrogate, tested: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+def _test_points(surrogate: Surrogate, inputs: Sequence[str], tested: Columns) -> Columns:
     """Points of the run's test set: some at another spot, and the last few pushed out of their range."""
     count = len(next(iter(tested.values())))
-    points = {name: (tested | surrogate.fixed)[name] * np.ones(count) for name in input_names(surrogate)}
+    points = {name: (tested | surrogate.fixed)[name] * np.ones(count) for name in inputs}
     pushed = [name for name in (surrogate.axis, *surrogate.ranges) if name][: count // 4]
     for row, name in enumerate(pushed, 1):
         low, high = surrogate.ranges[name]
@@ -86,28 +116,37 @@ def _test_points(surrogate: Surrogate, tested: dict[str, np.ndarray]) -> dict[st
     return points | {name: points[name].astype(np.int64) for name in surrogate.categories}
 
 
-def _checked(
-    content: bytes, surrogate: Surrogate, points: dict[str, np.ndarray], outside: Any
-) -> dict[str, np.ndarray]:
-    """The Python surrogate's results at the points, if ONNX Runtime gives the same."""
-    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+# Each format's library is slow to import, so only the one in use is.
+def _c(path: Path, contents: Contents, points: Columns) -> Written:
+    from asymcli.exports.c_source import c_files
+
+    source, header = c_files(contents, path.stem)
+    results = checked(contents, points, by_machine_code(contents, points))
+    return {path: source.encode(), path.with_suffix(".h"): header.encode()}, points | results
+
+
+def _xlsx(path: Path, contents: Contents, points: Columns) -> Written:
+    from asymcli.exports.workbook import workbook_file
+
+    categories = contents.model.domain.categories
+    typed = points | {name: np.array(levels)[points[name]] for name, levels in categories.items()}
+    book = workbook_file(
+        contents, zip(*(column[:_EXAMPLES].tolist() for column in typed.values()), strict=True)
+    )
+    return {path: book}, typed | checked(contents, points, by_machine_code(contents, points))
+
+
+def _onnx(path: Path, contents: Contents, points: Columns) -> Written:
+    from onnxruntime import InferenceSession
+
+    from asymcli.exports.onnx_graph import onnx_file
+
+    content = onnx_file(contents)
+    session = InferenceSession(content, providers=["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
-    named = points | {name: np.array(levels)[points[name]] for name, levels in surrogate.categories.items()}
-    expected = surrogate.greeks(named, order=2, outside=outside) | {"in_domain": surrogate.in_domain(named)}
-    widths = {name: high - low for name, (low, high) in surrogate.ranges.items()}
-    widths |= {name: abs(value) for name, value in surrogate.fixed.items()}
+    return {path: content}, points | checked(
+        contents, points, dict(zip(names, session.run(names, points), strict=True))
+    )
 
-    def size(values: np.ndarray) -> float:
-        return float(np.nan_to_num(np.abs(values)).max())
 
-    for name, actual in zip(names, session.run(names, points), strict=True):
-        # A Greek's scale is its own size, or what moves the price by its scale across the input's range.
-        span = math.prod(widths[each] for each in Quantity.named(name).inputs)
-        scale = max(size(expected[name]), size(expected["price"]) / span)
-        tolerance = 0.0 if name == "in_domain" else (1e-8 if surrogate.has_std else 1e-10) * scale
-        if not np.allclose(actual, expected[name], rtol=0.0, atol=tolerance, equal_nan=True):
-            gap = size(actual.astype(float) - expected[name])
-            raise AsymcliError(
-                f"the ONNX graph's {name} differs from the surrogate's by {gap:.2g}; nothing was written"
-            )
-    return {name: expected[name] for name in names}
+_FORMATS: dict[str, Callable[[Path, Contents, Columns], Written]] = {".c": _c, ".xlsx": _xlsx, ".onnx": _onnx}

@@ -1,3 +1,5 @@
+import multiprocessing
+import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -38,6 +40,51 @@ def test_greeks_equal_autograd_through_the_price(kind):
     for key, value in (expected | {f"d2_{names[0]}": second[0]}).items():
         value = value.detach().numpy()
         assert greeks[key] == pytest.approx(value, abs=1e-7 * np.abs(value).max()), key
+
+
+@every_kind
+def test_machine_code_equals_the_plain_path_even_at_inputs_that_are_not_finite(kind):
+    surrogate = surrogate_of(kind)
+    model, names = surrogate.function, surrogate.greek_inputs
+    points = stressed_points(surrogate) | {
+        name: np.full(200, value) for name, value in surrogate.fixed.items()
+    }
+    for place, column in enumerate(points.values()):
+        column[3 * place : 3 * place + 3] = np.nan, np.inf, -np.inf
+    ordinary = slice(3 * len(points), None)
+    with np.errstate(all="ignore"):
+        price, inside = model.price(points), model.in_domain(points)
+        greeks = model.greeks(points, names, names, cross=True)
+    relative = 1e-9 if surrogate.has_std else 1e-13
+    assert np.array_equal(surrogate.in_domain(points), inside)
+    tolerance = relative * price[ordinary].max()
+    np.testing.assert_allclose(
+        surrogate.price(points, outside="extrapolate"), price, rtol=relative, atol=tolerance
+    )
+    compiled = surrogate.greeks(points, order=2, cross=True, outside="extrapolate")
+    assert list(compiled) == list(greeks)
+    for name, values in greeks.items():
+        tolerance = 10 * relative * np.abs(values[ordinary]).max()
+        assert compiled[name][ordinary] == pytest.approx(values[ordinary], abs=tolerance), name
+
+
+def test_one_point_has_the_greeks_of_a_batch():
+    surrogate, point = surrogate_of("softplus"), {"spot": 90, "vol": np.float64(0.2), "maturity": 1.0}
+    batch = surrogate.greeks(point, maturity=[1.0])
+    assert surrogate.greeks(point) == pytest.approx(
+        {name: value[0] for name, value in batch.items()}, rel=1e-13
+    )
+    assert np.isnan(surrogate.greeks(point, vol=0.5, outside="blank")["d_spot"])
+    assert surrogate.price(point, vol=0.5, outside="extrapolate") > batch["price"]
+
+
+def test_a_used_surrogate_can_be_pickled_and_forked():
+    surrogate = surrogate_of("softplus")
+    points = random_points(surrogate, 40_000)
+    prices = surrogate.price(points)
+    assert np.array_equal(pickle.loads(pickle.dumps(surrogate)).price(points), prices)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert np.array_equal(pool.apply_async(surrogate.price, [points]).get(60), prices)
 
 
 @every_kind

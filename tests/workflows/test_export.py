@@ -1,47 +1,129 @@
 import json
+import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
 import asymcli
+from asymcli.cli.app import app
 from asymcli.maths import black
+from tests.exports.engines import ENGINES, STRICT, c_library, call_batch
 
 SAVED = Path(__file__).parents[1] / "models" / "saved"
 
+every_format = pytest.mark.parametrize("suffix", ENGINES)
 
+
+def vectors_of(path):
+    """The inputs' columns and the outputs'."""
+    table = pd.read_csv(path.with_suffix(".vectors.csv"))
+    columns = {name: column.to_numpy() for name, column in table.items()}
+    outputs = {name: columns.pop(name) for name in table if re.match("price$|d2?_|in_domain$", name)}
+    return columns, outputs
+
+
+@every_format
 @pytest.mark.parametrize("run", sorted(SAVED.iterdir()), ids=lambda path: path.name)
-def test_onnx_gives_the_saved_prices_and_its_own_vectors(run, tmp_path):
-    session = onnxruntime.InferenceSession(asymcli.export(run, tmp_path / "model.onnx"))
-    names, outputs = ([each.name for each in side] for side in (session.get_inputs(), session.get_outputs()))
-    surrogate, expected = asymcli.load(run), json.loads((run / "expected.json").read_text())
-    assert outputs[0] == "price" and outputs[-1] == "in_domain"
-    assert ("d2_spot" in outputs) == ("spot" in names)
-    feed = {name: np.array(values) for name, values in expected["points"].items()}
-    for name, levels in json.loads(session.get_modelmeta().custom_metadata_map["categories"]).items():
-        feed[name] = np.array([levels.index(level) for level in feed[name]])
-    results = dict(zip(outputs, session.run(None, feed), strict=True))
-    assert list(results.pop("in_domain")) == list(surrogate.in_domain(expected["points"]))
-    for key, values in results.items():
-        wanted = np.array(expected["greeks"][key], dtype=float)
-        assert values == pytest.approx(wanted, abs=1e-8 * np.nanmax(np.abs(wanted)), nan_ok=True)
+def test_a_file_gives_its_vectors_which_are_the_surrogates(run, suffix, tmp_path):
+    path, surrogate = asymcli.export(run, tmp_path / f"model{suffix}"), asymcli.load(run)
+    points, expected = vectors_of(path)
+    assert next(iter(expected)) == "price" and list(expected)[-1] == "in_domain"
+    assert ("d2_spot" in expected) == ("spot" in points)
+    named = points | {
+        name: np.array(levels)[points[name]]
+        for name, levels in surrogate.categories.items()
+        if suffix != ".xlsx"
+    }
+    served = surrogate.greeks(named, order=2, outside="blank") | {"in_domain": surrogate.in_domain(named)}
+    rows = [0, 1, 2, -2, -1] if suffix == ".xlsx" else slice(None)
+    results = ENGINES[suffix](path, {name: column[rows] for name, column in points.items()}, list(expected))
+    for name, values in expected.items():
+        tolerance = (1e-8 if surrogate.has_std else 1e-13) * np.nanmax(np.abs(values))
+        np.testing.assert_allclose(results[name], values[rows], rtol=0, atol=tolerance, err_msg=name)
+        np.testing.assert_allclose(served[name], values, rtol=0, atol=tolerance, err_msg=name)
 
-    vectors = pd.read_csv(tmp_path / "model.vectors.csv")
-    feed = {n: vectors[n].to_numpy(np.int64 if n in surrogate.categories else float) for n in names}
-    assert session.run(["price"], feed)[0] == pytest.approx(
-        vectors["price"].to_numpy(), abs=1e-7, nan_ok=True
+
+@every_format
+def test_extrapolation_is_an_explicit_choice(suffix, tmp_path):
+    path = asymcli.export(
+        SAVED / "softplus", tmp_path / f"model{suffix}", outputs=["price"], outside="extrapolate"
     )
+    point = {
+        name: np.array([{"spot": 100.0, "maturity": 1.0, "vol": 0.5}[name]]) for name in vectors_of(path)[0]
+    }
+    results = ENGINES[suffix](path, point, ["price", "in_domain"])
+    assert not results["in_domain"][0]
+    expected = asymcli.load(SAVED / "softplus").price(point, outside="extrapolate")
+    assert results["price"] == pytest.approx(expected, rel=1e-14)
 
 
-def test_extrapolation_is_an_explicit_choice(tmp_path):
-    path = asymcli.export(SAVED / "softplus", tmp_path / "model.onnx", outside="extrapolate")
-    point = {"spot": np.array([100.0]), "maturity": np.array([1.0]), "vol": np.array([0.5])}
-    price, inside = onnxruntime.InferenceSession(path).run(["price", "in_domain"], point)
-    assert not inside[0]
-    assert price == pytest.approx(asymcli.load(SAVED / "softplus").price(point, outside="extrapolate"))
+@every_format
+def test_outputs_are_those_asked_for_in_their_order(suffix, tmp_path):
+    path, wanted = tmp_path / f"model{suffix}", ["d_vol", "price", "d2_vol__spot", "in_domain"]
+    arguments = ["export", str(SAVED / "softplus"), "-o", str(path), "--outputs"]
+    assert CliRunner().invoke(app, [*arguments, "d_vol, price,d2_vol__spot"]).exit_code == 0
+    points, expected = vectors_of(path)
+    assert list(expected) == wanted
+    first = {name: column[:1] for name, column in points.items()}
+    vanna = asymcli.load(SAVED / "softplus").greeks(first, order=2, cross=True)["d2_spot__vol"]
+    assert ENGINES[suffix](path, first, wanted)["d2_vol__spot"] == pytest.approx(vanna, rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("name", "outputs", "message"),
+    [
+        ("model.c", "price,d_sopt", "no output 'd_sopt'; did you mean 'd_spot'"),
+        ("model.c", "", "expected one of: price, d_"),
+        ("model.xls", None, "must end in one of .c, .xlsx, .onnx"),
+        ("absent/model.c", None, "there is no folder"),
+    ],
+)
+def test_a_wrong_request_writes_nothing(name, outputs, message, tmp_path):
+    with pytest.raises(asymcli.InputError, match=message):
+        asymcli.export(SAVED / "softplus", tmp_path / name, outputs=outputs)
+    assert not list(tmp_path.iterdir())
+
+
+def test_c_links_to_cpp_through_its_header_and_is_cpp_too(tmp_path):
+    source = asymcli.export(SAVED / "implied-vol", tmp_path / "my-heston.c")
+    points, expected = vectors_of(source)
+    (tmp_path / "main.cpp").write_text(
+        '#include <cstdio>\n#include "my-heston.h"\nint main() {'
+        f"double price, in[MY_HESTON_INPUTS] = {{{', '.join(str(column[0]) for column in points.values())}}};"
+        'int status = my_heston_price(in, &price); std::printf("%.17g", price); return status; }'
+    )
+    for language in ("c", "c++"):
+        subprocess.run(["cc", "-x", language, "-O2", *STRICT, "-c", source], cwd=tmp_path, check=True)
+        subprocess.run(["c++", "main.cpp", "my-heston.o"], cwd=tmp_path, check=True)
+        assert float(subprocess.check_output(tmp_path / "a.out")) == pytest.approx(
+            expected["price"][0], abs=1e-15
+        )
+    status, prices = call_batch(c_library(source).my_heston_price_batch, np.transpose([*points.values()]), 1)
+    assert status == 1 and prices[:, 0] == pytest.approx(expected["price"], abs=1e-14, nan_ok=True)
+
+
+def test_onnx_run_in_float32_gives_no_price(tmp_path):
+    path = asymcli.export(SAVED / "softplus", tmp_path / "model.onnx")
+    points, expected = vectors_of(path)
+    model = onnx.load(path)
+    for tensor in model.graph.initializer:
+        if tensor.data_type == onnx.TensorProto.DOUBLE:
+            narrow = onnx.numpy_helper.to_array(tensor).astype(np.float32)
+            tensor.CopyFrom(onnx.numpy_helper.from_array(narrow, tensor.name))
+    for node in model.graph.node:
+        if node.op_type == "Cast" and node.input[0] in points:
+            node.attribute[0].i = onnx.TensorProto.FLOAT
+    price, inside = onnxruntime.InferenceSession(model.SerializeToString()).run(
+        ["price", "in_domain"], points
+    )
+    assert expected["in_domain"].any() and not inside.any() and np.isnan(price).all()
 
 
 def test_a_failed_run_needs_force(tmp_path):

@@ -1,0 +1,126 @@
+"""A graph as C99 that needs only libm, keeps no state and allocates nothing."""
+
+import itertools
+import json
+import math
+import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+import jinja2
+
+from asymcli.core.quantity import Quantity
+from asymcli.exports.contents import Contents
+from asymcli.exports.graph import CONDITIONS, Graph, Node
+from asymcli.exports.program import Program
+from asymcli.exports.tracing import Traced
+from asymcli.maths import ops
+
+_EXPRESSIONS = {
+    "add": "{} + {}",
+    "sub": "{} - {}",
+    "mul": "{} * {}",
+    "div": "{} / {}",
+    "less": "{} < {}",
+    "less_equal": "{} <= {}",
+    "equal": "{} == {}",
+    "and": "{} & {}",
+    "or": "{} | {}",
+    "not": "!{}",
+    "where": "{} ? {} : {}",
+    **{name: name + "({})" for name in ("exp", "log", "sqrt")},
+}
+
+
+def _tanh(x: Node) -> Node:
+    """libm's own takes several times as long as its `exp`."""
+    return (1.0 - 2.0 / (ops.exp(2.0 * Traced(x)) + 1.0)).node
+
+
+def _literal(value: float) -> str:
+    return repr(float(value)) if math.isfinite(value) else str(value).upper().replace("INF", "INFINITY")
+
+
+def _comment(data: object) -> str:
+    """JSON with nothing in it that could open or close a comment, or be a trigraph."""
+    return re.sub(r"[*?]", lambda sign: f"\\u{ord(sign[0]):04x}", json.dumps(data))
+
+
+def _place(start: int, step: int) -> str:
+    return f"{start} + {'i' if step == 1 else f'{step} * i'}" if step else str(start)
+
+
+class _Source(Program):
+    tile = 8
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.multiplies = False
+        self._names = (f"v{count}" for count in itertools.count())
+
+    def body(self, graph: Graph) -> list[str]:
+        self.lines, self.work = [], 0
+        *results, inside = self.walk(graph.expanded({"tanh": _tanh}))
+        self.lines += [f"out[{place}] = {value};" for place, value in enumerate(results)]
+        declarations = [f"double work[{self.work}] = {{0}};"] if self.work else []
+        return [*declarations, *self.lines, f"return {inside} == 0.0;"]
+
+    def _set(self, kind: str, expression: str) -> str:
+        name = next(self._names)
+        self.lines.append(f"const {kind} {name} = {expression};")
+        return name
+
+    def read(self, place: int) -> str:
+        return self._set("double", f"in[{place}]")
+
+    def constant(self, value: float) -> str:
+        return _literal(value)
+
+    def number(self, start: int, step: int = 0) -> str:
+        return f"numbers[{_place(start, step)}]"
+
+    def load(self, start: int, step: int = 0) -> str:
+        return f"work[{_place(start, step)}]"
+
+    def store(self, value: str, start: int, step: int = 0) -> None:
+        self.lines.append(f"{self.load(start, step)} = {value};")
+
+    def apply(self, op: str, *args: str) -> str:
+        return self._set("int" if op in CONDITIONS else "double", _EXPRESSIONS[op].format(*args))
+
+    @contextmanager
+    def _braces(self, opening: str) -> Iterator[None]:
+        top = len(self.lines)
+        yield
+        self.lines[top:] = [f"{opening} {{", *(f"    {line}" for line in self.lines[top:]), "}"]
+
+    def loop(self, rows: int) -> AbstractContextManager:
+        return self._braces(f"for (int i = 0; i < {rows}; i++)")
+
+    def only_if(self, condition: str) -> AbstractContextManager:
+        return self._braces(f"if ({condition})")
+
+    def product(self, matrix: int, source: int, target: int, rows: int, columns: int) -> None:
+        self.multiplies = True
+        self.lines.append(
+            f"product(numbers + {matrix}, work + {source}, work + {target}, {rows}, {columns});"
+        )
+
+
+def c_files(contents: Contents, stem: str) -> tuple[str, str]:
+    """The source and its header. Every name in them begins with `stem`, made fit for C."""
+    name = re.sub(r"[^A-Za-z0-9]+", "_", stem).strip("_")
+    name = name if name[:1].isalpha() else f"surrogate_{name}".rstrip("_")
+    source = _Source()
+    bodies = {"price": source.body(contents.graph([Quantity()])), "greeks": source.body(contents.graph())}
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("asymcli.exports"),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    templates.filters |= {"comment": _comment, "literal": _literal}
+    fields = {"name": name, "contents": contents, "source": source, "bodies": bodies}
+    return templates.get_template("source.c.jinja").render(fields), templates.get_template(
+        "header.h.jinja"
+    ).render(fields)

@@ -1,0 +1,79 @@
+"""The graph that every emitter reads. A node is a column of `rows` values for each point.
+
+| `op` | `data` | its value |
+| --- | --- | --- |
+| `input` | a name | that input |
+| `constant` | an array of `rows` numbers | the same for each point |
+| `matmul` | a matrix | the matrix times its argument |
+| `stack` | | its arguments, of one row each |
+| `row` | an index | that row of its argument |
+
+The other operations work row by row, and repeat an argument of one row: `add sub mul div exp log sqrt tanh
+where`, and those in `CONDITIONS`.
+"""
+
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+CONDITIONS = frozenset(["less", "less_equal", "equal", "and", "or", "not"])
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    op: str
+    args: tuple["Node", ...] = ()
+    rows: int = 1
+    data: Any = None
+    serial: int = field(default_factory=itertools.count().__next__)  # above those of its arguments
+
+
+Branches = tuple[tuple[Node, bool], ...]
+"""Conditions, each with the truth that it must have."""
+
+
+def in_common(several: Sequence[Branches]) -> Branches:
+    return tuple(branch for branch in several[0] if all(branch in other for other in several[1:]))
+
+
+def ancestry(nodes: Iterable[Node]) -> list[Node]:
+    """The nodes and all that they need, each after its arguments."""
+    seen, waiting = set(), list(nodes)
+    while waiting:
+        if (node := waiting.pop()) not in seen:
+            seen.add(node)
+            waiting += node.args
+    return sorted(seen, key=lambda node: node.serial)
+
+
+@dataclass(frozen=True)
+class Graph:
+    inputs: tuple[str, ...]
+    outputs: dict[str, Node]
+
+    @property
+    def nodes(self) -> list[Node]:
+        return ancestry(self.outputs.values())
+
+    def _rebuilt(self, replace: Callable[[Node], Node]) -> "Graph":
+        new: dict[Node, Node] = {}
+        for node in self.nodes:
+            new[node] = replace(Node(node.op, tuple(new[arg] for arg in node.args), node.rows, node.data))
+        return Graph(self.inputs, {name: new[node] for name, node in self.outputs.items()})
+
+    def merged(self) -> "Graph":
+        """With nothing computed twice."""
+        first: dict[tuple, Node] = {}
+
+        def earliest(node: Node) -> Node:
+            data = node.data.tobytes() if isinstance(node.data, np.ndarray) else node.data
+            return first.setdefault((node.op, node.args, data), node)
+
+        return self._rebuilt(earliest)
+
+    def expanded(self, formulas: Mapping[str, Callable[..., Node]]) -> "Graph":
+        """With each operation that `formulas` names written out in others."""
+        return self._rebuilt(lambda node: formulas[node.op](*node.args) if node.op in formulas else node)

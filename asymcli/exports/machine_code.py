@@ -1,0 +1,101 @@
+"""A graph compiled for this processor, and called from Python."""
+
+import ctypes
+import os
+import struct
+import threading
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from typing import Any
+
+import llvmlite.binding as llvm
+import numpy as np
+
+from asymcli.exports.graph import Graph
+from asymcli.exports.llvm_source import Assembly
+
+_VECTORS = 4  # side by side, so that one's arithmetic fills the time that another waits for a result
+_CACHE_LINE = 64
+_SIGNATURE = (None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
+
+# A child forked in the middle of a compilation would inherit LLVM's locks, held for ever.
+_compiling = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release
+    )
+
+
+@cache
+def processor() -> tuple[str, str]:
+    """Its name and features, as LLVM spells them."""
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+
+
+def vector_width() -> int:
+    """The float64 numbers in a register: AVX-512, AVX, and else SSE2 or NEON."""
+    features = processor()[1].split(",")
+    return 8 if "+avx512f" in features else 4 if "+avx" in features else 2
+
+
+@lru_cache(maxsize=256)
+def _compiled(assembly: str, name: str, features: str) -> tuple[Any, int]:
+    """The code's owner and its address. Models of one structure have one assembly, and share its code."""
+    machine = llvm.Target.from_default_triple().create_target_machine(name, features, opt=2, jit=True)
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(assembly), machine)
+    engine.finalize_object()
+    return engine, engine.get_function_address("run")
+
+
+class _Kernel:
+    def __init__(self, graph: Graph, lanes: int, tile: int) -> None:
+        assembly = Assembly(graph, lanes, tile)
+        self.outputs = tuple(graph.outputs)
+        self._work = assembly.work * lanes
+        self._numbers = np.array(assembly.numbers)
+        self._numbers_at = self._numbers.ctypes.data
+        with _compiling:
+            self._engine, self._address = _compiled(assembly.text, *processor())
+
+
+class PointKernel(_Kernel):
+    """One point at a time, with the least delay."""
+
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph, lanes=1, tile=8)
+        self._run = ctypes.PYFUNCTYPE(*_SIGNATURE)(self._address)  # too brief to give up the interpreter
+        self._pack = struct.Struct(f"{len(graph.inputs)}d").pack
+        self._memory = ctypes.c_double * self._work
+
+    def __call__(self, values: Sequence[float]) -> Any:
+        """An array that begins with the outputs."""
+        memory = self._memory()
+        self._run(self._numbers_at, self._pack(*values), memory)
+        return memory
+
+
+class BatchKernel(_Kernel):
+    """Columns of points, on the widest vectors. Other threads run meanwhile."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.lanes = _VECTORS * vector_width()
+        # A tile's sums take half the registers: there are 32 with AVX-512, and at least 16 elsewhere.
+        super().__init__(graph, self.lanes, tile=4 if vector_width() == 8 else 2)
+        self._run = ctypes.CFUNCTYPE(*_SIGNATURE)(self._address)
+
+    def __call__(self, inputs: Sequence[np.ndarray], outputs: Sequence[np.ndarray]) -> None:
+        """Fill `outputs`. All are contiguous float64 arrays of one length."""
+        count = len(outputs[0])
+        if count < self.lanes:
+            padded = np.zeros((len(inputs) + len(outputs), self.lanes))
+            padded[: len(inputs), :count] = inputs
+            self(list(padded[: len(inputs)]), list(padded[len(inputs) :]))
+            for output, values in zip(outputs, padded[len(inputs) :], strict=True):
+                output[:] = values[:count]
+            return
+        addresses = [column.ctypes.data for column in (*inputs, *outputs)]
+        work = np.empty(8 * self._work + _CACHE_LINE, np.uint8)
+        aligned = -(-work.ctypes.data // _CACHE_LINE) * _CACHE_LINE
+        self._run(self._numbers_at, struct.pack(f"q{len(addresses)}P", count, *addresses), aligned)

@@ -1,0 +1,148 @@
+"""A graph as statements and loops over rows: all that machine code and C have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import reduce
+
+import numpy as np
+
+from asymcli.exports.graph import Branches, Graph, Node
+from asymcli.exports.schedule import is_looped, kind_of, schedule
+
+
+class Program(ABC):
+    """Walks a graph, and leaves the wording of each statement to a language. A value is the text for it.
+
+    A place in `numbers` or in work memory is `start + step · i`, where i counts the rows of the open loop.
+    """
+
+    tile = 1  # `product` makes its rows this many at a time
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.numbers: list[float] = []
+        self.work = 0  # the rows of work memory
+        self._starts: dict[bytes, int] = {}
+        self._places: dict[Node, int] = {}
+        self._scalars: dict[Node, str] = {}
+        self._truths: dict[Branches, str] = {}
+
+    @abstractmethod
+    def read(self, place: int) -> str: ...
+    @abstractmethod
+    def number(self, start: int, step: int = 0) -> str: ...
+    @abstractmethod
+    def load(self, start: int, step: int = 0) -> str: ...
+    @abstractmethod
+    def store(self, value: str, start: int, step: int = 0) -> None: ...
+    @abstractmethod
+    def apply(self, op: str, *args: str) -> str: ...
+    @abstractmethod
+    def loop(self, rows: int) -> AbstractContextManager: ...
+    @abstractmethod
+    def only_if(self, condition: str) -> AbstractContextManager: ...
+    @abstractmethod
+    def product(self, matrix: int, source: int, target: int, rows: int, columns: int) -> None:
+        """The matrix is listed a tile at a time, and each tile a column at a time."""
+
+    def constant(self, value: float) -> str:
+        return self.number(self._listed(np.array([value])))
+
+    def _listed(self, array: np.ndarray) -> int:
+        """Where the array starts in `numbers`."""
+        start = self._starts.setdefault(array.tobytes(), len(self.numbers))
+        if start == len(self.numbers):
+            self.numbers += array.ravel().tolist()
+        return start
+
+    def walk(self, graph: Graph) -> list[str]:
+        """Write the statements, and return the outputs' values."""
+        for stage in schedule(graph):
+            for node in stage.statements:
+                self._statement(node, graph.inputs)
+            for branches, block in stage.blocks.items():
+                with self.only_if(self._truth(branches)) if branches else nullcontext():
+                    for node in block.products:
+                        self._product(node)
+                    for rows, results in block.loops.items():
+                        self._loop(rows, results)
+        return [self._scalar(node) for node in graph.outputs.values()]
+
+    def _reserve(self, node: Node) -> int:
+        self._places[node] = self.work
+        self.work += node.rows + -node.rows % self.tile
+        return self._places[node]
+
+    def _scalar(self, node: Node) -> str:
+        if node.op == "constant":
+            return self.constant(node.data[0])
+        return self._scalars[node] if node in self._scalars else self.load(self._places[node])
+
+    def _statement(self, node: Node, inputs: Sequence[str]) -> None:
+        kind = kind_of(node)
+        if kind == "input":
+            self._scalars[node] = self.read(inputs.index(node.data))
+        elif kind == "each":
+            self._scalars[node] = self.apply(node.op, *map(self._scalar, node.args))
+        elif kind == "row":
+            self._scalars[node] = self.load(self._places[node.args[0]] + node.data)
+        elif kind == "stack":
+            for place, arg in enumerate(node.args, self._reserve(node)):
+                self.store(self._scalar(arg), place)
+
+    def _truth(self, branches: Branches) -> str:
+        if branches not in self._truths:
+            outer, (node, truth) = branches[:-1], branches[-1]
+            value = self._scalar(node) if truth else self.apply("not", self._scalar(node))
+            self._truths[branches] = self.apply("and", self._truth(outer), value) if outer else value
+        return self._truths[branches]
+
+    def _product(self, node: Node) -> None:
+        rows, columns = node.data.shape
+        tiles = np.pad(node.data, ((0, -rows % self.tile), (0, 0))).reshape(-1, self.tile, columns)
+        matrix = self._listed(tiles.transpose(0, 2, 1))
+        self.product(matrix, self._places[node.args[0]], self._reserve(node), rows, columns)
+
+    def _loop(self, rows: int, results: Sequence[Node]) -> None:
+        """Rows that are not in memory are computed afresh in each loop that needs them."""
+        values: dict[Node, str] = {}
+
+        def value(node: Node) -> str:
+            if node not in values:
+                values[node] = self._row(node, [value(arg) for arg in self._needs(node)])
+            return values[node]
+
+        sums = [node for node in results if kind_of(node) == "gather"]
+        for node in sums:
+            for place in range(self._reserve(node), self._places[node] + node.rows):
+                self.store(self.constant(0.0), place)
+        with self.loop(rows):
+            for node in results:
+                if node not in sums:
+                    self.store(value(node), self._reserve(node), 1)
+                    continue
+                start, term = self._listed(node.data.T), value(node.args[0])
+                for row in range(node.rows):
+                    place = self._places[node] + row
+                    share = self.apply("mul", self.number(start + row, node.rows), term)
+                    self.store(self.apply("add", self.load(place), share), place)
+
+    def _needs(self, node: Node) -> Sequence[Node]:
+        return node.args if is_looped(node) and node.op != "matmul" and node not in self._places else ()
+
+    def _row(self, node: Node, args: Sequence[str]) -> str:
+        if node.rows == 1:
+            return self._scalar(node)
+        if node in self._places:
+            return self.load(self._places[node], 1)
+        if node.op == "constant":
+            return self.number(self._listed(node.data), 1)
+        if node.op != "matmul":
+            return self.apply(node.op, *args)
+        start, source, columns = self._listed(node.data), self._places[node.args[0]], node.args[0].rows
+        terms = (
+            self.apply("mul", self.number(start + column, columns), self.load(source + column))
+            for column in range(columns)
+        )
+        return reduce(lambda total, term: self.apply("add", total, term), terms)

@@ -1,0 +1,73 @@
+"""What the saved runs do not hold: hostile names, empty cells, and a model too large for a worksheet."""
+
+import re
+import zipfile
+
+import numpy as np
+import openpyxl
+import pytest
+
+from asymcli import InputError
+from asymcli.core.quantity import Quantity
+from asymcli.exports import workbook
+from asymcli.exports.c_source import c_files
+from asymcli.exports.contents import Contents
+from asymcli.exports.workbook import workbook_file
+from asymcli.models.cores.network import Network
+from asymcli.models.domain import Domain
+from asymcli.models.features import Features
+from asymcli.models.forms.plain import Plain
+from asymcli.models.model import Model, Shape
+from asymcli.structure import Structure
+from tests.exports.engines import in_c, in_workbook
+
+NAME = '=1+1 */ "x" /* ??/\n\\{row}é'
+LEVELS = ("=2*3", "ab", "a*")
+
+
+def contents_of(units=3):
+    rng = np.random.default_rng(0)
+    weights = rng.normal(size=(units, 4)), rng.normal(size=(1, units))
+    model = Model(
+        "dnn",
+        Shape(Features((NAME,), categories={"kind": len(LEVELS)}), Plain(0.0, 1.0)),
+        Network(weights, (rng.normal(size=(units, 1)), np.zeros((1, 1))), "tanh"),
+        Structure(),
+        Domain({NAME: (-1.0, 1.0)}, {NAME: (-1.0, 1.0)}, categories={"kind": LEVELS}),
+    )
+    description = {"domain": model.domain.text(), "run": NAME}
+    return Contents(model, (NAME, "kind"), (Quantity(), Quantity(NAME)), True, description)
+
+
+OUTPUTS = ["price", f"d_{NAME}", "in_domain"]
+PRICES = [contents_of().model.price({NAME: 0.5, "kind": float(code)}) for code in range(3)]
+
+
+def test_names_stay_text_in_c_and_a_fraction_is_no_category(tmp_path):
+    (tmp_path / "surrogate_2_x.c").write_text(c_files(contents_of(), "2 x*/")[0])
+    points = {NAME: [0.5, 0.5, 0.5, 0.5, np.nan], "kind": [0, 1, 2, 0.5, 0]}
+    results = in_c(tmp_path / "surrogate_2_x.c", points, OUTPUTS)
+    assert results["price"] == pytest.approx([*PRICES, np.nan, np.nan], abs=1e-15, nan_ok=True)
+    assert list(results["in_domain"]) == [True, True, True, False, False]
+
+
+def test_names_stay_text_in_a_workbook_and_an_empty_cell_is_not_zero(tmp_path):
+    (path := tmp_path / "model.xlsx").write_bytes(workbook_file(contents_of(), [(0.5, LEVELS[0])]))
+    first, about, numbers = openpyxl.load_workbook(path)
+    texts = [*first[1], first["B2"], *(cell for sheet in (about, numbers) for row in sheet for cell in row)]
+    assert first["A1"].value == NAME and "f" not in {cell.data_type for cell in texts}
+    assert not re.search(rb"</f><v>[^<]", zipfile.ZipFile(path).read("xl/worksheets/sheet1.xml"))
+    points = {NAME: [0.5, 0.5, 0.5, 0.5, None, "half"], "kind": [*LEVELS, "a?", "ab", "ab"]}
+    results = in_workbook(path, points, OUTPUTS)
+    assert results["price"] == pytest.approx([*PRICES, *[np.nan] * 3], abs=2e-15, nan_ok=True)
+    assert list(results["in_domain"]) == [1, 1, 1, 0, 0, 0]
+
+
+def test_a_model_too_large_for_a_worksheet_is_told_the_size_that_fits(monkeypatch):
+    monkeypatch.setattr(workbook, "COLUMNS", 400)
+    with pytest.raises(InputError, match=r"a worksheet has 400; .*this has 1,000") as refusal:
+        workbook_file(contents_of(1000), [])
+    fitting = int(re.search(r"up to (\d+)", str(refusal.value))[1])
+    assert workbook_file(contents_of(fitting), [])
+    with pytest.raises(InputError):
+        workbook_file(contents_of(fitting + 1), [])
