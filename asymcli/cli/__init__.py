@@ -4,7 +4,9 @@
 def main() -> None:
     try:
         from asymcli.cli.app import app
+        from asymcli.cli.failures import reported
 
-        app(prog_name="asymcli")
+        with reported():  # help and the version are printed before any command runs
+            app(prog_name="asymcli")
     except KeyboardInterrupt:
         raise SystemExit(130) from None

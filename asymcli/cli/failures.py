@@ -3,7 +3,8 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import TextIO
 
 from asymcli.cli.terminal import err, say
 from asymcli.core.errors import AsymcliError, InputError
@@ -36,22 +37,23 @@ def reported(*passing: type[BaseException]) -> Iterator[None]:
     except passing:
         raise
     except (Exception, KeyboardInterrupt) as error:
-        if isinstance(error, OSError):
-            _abandon_unwritten_output()
+        _abandon_unwritten(sys.stdout)
         if isinstance(error, BrokenPipeError):
             raise SystemExit(141) from None  # the reader has all it wants; this is the shell's own status
-        if os.environ.get("ASYMCLI_TRACEBACK"):
-            err.print_exception()
         status, message = (130, "") if isinstance(error, KeyboardInterrupt) else _describe(error)
-        say("Error: " if message else "Interrupted.", "bold red", message)
-        for note in getattr(error, "__notes__", ()):
-            say("", "", note)
+        with suppress(OSError):  # with nowhere to say it, the status must still be the right one
+            if os.environ.get("ASYMCLI_TRACEBACK"):
+                err.print_exception()
+            say("Error: " if message else "Interrupted.", "bold red", message)
+            for note in getattr(error, "__notes__", ()):
+                say("", "", note)
+        _abandon_unwritten(sys.stderr)
         raise SystemExit(status) from None
 
 
-def _abandon_unwritten_output() -> None:
+def _abandon_unwritten(stream: TextIO) -> None:
     """Python would try again as it exits, and complain."""
     try:
-        sys.stdout.flush()
+        stream.flush()
     except OSError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

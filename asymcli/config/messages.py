@@ -14,6 +14,7 @@ Keys = tuple[Any, ...]
 _EXPECTED = {
     **dict.fromkeys(["float_type", "float_parsing"], "a number"),
     **dict.fromkeys(["int_type", "int_parsing", "int_from_float"], "a whole number"),
+    "int_parsing_size": "a whole number of at most 18 digits",
     **dict.fromkeys(["bool_type", "bool_parsing"], "true or false"),
     **dict.fromkeys(["dict_type", "model_type"], "a mapping"),
     **dict.fromkeys(["list_type", "tuple_type"], "a list"),
@@ -68,7 +69,8 @@ def _cause(keys: Keys, details: list[ErrorDetails], settings: Sequence[type[Base
 
 
 def _expectation(detail: ErrorDetails) -> str:
-    text = _EXPECTED.get(detail["type"]) or re.sub(r"^\w+ should (be )?", "", detail["msg"])
+    wanted = re.fullmatch(r"\w+ should (?:be|have) (.+)", detail["msg"])
+    text = _EXPECTED.get(detail["type"]) or (wanted[1] if wanted else f"a valid value ({detail['msg']})")
     text = text.replace("greater than or equal to", "at least").replace("less than or equal to", "at most")
     return text.replace("greater than", "more than")
 

@@ -21,7 +21,7 @@ def _ascending(pair: tuple[float, float]) -> tuple[float, float]:
 Number = Annotated[float, BeforeValidator(_refuse_flag)]
 Whole = Annotated[int, BeforeValidator(_refuse_flag)]
 Positive = Annotated[Number, Field(gt=0)]
-Count = Annotated[Whole, Field(gt=0)]
+Count = Annotated[Whole, Field(gt=0, lt=10**18)]  # arrays are sized by 64-bit integers
 Range = Annotated[tuple[Number, Number], AfterValidator(_ascending)]
 
 
