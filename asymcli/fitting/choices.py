@@ -32,7 +32,7 @@ from asymcli.models.domain import Domain
 from asymcli.structure import Structure
 from asymcli.system.progress import log
 
-_OPERATIONS = 8e11  # for a fit of up to 10,000 labels: some fifteen seconds on two cores
+_OPERATIONS = 2.5e11  # for a fit of up to 10,000 labels: some five seconds on two cores
 
 
 def _best_model(auto: AutoModel, labels: Dataset, structure: Structure) -> ModelBlock:
@@ -95,7 +95,7 @@ def settle_optimizer(recipe: Recipe, problem: Problem, labels: Dataset) -> Adam 
         return Adam()
     rows = min(batch_size(problem, labels, 0.5), len(labels) * (1 + problem.directions))
     budget = _OPERATIONS * np.clip(len(labels) / 10_000, 1.0, 6.0)
-    steps = int(np.clip(budget / ((rows + 2 * problem.size) * problem.size**2), 64, 400))
+    steps = int(np.clip(budget / ((rows + 2 * problem.size) * problem.size**2), 48, 160))
     # A tolerance ends the fit as soon as it is met, so it may be tried for longer.
     return LevenbergMarquardt(steps=2 * steps if recipe.tolerance else steps)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from asymcli.core.noise import Noise
 from asymcli.fitting import choices
 from asymcli.fitting.coordinates import Coordinates
-from asymcli.fitting.least_squares import levenberg_marquardt
+from asymcli.fitting.least_squares import levenberg_marquardt, warm_start
 from asymcli.fitting.least_squares.backend import Backend
 from asymcli.fitting.least_squares.monitor import Monitor
 from asymcli.fitting.least_squares.residuals import Problem
@@ -28,6 +28,9 @@ def fit_network(
     found = run_trial(shape, labels)[1] if may_be_noisy else Noise()
     labels = labels if labels.noise.present or not found.present else replace(labels, noise=found)
     hidden = model.hidden or choices.hidden_layers(labels, coordinates, is_noise_bound=found.present)
+    for _, earlier in recipe.starts if model.hidden is None else ():
+        if len(earlier.hidden) == len(hidden):
+            hidden = tuple(map(max, hidden, earlier.hidden))
     trains_form = model.type == "asymptotic-trainable" and bool(shape.form.parameters)
     problem = Problem(shape, coordinates, hidden, model.activation, trains_form, Backend())
     optimizer = choices.settle_optimizer(recipe, problem, labels)
@@ -37,6 +40,7 @@ def fit_network(
 
     train, held_out = labels.split(choices.held_out_share(labels, optimizer, recipe.tolerance), recipe.seed)
     monitor = Monitor(problem, held_out, recipe.tolerance, checkpoint)
+    start = warm_start.best_start(problem, train, recipe.starts, recipe.seed)
     weight = recipe.slope_weight
     if isinstance(optimizer, Adam):
         from asymcli.fitting.least_squares import adam  # imports torch
@@ -45,6 +49,7 @@ def fit_network(
             problem,
             train,
             monitor,
+            start,
             settings=optimizer,
             slope_weight=weight or DEFAULT_SLOPE_WEIGHT,
             seed=recipe.seed,
@@ -52,7 +57,7 @@ def fit_network(
     else:
         assert optimizer.steps is not None
         stopped = levenberg_marquardt.minimise(
-            problem, train, monitor, steps=optimizer.steps, slope_weight=weight, seed=recipe.seed
+            problem, train, monitor, start, steps=optimizer.steps, slope_weight=weight, seed=recipe.seed
         )
     recipe = replace(recipe, model=model.model_copy(update={"hidden": hidden}), optimizer=optimizer)
     return recipe, *problem.finished(monitor.best()), monitor, stopped

@@ -1,13 +1,17 @@
 """The `model`, `loss` and `optimizer` blocks of a config."""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
 from asymcli.core import capacity
 from asymcli.core.accuracy import Tolerance
 from asymcli.core.settings import Count, Number, Positive, Range, Settings
+
+if TYPE_CHECKING:
+    from asymcli.models.cores.network import Network
+    from asymcli.models.model import Shape
 
 DEFAULT_SLOPE_WEIGHT = 0.1  # for Adam and the GP; Levenberg–Marquardt measures its own
 
@@ -56,7 +60,7 @@ class Asymptotic(NetworkModel):
 
 class Gpr(ModelBlock):
     type: Literal["gpr"] = "gpr"
-    kernel: Literal["matern52", "squared-exponential"] = "matern52"
+    kernel: Literal["matern52", "squared-exponential", "auto"] = "matern52"
     length_scales: Literal["per-input", "shared"] = "per-input"
     mean: Literal["zero", "constant", "linear", "quadratic"] = "linear"
 
@@ -107,6 +111,8 @@ class Recipe:
     tolerance: Tolerance | None = None
     seed: int = 0
     device: str = "cpu"
+    # Earlier fits to start from. A network takes the one nearest its labels, of those that fit into it.
+    starts: "tuple[tuple[Shape, Network], ...]" = field(default=(), compare=False)
 
     def fits_derivatives(self, *, at_hand: bool) -> bool:
         """`loss: auto` takes those that come at no further cost, except for a GP."""

@@ -63,11 +63,18 @@ def _loss_and_gradient(
 
 
 def minimise(
-    problem: Problem, labels: Dataset, monitor: Monitor, *, settings: Adam, slope_weight: float, seed: int
+    problem: Problem,
+    labels: Dataset,
+    monitor: Monitor,
+    start: np.ndarray,
+    *,
+    settings: Adam,
+    slope_weight: float,
+    seed: int,
 ) -> str:
     """Fit, leave the best parameters in `monitor`, and say why it stopped."""
     backend = problem.backend
-    state = monitor.restore() or {"theta": problem.start(seed), "epoch": 0, "stopped": ""}
+    state = monitor.restore() or {"theta": start, "epoch": 0, "stopped": ""}
     theta = backend.put(state["theta"]).requires_grad_()
     optimizer = torch.optim.Adam([theta])
     if state["epoch"]:

@@ -11,11 +11,14 @@ from typing import TypeVar
 import numpy as np
 
 from asymcli import threads
-from asymcli.fitting.least_squares.residuals import Jacobian, Problem, Rows
+from asymcli.fitting.least_squares.jacobian import Axes, Jacobian
+from asymcli.fitting.least_squares.residuals import Problem, Rows
 from asymcli.labels.dataset import Dataset
 from asymcli.maths.dual import Value
 
 Result = TypeVar("Result")
+
+ROUNDING = 1e-9  # of the prices' spread: the normal equations resolve no smaller residual in float64
 
 _KEPT_CELLS = 2**23  # rows × units; a larger batch is rebuilt block by block, so that memory stays flat
 
@@ -44,6 +47,10 @@ class Selection:
 
     def times(self, factor: np.ndarray) -> "Selection":
         return Selection(self.label, self.kind, self.weight * factor)
+
+    def variances(self, residuals: np.ndarray) -> np.ndarray:
+        """The mean square of each kind of residual."""
+        return np.bincount(self.kind, self.weight * residuals**2) + (0.1 * ROUNDING) ** 2
 
     def where_errors_are(self, residuals: np.ndarray, count: int, rng: np.random.Generator) -> "Selection":
         """About `count` of these, each drawn with a chance that grows with its error, and reweighted."""
@@ -99,19 +106,29 @@ class SelectedResiduals:
             result[block] = problem.backend.get(value)
         return result
 
-    def loss(self, theta: np.ndarray) -> float:
-        return float(self._selection.weight @ self.residuals(theta) ** 2)
+    def _linearise(self, theta: Value, block: slice) -> tuple[Value, Jacobian]:
+        linearised = self._linearised.get(block.start) or self._problem.linearise(
+            theta, *self._prepare(block)
+        )
+        if self._keeps:
+            self._linearised[block.start] = linearised
+        return linearised
 
-    def normal_equations(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-        """`JᵀJ`, `Jᵀr` and the loss `rᵀr`, for the weighted residuals r."""
-        problem = self._problem
-        on_device = problem.backend.put(theta)
+    def normal_equations(
+        self, theta: np.ndarray, precision: str
+    ) -> tuple[Axes, np.ndarray, np.ndarray, float]:
+        """Axes, `JᵀJ` on those axes, `Jᵀr` and the loss `rᵀr`, for the weighted residuals r."""
+        backend, self._linearised = self._problem.backend, {}
+        on_device = backend.put(theta)
+        ends = self._blocks[:: max(len(self._blocks) - 1, 1)]  # one of slopes and one of values are enough
+        axes = Axes.of(
+            list(threads.in_order(lambda block: self._linearise(on_device, block)[1], ends)), backend
+        )
+        turns = [(backend.put(left), backend.put(right)) for left, right in axes.layers]
 
         def sums(block: slice) -> tuple[Value, Value, Value]:
-            residuals, jacobian = linearised = problem.linearise(on_device, *self._prepare(block))
-            if self._keeps:
-                self._linearised[block.start] = linearised
-            dense = jacobian.dense(len(theta))
+            residuals, jacobian = self._linearise(on_device, block)
+            dense = jacobian.dense(turns, precision)
             return dense @ dense.T, jacobian.times(residuals), residuals @ residuals
 
         parts = self._map(sums)
@@ -119,16 +136,17 @@ class SelectedResiduals:
         for part in parts:
             gram += part[0]
             gradient, loss = gradient + part[1], loss + part[2]
-        return problem.backend.get(gram), problem.backend.get(gradient), float(loss)
+        return axes, backend.get(gram), backend.get(gradient), float(loss)
 
-    def projected_change(self, theta: np.ndarray, nearby: np.ndarray) -> np.ndarray:
-        """`Jᵀ(r(nearby) − r(theta))`, where `theta` is that of the last `normal_equations`."""
+    def pull(self, theta: np.ndarray, trial: np.ndarray) -> tuple[np.ndarray, float]:
+        """`Jᵀr` and `rᵀr`, with r at `trial`, and J at `theta`: that of the last `normal_equations`."""
         problem = self._problem
-        here, there = problem.backend.put(theta), problem.backend.put(nearby)
+        here, there = problem.backend.put(theta), problem.backend.put(trial)
 
-        def project(block: slice) -> Value:
+        def sums(block: slice) -> tuple[Value, Value]:
             rows, weight = self._prepare(block)
-            residuals, jacobian = self._linearised.get(block.start) or problem.linearise(here, rows, weight)
-            return jacobian.times(weight * problem.residuals(there, rows) - residuals)
+            residuals = weight * problem.residuals(there, rows)
+            return self._linearise(here, block)[1].times(residuals), residuals @ residuals
 
-        return problem.backend.get(sum(self._map(project)))
+        pulls, losses = zip(*self._map(sums), strict=True)
+        return problem.backend.get(sum(pulls)), float(sum(losses))

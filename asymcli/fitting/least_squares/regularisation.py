@@ -4,7 +4,6 @@ The same rules serve exact labels, whose "noise" is the fit's own error: decay t
 """
 
 import numpy as np
-from scipy.linalg import lapack
 
 from asymcli.fitting.least_squares.residuals import Problem
 from asymcli.labels.dataset import Dataset
@@ -13,7 +12,7 @@ from asymcli.labels.dataset import Dataset
 _QUIETEST = 0.02
 
 
-def kind_weights(variances: np.ndarray, slope_weight: float | None) -> np.ndarray:
+def kind_weights(variances: np.ndarray, slope_weight: float | None = None) -> np.ndarray:
     """1 for the values; for each direction the given weight, else one that evens out the variances."""
     of_slopes = variances[1:] + _QUIETEST * variances[1:].max(initial=0.0)
     if slope_weight is not None:
@@ -29,21 +28,11 @@ def _groups(problem: Problem) -> np.ndarray:
     groups: list[np.ndarray] = []
     for inputs, outputs in problem.layers():
         first = max((int(group.max()) + 1 for group in groups), default=0)
-        weights = np.full(inputs * outputs, first) if groups else np.tile(np.arange(inputs), outputs)
-        groups += [weights, np.full(outputs, weights.max() + 1)]
-    groups[-1][:] = -1
+        of_unit = np.append(np.full(inputs, first), first + 1) if groups else np.arange(inputs + 1)
+        groups.append(np.tile(of_unit, outputs))
+    groups[-1][-1] = -1
     known = np.concatenate(groups)
     return np.concatenate([known, np.full(problem.size - len(known), -1)])
-
-
-def determined_shares(gram: np.ndarray, ridge: np.ndarray) -> np.ndarray:
-    """For each parameter, from 0 to 1, how far the labels and not the ridge determine it."""
-    ridge = ridge + 1e-15 * np.trace(gram)
-    factor, failed = lapack.dpotrf(gram + np.diag(ridge), lower=True, overwrite_a=True)
-    if failed:
-        return np.zeros(len(ridge))
-    inverse, _ = lapack.dtrtri(factor, lower=True, overwrite_c=True)
-    return np.clip(1.0 - ridge * np.einsum("ij,ij->j", inverse, inverse), 0.0, 1.0)
 
 
 def weight_decay(

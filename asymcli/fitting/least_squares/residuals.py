@@ -14,6 +14,7 @@ import numpy as np
 
 from asymcli.fitting.coordinates import Coordinates, input_steps
 from asymcli.fitting.least_squares.backend import Backend
+from asymcli.fitting.least_squares.jacobian import Jacobian
 from asymcli.labels.dataset import Dataset
 from asymcli.maths import ops
 from asymcli.maths.dual import Dual, Point, Value, linear, plain, split
@@ -32,6 +33,11 @@ def _parts(x: Value) -> tuple[Value, Value]:
     """The value, and the derivative along the direction, or None."""
     value, partials = split(x, _ALONG)
     return value, partials.get("along")
+
+
+def _with_row(inputs: Value, of_bias: float) -> Value:
+    xp = ops.namespace(inputs)
+    return xp.concat([inputs, xp.full_like(inputs[:1], of_bias)])
 
 
 @dataclass(frozen=True)
@@ -54,42 +60,8 @@ class Rows:
 
 
 @dataclass(frozen=True)
-class Jacobian:
-    """Kept as factors: for each layer, pairs (left, right) whose outer products sum to its weights' part."""
-
-    layers: list[list[tuple[Value, Value]]]
-    of_form: list[Value]
-
-    def dense(self, size: int) -> Value:
-        """A row for each parameter and a column for each residual."""
-        like = self.layers[0][0][0]
-        xp = ops.namespace(like)
-        matrix, start = xp.empty((size, like.shape[1]), dtype=like.dtype, device=like.device), 0
-        for pairs in self.layers:
-            left, right = pairs[0]
-            for unit in range(left.shape[0]):
-                part = matrix[start : (start := start + right.shape[0])]
-                xp.multiply(left[unit], right, out=part)
-                for other_left, other_right in pairs[1:]:
-                    part += other_left[unit] * other_right
-            matrix[start : (start := start + left.shape[0])] = left
-        for place, row in enumerate(self.of_form, start):
-            matrix[place] = row
-        return matrix
-
-    def times(self, vector: Value) -> Value:
-        """`dense() @ vector` at a small part of the cost."""
-        xp = ops.namespace(vector)
-        parts = []
-        for pairs in self.layers:
-            parts += [sum((left * vector) @ right.T for left, right in pairs), pairs[0][0] @ vector]
-        parts += [row @ vector for row in self.of_form]
-        return xp.concat([xp.reshape(part, (-1,)) for part in parts])
-
-
-@dataclass(frozen=True)
 class Problem:
-    """What is fitted. θ holds each layer's weights and biases, then the form's parameters if they train."""
+    """What is fitted. θ holds each unit's weights and bias, then the form's parameters if they train."""
 
     shape: Shape
     coordinates: Coordinates
@@ -118,17 +90,22 @@ class Problem:
         parts = []
         for inputs, outputs in self.layers():
             gain = 0.1 if outputs == 1 else 1.0
-            parts += [
-                rng.normal(0.0, gain / np.sqrt(inputs), inputs * outputs),
-                rng.normal(0.0, 0.3 * gain, outputs),
-            ]
+            weights = rng.normal(0.0, gain / np.sqrt(inputs), (outputs, inputs))
+            parts.append(np.hstack([weights, rng.normal(0.0, 0.3 * gain, (outputs, 1))]).ravel())
         return np.concatenate([*parts, self._form_parameters])
+
+    def stiffness(self) -> np.ndarray:
+        """What multiplies each parameter's damping: more for the last layer, whose weights are small."""
+        stiffness, end = np.ones(self.size), self.size - len(self._form_parameters)
+        stiffness[end - self.hidden[-1] - 1 : end] = 10.0
+        return stiffness
 
     def unpack(self, theta: Value) -> tuple[Network, Form]:
         weights, biases, start = [], [], 0
         for inputs, outputs in self.layers():
-            weights.append(theta[start : (start := start + inputs * outputs)].reshape(outputs, inputs))
-            biases.append(theta[start : (start := start + outputs)].reshape(outputs, 1))
+            layer = theta[start : (start := start + outputs * (inputs + 1))].reshape(outputs, -1)
+            weights.append(layer[:, :-1])
+            biases.append(layer[:, -1:])
         form: Any = self.shape.form
         if self.trains_form:
             form = replace(form, parameters=tuple(theta[start:]))
@@ -195,12 +172,12 @@ class Problem:
         layers = []
         for delta, layer_input in zip([*network.backward(inputs), None], inputs, strict=True):
             (h, h_slope), (delta, delta_slope) = _parts(layer_input), _parts(delta)
-            left = a[None, :] if delta is None else a * delta
+            left, h = a[None, :] if delta is None else a * delta, _with_row(h, 1.0)
             if b is None:
                 layers.append([(left, h)])
             elif delta is None:
-                layers.append([(left, h), (b[None, :], h_slope)])
+                layers.append([(left, h), (b[None, :], _with_row(h_slope, 0.0))])
             else:
-                layers.append([(left + b * delta_slope, h), (b * delta, h_slope)])
+                layers.append([(left + b * delta_slope, h), (b * delta, _with_row(h_slope, 0.0))])
         of_form = [weight * partials.get(place, 0.0) for place in places]
         return (plain(fitted) - target) * weight, Jacobian(layers, of_form)

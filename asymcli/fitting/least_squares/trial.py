@@ -19,6 +19,8 @@ def run_trial(shape: Shape, labels: Dataset) -> tuple[float, Noise]:
     problem = Problem(shape, Coordinates.of(shape, labels, may_rotate=True), (8, 8), "tanh", False, Backend())
     monitor = Monitor(problem, labels)
     with progress.shown_by(progress.silent):
-        levenberg_marquardt.minimise(problem, labels, monitor, steps=32, slope_weight=None, seed=0)
+        levenberg_marquardt.minimise(
+            problem, labels, monitor, problem.start(0), steps=32, slope_weight=None, seed=0
+        )
     errors = [entry["validation_rmse"] for entry in monitor.history] or [float("inf")]
     return errors[-1], Noise.in_trial(errors, problem.coordinates.price_scale)

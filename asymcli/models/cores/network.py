@@ -38,6 +38,10 @@ class Network(Core):
     def width(self) -> int:
         return max(max(weight.shape) for weight in self.weights)
 
+    @property
+    def hidden(self) -> tuple[int, ...]:
+        return tuple(weight.shape[0] for weight in self.weights[:-1])
+
     def forward(self, features: Value) -> tuple[Value, list[Value]]:
         """The output, and each layer's input."""
         activate = _ACTIVATIONS[self.activation][0]

@@ -7,6 +7,9 @@ import torch
 from asymcli.fitting.coordinates import Coordinates
 from asymcli.fitting.least_squares.backend import Backend
 from asymcli.fitting.least_squares.batches import SelectedResiduals, Selection
+from asymcli.fitting.least_squares.curvature import Curvature
+from asymcli.fitting.least_squares.jacobian import Axes
+from asymcli.fitting.least_squares.regularisation import weight_decay
 from asymcli.fitting.least_squares.residuals import Problem
 from tests.problems import KINDS, labelled, surrogate_of
 
@@ -35,7 +38,9 @@ def test_the_jacobian_equals_autograd(kind, of_slopes):
     rows = in_torch.rows(labels, direction)
     expected = torch.autograd.functional.jacobian(lambda t: in_torch.residuals(t, rows), torch.tensor(theta))
     expected = expected.numpy().T * weight
-    assert jacobian.dense(problem.size) == pytest.approx(expected, abs=1e-11)
+    axes = Axes.of([jacobian], problem.backend)
+    turned = np.transpose([axes.turn(column) for column in expected.T])
+    assert jacobian.dense(axes.layers, "float64") == pytest.approx(turned, abs=1e-11)
     assert jacobian.times(residuals) == pytest.approx(expected @ residuals, abs=1e-10)
 
 
@@ -47,9 +52,27 @@ def test_a_step_is_the_same_on_torch(kind, device):
     theta, results = problem.start(0), []
     for each in (problem, replace(problem, backend=Backend(device))):
         batch = SelectedResiduals(each, labels, selection)
-        results.append([*batch.normal_equations(theta), batch.projected_change(theta, 1.1 * theta)])
+        axes, gram, gradient, loss = batch.normal_equations(theta, "float64")
+        move = Curvature.of(axes, gram, np.full(len(theta), 1e-2), 0.0).solve(gradient)
+        results.append([move, loss, *batch.pull(theta, 1.1 * theta)])
+        assert batch.normal_equations(theta, "float32")[1] == pytest.approx(gram, abs=1e-5 * gram.max())
     for ours, torchs in zip(*results, strict=True):
         assert ours == pytest.approx(torchs, abs=1e-11)
+
+
+def test_the_factor_agrees_with_a_plain_inverse():
+    problem, labels = problem_of("straight-tails")
+    theta, rng = problem.start(0), np.random.default_rng(0)
+    selection = Selection.evenly(len(labels), 0, len(labels), rng)
+    axes, gram, gradient, _ = SelectedResiduals(problem, labels, selection).normal_equations(theta, "float64")
+    ridge = weight_decay(problem, labels, theta, np.ones(len(theta)), 0.01) + 1e-6
+    jacobian = problem.linearise(theta, problem.rows(labels), np.sqrt(selection.weight))[1]
+    dense = np.transpose([jacobian.times(unit) for unit in np.eye(len(labels))])
+    inverse, curvature = np.linalg.inv(dense @ dense.T + np.diag(ridge)), Curvature.of(axes, gram, ridge, 0.0)
+    assert curvature.solve(gradient) == pytest.approx(inverse @ gradient, rel=1e-6, abs=1e-9)
+    for value in np.unique(ridge):
+        expected = 1.0 - value * inverse.diagonal()[ridge == value]
+        assert curvature.determined_shares()[ridge == value].sum() == pytest.approx(expected.sum())
 
 
 def test_a_drawn_batch_estimates_the_whole_loss():

@@ -1,0 +1,63 @@
+"""Parameters that give, in a new problem, nearly the prices of a network fitted before."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import least_squares
+
+from asymcli.core.accuracy import rms
+from asymcli.fitting.coordinates import sample_of
+from asymcli.fitting.least_squares.backend import Backend
+from asymcli.fitting.least_squares.residuals import Problem
+from asymcli.labels.dataset import Dataset
+from asymcli.maths import ops
+from asymcli.models.cores.network import Network
+from asymcli.models.model import Shape
+
+
+def _has_room(problem: Problem, shape: Shape, network: Network) -> bool:
+    """Whether the problem has the same inputs and kind of form, and room for every unit."""
+    old, new = shape.features, problem.shape.features
+    return (
+        (old.numeric, old.categories, type(shape.form), network.activation, len(network.hidden))
+        == (new.numeric, new.categories, type(problem.shape.form), problem.activation, len(problem.hidden))
+    ) and all(before <= now for before, now in zip(network.hidden, problem.hidden, strict=True))
+
+
+def carried_over(problem: Problem, labels: Dataset, shape: Shape, network: Network, seed: int) -> np.ndarray:
+    """The features and the form's scale follow the labels, so the first and last layers are matched anew.
+
+    New units start at random, and nothing reads them yet.
+    """
+    features, terms = shape.prepare(labels.fixed | labels.inputs)
+    features, rows = ops.stack(features, labels.price), problem.rows(labels)
+    n = network.value(features)
+    prices = shape.form.price(terms, n)
+    scale, shift = least_squares(
+        lambda line: problem.shape.form.price(rows.terms, line[0] * n + line[1]) - prices,
+        [1.0, 0.0],
+        x_scale="jac",
+        gtol=None,
+    ).x
+    sums = network.weights[0] @ features + network.biases[0]
+    first = np.linalg.lstsq(np.vstack([rows.features, np.ones(len(n))]).T, sums.T, rcond=1e-10)[0].T
+    weights = [first[:, :-1], *network.weights[1:-1], scale * network.weights[-1]]
+    biases = [first[:, -1:], *network.biases[1:-1], scale * network.biases[-1] + shift]
+
+    theta = problem.start(seed)
+    views = problem.unpack(theta)[0]
+    for new, old in zip(views.weights + views.biases, weights + biases, strict=True):
+        new[: len(old)] = np.pad(old, [(0, 0), (0, new.shape[1] - old.shape[1])])
+    return theta
+
+
+def best_start(
+    problem: Problem, labels: Dataset, earlier: Sequence[tuple[Shape, Network]], seed: int
+) -> np.ndarray:
+    """Whichever is nearest the labels: random parameters, or those carried over from an earlier fit."""
+    problem, labels = replace(problem, backend=Backend()), sample_of(labels, 2048)
+    starts = [problem.start(seed)]
+    starts += [carried_over(problem, labels, *fit, seed) for fit in earlier if _has_room(problem, *fit)]
+    rows = problem.rows(labels)
+    return min(starts, key=lambda theta: rms(problem.residuals(theta, rows)))

@@ -1,0 +1,39 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.stats import spearmanr
+
+from asymcli.fitting.fit import fit
+from asymcli.fitting.least_squares.uncertainty import Uncertainty
+from tests.problems import CALL, KINDS, fitted, labelled, random_points, surrogate_of, true_prices
+
+
+def first_losses(earlier, *arguments):
+    config, labels = labelled(*arguments, "optimizer.steps=1")
+    recipes = config.recipe(), replace(config.recipe(), starts=((earlier.shape, earlier.core),))
+    return [fit(labels, config.box(), config.full_structure(), each).history[0]["loss"] for each in recipes]
+
+
+@pytest.mark.parametrize("kind", ["implied-vol", "softplus", "early-exercise"])
+def test_a_wider_network_on_other_labels_starts_where_the_earlier_fit_ended(kind):
+    changes = "samples=300", "seed=1", "model.hidden=[10,9]"
+    cold, warm = first_losses(surrogate_of(kind).function, *KINDS[kind], *changes)
+    assert warm < 1e-2 * cold
+
+
+@pytest.mark.parametrize("hidden", ["[8,8,8]", "[8,7]"])
+def test_an_earlier_fit_that_has_no_room_is_passed_over(hidden):
+    cold, warm = first_losses(surrogate_of("softplus").function, *KINDS["softplus"], f"model.hidden={hidden}")
+    assert warm == cold
+
+
+def test_the_uncertainty_is_largest_where_the_errors_are():
+    arguments = CALL, "model=dnn", "samples=64", "loss=vml", "optimizer.steps=48"
+    surrogate, labels = fitted(*arguments).surrogate, replace(labelled(*arguments)[1], derivatives={})
+    points = random_points(surrogate, 2000)
+    errors = np.abs(surrogate.price(points) - true_prices(CALL, points).price)
+    uncertainty = Uncertainty.of(surrogate.function.shape, surrogate.function.core, labels)
+    spread = np.linalg.norm(uncertainty.factors(points), axis=0)
+    assert spearmanr(spread, errors).statistic > 0.4
+    assert 0.2 < np.median(errors / spread) < 5
