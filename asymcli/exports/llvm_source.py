@@ -123,7 +123,13 @@ class Assembly(Program):
 
     def _column(self, place: int) -> str:
         start = self._set(f"load ptr, ptr {self._offset('i64', '%points', 1 + place)}")
-        return self._offset("double", start, self._first)
+        address = self._offset("double", start, self._first)
+        # There are more columns than a processor follows by itself. A hint past the end is harmless.
+        for ahead in range(2 * self.lanes, 3 * self.lanes, 8):
+            self.lines.append(
+                f"call void @llvm.prefetch.p0(ptr {self._offset('double', address, ahead)}, i32 0, i32 3, i32 1)"
+            )
+        return address
 
     def _repeated(self, address: str) -> str:
         one = self._set(f"load <1 x double>, ptr {address}")

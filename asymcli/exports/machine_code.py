@@ -4,7 +4,7 @@ import ctypes
 import os
 import struct
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
@@ -16,7 +16,6 @@ from asymcli.exports.llvm_source import Assembly
 
 _VECTORS = 4  # side by side, so that one's arithmetic fills the time that another waits for a result
 _CACHE_LINE = 64
-_SIGNATURE = (None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
 
 # A child forked in the middle of a compilation would inherit LLVM's locks, held for ever.
 _compiling = threading.Lock()
@@ -55,7 +54,7 @@ class _Kernel:
         self.outputs = tuple(graph.outputs)
         self._work = assembly.work * lanes
         self._numbers = np.array(assembly.numbers)
-        self._numbers_at = self._numbers.ctypes.data
+        self._numbers_at = ctypes.c_void_p(self._numbers.ctypes.data)
         with _compiling:
             self._engine, self._address = _compiled(assembly.text, *processor())
 
@@ -65,11 +64,12 @@ class PointKernel(_Kernel):
 
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph, lanes=1, tile=8)
-        self._run = ctypes.PYFUNCTYPE(*_SIGNATURE)(self._address)  # too brief to give up the interpreter
+        # Too brief to give up the interpreter, or to check arguments that are all pointers already.
+        self._run = ctypes.PYFUNCTYPE(None)(self._address)
         self._pack = struct.Struct(f"{len(graph.inputs)}d").pack
         self._memory = ctypes.c_double * self._work
 
-    def __call__(self, values: Sequence[float]) -> Any:
+    def at(self, values: Iterable[float]) -> Any:
         """An array that begins with the outputs."""
         memory = self._memory()
         self._run(self._numbers_at, self._pack(*values), memory)
@@ -83,15 +83,15 @@ class BatchKernel(_Kernel):
         self.lanes = _VECTORS * vector_width()
         # A tile's sums take half the registers: there are 32 with AVX-512, and at least 16 elsewhere.
         super().__init__(graph, self.lanes, tile=4 if vector_width() == 8 else 2)
-        self._run = ctypes.CFUNCTYPE(*_SIGNATURE)(self._address)
+        self._run = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3)(self._address)
 
-    def __call__(self, inputs: Sequence[np.ndarray], outputs: Sequence[np.ndarray]) -> None:
-        """Fill `outputs`. All are contiguous float64 arrays of one length."""
+    def fill(self, inputs: Sequence[np.ndarray], outputs: Sequence[np.ndarray]) -> None:
+        """All are contiguous float64 arrays of one length."""
         count = len(outputs[0])
         if count < self.lanes:
             padded = np.zeros((len(inputs) + len(outputs), self.lanes))
             padded[: len(inputs), :count] = inputs
-            self(list(padded[: len(inputs)]), list(padded[len(inputs) :]))
+            self.fill(list(padded[: len(inputs)]), list(padded[len(inputs) :]))
             for output, values in zip(outputs, padded[len(inputs) :], strict=True):
                 output[:] = values[:count]
             return

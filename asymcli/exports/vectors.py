@@ -35,7 +35,7 @@ def by_machine_code(contents: Contents, points: Columns) -> Columns:
     kernel = BatchKernel(contents.graph())
     inputs = [points[name].astype(float) for name in contents.inputs]
     results = {name: np.empty_like(inputs[0]) for name in kernel.outputs}
-    kernel(inputs, list(results.values()))
+    kernel.fill(inputs, list(results.values()))
     return results
 
 

@@ -43,7 +43,7 @@ class Compiled:
         kernel = BatchKernel(graph)
 
         def fill(point: Columns, results: Columns) -> None:
-            kernel([point[name] for name in graph.inputs], [results[name] for name in kernel.outputs])
+            kernel.fill([point[name] for name in graph.inputs], [results[name] for name in kernel.outputs])
 
         return Job(kernel.outputs[:-1], fill)
 
@@ -83,7 +83,7 @@ class Compiled:
             slopes.fill(point, results)
             zeros, ones, unwanted = np.repeat([[0.0], [1.0], [0.0]], len(results[IN_DOMAIN]), axis=1)
             for name, row in zip(names, rows, strict=True):
-                kernel(
+                kernel.fill(
                     [point[each] for each in self._inputs]
                     + [ones if each == name else zeros for each in names],
                     [results[row[other]] if other in row else unwanted for other in names],

@@ -68,7 +68,7 @@ class Surrogate:
     def price(self, frame: Any = None, /, *, outside: Outside = "error", **inputs: Any) -> Any:
         """The prices, as float64 in the inputs' broadcast shape."""
         if point := self._one_point(frame, inputs, outside):
-            results = self._compiled.one_price(point)
+            results = self._compiled.one_price.at(point)
             if results[1] or outside == "extrapolate":
                 return np.float64(results[0])
         return self._run(self._compiled.prices, frame, inputs, outside)["price"]
@@ -90,7 +90,7 @@ class Surrogate:
             return self._run(self._compiled.second_order(cross=cross), frame, inputs, outside)
         if point := self._one_point(frame, inputs, outside):
             kernel = self._compiled.one_with_slopes
-            results = dict(zip(kernel.outputs, np.frombuffer(kernel(point)), strict=False))
+            results = dict(zip(kernel.outputs, np.frombuffer(kernel.at(point)), strict=False))
             if results.pop(IN_DOMAIN) or outside == "extrapolate":
                 return results
         return self._run(self._compiled.slopes, frame, inputs, outside)

@@ -29,7 +29,7 @@ def traced(function):
 
 def run(graph, points):
     results = np.empty((len(graph.outputs), len(points["x"])))
-    BatchKernel(graph)([points[name] for name in graph.inputs], list(results))
+    BatchKernel(graph).fill([points[name] for name in graph.inputs], list(results))
     return results
 
 
@@ -70,7 +70,7 @@ def test_elementary_functions_are_right_over_all_floats(name, ulps):
 def test_values_and_gradients_equal_autograd_for_any_shape_of_matrix(widths):
     graph, expected = traced(layers(widths)), by_autograd(layers(widths, array=torch.tensor))
     assert run(graph, POINTS) == pytest.approx(expected, abs=2e-14)
-    one = PointKernel(graph)([POINTS[name][0] for name in NAMES])
+    one = PointKernel(graph).at([POINTS[name][0] for name in NAMES])
     assert one[:3] == pytest.approx(expected[:, 0], abs=2e-14)
 
 
