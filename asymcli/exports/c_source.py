@@ -18,6 +18,7 @@ from asymcli.maths import ops
 
 _EXPRESSIONS = {
     "add": "{} + {}",
+    "accumulate": "{} + {}",
     "sub": "{} - {}",
     "mul": "{} * {}",
     "div": "{} / {}",
@@ -46,8 +47,8 @@ def _comment(data: object) -> str:
     return re.sub(r"[*?]", lambda sign: f"\\u{ord(sign[0]):04x}", json.dumps(data))
 
 
-def _place(start: int, step: int) -> str:
-    return f"{start} + {'i' if step == 1 else f'{step} * i'}" if step else str(start)
+def _place(start: int, by_row: bool) -> str:
+    return f"{start} + i" if by_row else str(start)
 
 
 class _Source(Program):
@@ -76,14 +77,14 @@ class _Source(Program):
     def constant(self, value: float) -> str:
         return _literal(value)
 
-    def number(self, start: int, step: int = 0) -> str:
-        return f"numbers[{_place(start, step)}]"
+    def number(self, start: int, by_row: bool = False) -> str:
+        return f"numbers[{_place(start, by_row)}]"
 
-    def load(self, start: int, step: int = 0) -> str:
-        return f"work[{_place(start, step)}]"
+    def load(self, start: int, by_row: bool = False) -> str:
+        return f"work[{_place(start, by_row)}]"
 
-    def store(self, value: str, start: int, step: int = 0) -> None:
-        self.lines.append(f"{self.load(start, step)} = {value};")
+    def store(self, value: str, start: int, by_row: bool = False) -> None:
+        self.lines.append(f"{self.load(start, by_row)} = {value};")
 
     def apply(self, op: str, *args: str) -> str:
         return self._set("int" if op in CONDITIONS else "double", _EXPRESSIONS[op].format(*args))

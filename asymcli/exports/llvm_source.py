@@ -15,25 +15,25 @@ from asymcli.exports import elementary
 from asymcli.exports.graph import Graph
 from asymcli.exports.program import Program
 
-# V is the vector of numbers, B of conditions and I of integers. `contract` allows fused multiply-adds.
+_RUN = "void @run(ptr noalias %numbers, ptr noalias %points, ptr noalias %work)"
+_PRODUCT = "internal void @product(ptr %numbers, ptr %work, ptr %target, i64 %rows, i64 %columns)"
+# V is the type of numbers, B of conditions and I of their bits. `contract` allows fused multiply-adds.
 _INSTRUCTIONS = {
     **{op: f"f{op} contract {{V}} {{0}}, {{1}}" for op in ("add", "sub", "mul")},
+    "accumulate": "fadd contract reassoc {V} {0}, {1}",
     "div": "fdiv {V} {0}, {1}",
-    "sqrt": "call {V} @llvm.sqrt.v{lanes}f64({V} {0})",
+    "sqrt": "call {V} @llvm.sqrt({V} {0})",
     "less": "fcmp olt {V} {0}, {1}",
     "less_equal": "fcmp ole {V} {0}, {1}",
     "equal": "fcmp oeq {V} {0}, {1}",
     "and": "and {B} {0}, {1}",
     "or": "or {B} {0}, {1}",
-    "not": "xor {B} {0}, splat (i1 true)",
+    "not": "icmp eq {B} {0}, zeroinitializer",
     "where": "select {B} {0}, {V} {1}, {V} {2}",
 }
 _ON_BITS = {
-    "power_of_two": ["shl {I} {0}, splat (i64 52)"],
-    "exponent": [
-        "lshr {I} {0}, splat (i64 52)",
-        f"or {{I}} {{0}}, splat (i64 {np.float64(elementary.WHOLE).view(np.int64)})",
-    ],
+    "power_of_two": [("shl", 52)],
+    "exponent": [("lshr", 52), ("or", np.float64(elementary.WHOLE).view(np.int64))],
 }
 
 
@@ -41,13 +41,14 @@ class Assembly(Program):
     def __init__(self, graph: Graph, lanes: int, tile: int) -> None:
         super().__init__()
         self.lanes, self.tile = lanes, tile
-        self._vector = f"<{lanes} x double>"
-        self._types = {"V": self._vector, "B": f"<{lanes} x i1>", "I": f"<{lanes} x i64>", "lanes": lanes}
+        kinds = {"V": "double", "B": "i1", "I": "i64"}
+        self._types = {key: f"<{lanes} x {kind}>" if lanes > 1 else kind for key, kind in kinds.items()}
+        self._vector = self._types["V"]
         self._names = (f"%v{count}" for count in itertools.count())
         self._block = self._index = ""
-        with self._function("void @product(ptr %numbers, ptr %work, ptr %target, i64 %rows, i64 %columns)"):
+        with self._function(_PRODUCT):
             self._define_product()
-        with self._function("void @run(ptr noalias %numbers, ptr %points, ptr noalias %work)"):
+        with self._function(_RUN):
             self._define_run(graph.expanded(elementary.FORMULAS))
         self.text = "\n".join(self.lines)
 
@@ -62,8 +63,10 @@ class Assembly(Program):
         with self._counting(count, self.lanes) as (first, _):
             # The last vector overlaps the one before it, so that none is part empty.
             self._first = self._set(f"call i64 @llvm.smin.i64(i64 {first}, i64 {last})")
+            for place in range(len(graph.inputs) + len(graph.outputs)):
+                self._prefetch(place)
             for place, value in enumerate(self.walk(graph), len(graph.inputs)):
-                self.lines.append(f"store {self._vector} {value}, ptr {self._column(place)}, align 8")
+                self._store(value, self._column(place))
 
     def _define_product(self) -> None:
         """`tile` rows at once, so that each load feeds several sums and no sum waits for its last term."""
@@ -71,13 +74,13 @@ class Assembly(Program):
             start = self._offset("double", "%numbers", self._set(f"mul i64 {row}, %columns"))
             sums = [next(self._names) for _ in range(self.tile)]
             with self._counting("%columns", 1, sums) as (self._index, totals):
-                x = self.load(0, 1)
+                x = self.load(0, by_row=True)
                 for place, total in enumerate(sums):
                     weight = self._repeated(self._at("double", start, place, self.tile))
                     totals.append(self.apply("add", total, self.apply("mul", weight, x)))
             self._index = row
             for place, total in enumerate(totals):
-                self.store(total, place, 1, "%target")
+                self._store(total, self._at(self._vector, "%target", place, 1))
 
     @contextmanager
     def _function(self, signature: str) -> Iterator[None]:
@@ -103,9 +106,8 @@ class Assembly(Program):
             f"{name} = phi {self._vector} [zeroinitializer, {before}], [{total}, {self._block}]"
             for name, total in zip(sums or [], totals, strict=True)
         ]
-        self.lines.append(
-            f"br i1 {self._set(f'icmp slt i64 {following}, {end}')}, label {body}, label {after}"
-        )
+        more = self._set(f"icmp slt i64 {following}, {end}")
+        self.lines.append(f"br i1 {more}, label {body}, label {after}")
         self._begin(after)
 
     def _set(self, instruction: str) -> str:
@@ -117,48 +119,56 @@ class Assembly(Program):
         return self._set(f"getelementptr {kind}, ptr {base}, i64 {count}")
 
     def _at(self, kind: str, base: str, start: int, step: int) -> str:
-        return self._offset(
-            kind, self._offset(f"[{step} x {kind}]", base, self._index) if step else base, start
-        )
+        if step:
+            base = self._offset(f"[{step} x {kind}]", base, self._index)
+        return self._offset(kind, base, start)
+
+    def _load(self, address: str) -> str:
+        return self._set(f"load {self._vector}, ptr {address}, align 8")
+
+    def _store(self, value: str, address: str) -> None:
+        self.lines.append(f"store {self._vector} {value}, ptr {address}, align 8")
 
     def _column(self, place: int) -> str:
         start = self._set(f"load ptr, ptr {self._offset('i64', '%points', 1 + place)}")
-        address = self._offset("double", start, self._first)
-        # There are more columns than a processor follows by itself. A hint past the end is harmless.
+        return self._offset("double", start, self._first)
+
+    def _prefetch(self, place: int) -> None:
+        """There are more columns than a processor follows by itself. A hint past the end is harmless."""
+        address = self._column(place)
         for ahead in range(2 * self.lanes, 3 * self.lanes, 8):
-            self.lines.append(
-                f"call void @llvm.prefetch.p0(ptr {self._offset('double', address, ahead)}, i32 0, i32 3, i32 1)"
-            )
-        return address
+            later = self._offset("double", address, ahead)
+            self.lines.append(f"call void @llvm.prefetch.p0(ptr {later}, i32 0, i32 3, i32 1)")
 
     def _repeated(self, address: str) -> str:
-        one = self._set(f"load <1 x double>, ptr {address}")
-        return self._set(
-            f"shufflevector <1 x double> {one}, <1 x double> poison, <{self.lanes} x i32> splat (i32 0)"
-        )
+        if self.lanes == 1:
+            return self._load(address)
+        one, firsts = self._set(f"load <1 x double>, ptr {address}"), f"<{self.lanes} x i32> zeroinitializer"
+        return self._set(f"shufflevector <1 x double> {one}, <1 x double> poison, {firsts}")
 
     def read(self, place: int) -> str:
-        address = self._offset("double", "%points", place) if self.lanes == 1 else self._column(place)
-        return self._set(f"load {self._vector}, ptr {address}, align 8")
-
-    def number(self, start: int, step: int = 0) -> str:
-        return self._repeated(self._at("double", "%numbers", start, step))
-
-    def load(self, start: int, step: int = 0) -> str:
-        return self._set(f"load {self._vector}, ptr {self._at(self._vector, '%work', start, step)}, align 8")
-
-    def store(self, value: str, start: int, step: int = 0, base: str = "%work") -> None:
-        self.lines.append(
-            f"store {self._vector} {value}, ptr {self._at(self._vector, base, start, step)}, align 8"
+        return self._load(
+            self._offset("double", "%points", place) if self.lanes == 1 else self._column(place)
         )
+
+    def number(self, start: int, by_row: bool = False) -> str:
+        return self._repeated(self._at("double", "%numbers", start, int(by_row)))
+
+    def load(self, start: int, by_row: bool = False) -> str:
+        return self._load(self._at(self._vector, "%work", start, int(by_row)))
+
+    def store(self, value: str, start: int, by_row: bool = False) -> None:
+        self._store(value, self._at(self._vector, "%work", start, int(by_row)))
 
     def apply(self, op: str, *args: str) -> str:
         if op not in _ON_BITS:
             return self._set(_INSTRUCTIONS[op].format(*args, **self._types))
-        (value,) = args
-        for instruction in ["bitcast {V} {0} to {I}", *_ON_BITS[op], "bitcast {I} {0} to {V}"]:
-            value = self._set(instruction.format(value, **self._types))
-        return value
+        integers = self._types["I"]
+        bits = self._set(f"bitcast {self._vector} {args[0]} to {integers}")
+        for instruction, operand in _ON_BITS[op]:
+            each = f"splat (i64 {operand})" if self.lanes > 1 else operand
+            bits = self._set(f"{instruction} {integers} {bits}, {each}")
+        return self._set(f"bitcast {integers} {bits} to {self._vector}")
 
     @contextmanager
     def loop(self, rows: int) -> Iterator[None]:
@@ -167,9 +177,8 @@ class Assembly(Program):
 
     @contextmanager
     def only_if(self, condition: str) -> Iterator[None]:
-        anywhere = self._set(
-            f"call i1 @llvm.vector.reduce.or.v{self.lanes}i1(<{self.lanes} x i1> {condition})"
-        )
+        mask = self._set(f"bitcast {self._types['B']} {condition} to i{self.lanes}")
+        anywhere = self._set(f"icmp ne i{self.lanes} {mask}, 0")
         body, after = itertools.islice(self._names, 2)
         self.lines.append(f"br i1 {anywhere}, label {body}, label {after}")
         self._begin(body)

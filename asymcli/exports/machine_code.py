@@ -40,10 +40,18 @@ def vector_width() -> int:
 
 
 @lru_cache(maxsize=256)
-def _compiled(assembly: str, name: str, features: str) -> tuple[Any, int]:
-    """The code's owner and its address. Models of one structure have one assembly, and share its code."""
+def _compiled(assembly: str, name: str, features: str, *, vectorise: bool) -> tuple[Any, int]:
+    """The code's owner and its address. Models of one structure have one assembly, and share its code.
+
+    Code for one point has no vectors of its own, so LLVM is asked to make them along a core's rows.
+    """
     machine = llvm.Target.from_default_triple().create_target_machine(name, features, opt=2, jit=True)
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(assembly), machine)
+    module = llvm.parse_assembly(assembly)
+    if vectorise:
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2))
+        passes.getModulePassManager().run(module, passes)
+    engine = llvm.create_mcjit_compiler(module, machine)
     engine.finalize_object()
     return engine, engine.get_function_address("run")
 
@@ -56,7 +64,7 @@ class _Kernel:
         self._numbers = np.array(assembly.numbers)
         self._numbers_at = ctypes.c_void_p(self._numbers.ctypes.data)
         with _compiling:
-            self._engine, self._address = _compiled(assembly.text, *processor())
+            self._engine, self._address = _compiled(assembly.text, *processor(), vectorise=lanes == 1)
 
 
 class PointKernel(_Kernel):

@@ -14,7 +14,7 @@ from asymcli.exports.schedule import is_looped, kind_of, schedule
 class Program(ABC):
     """Walks a graph, and leaves the wording of each statement to a language. A value is the text for it.
 
-    A place in `numbers` or in work memory is `start + step · i`, where i counts the rows of the open loop.
+    A place in `numbers` or in work memory is `start`, plus the open loop's row if `by_row`.
     """
 
     tile = 1  # `product` makes its rows this many at a time
@@ -23,6 +23,7 @@ class Program(ABC):
         self.lines: list[str] = []
         self.numbers: list[float] = []
         self.work = 0  # the rows of work memory
+        self._inputs: Sequence[str] = ()
         self._starts: dict[bytes, int] = {}
         self._places: dict[Node, int] = {}
         self._scalars: dict[Node, str] = {}
@@ -31,13 +32,15 @@ class Program(ABC):
     @abstractmethod
     def read(self, place: int) -> str: ...
     @abstractmethod
-    def number(self, start: int, step: int = 0) -> str: ...
+    def number(self, start: int, by_row: bool = False) -> str: ...
     @abstractmethod
-    def load(self, start: int, step: int = 0) -> str: ...
+    def load(self, start: int, by_row: bool = False) -> str: ...
     @abstractmethod
-    def store(self, value: str, start: int, step: int = 0) -> None: ...
+    def store(self, value: str, start: int, by_row: bool = False) -> None: ...
     @abstractmethod
-    def apply(self, op: str, *args: str) -> str: ...
+    def apply(self, op: str, *args: str) -> str:
+        """One of the graph's operations, or `accumulate`: an `add` whose order in a loop is free."""
+
     @abstractmethod
     def loop(self, rows: int) -> AbstractContextManager: ...
     @abstractmethod
@@ -58,9 +61,10 @@ class Program(ABC):
 
     def walk(self, graph: Graph) -> list[str]:
         """Write the statements, and return the outputs' values."""
+        self._inputs = graph.inputs
         for stage in schedule(graph):
             for node in stage.statements:
-                self._statement(node, graph.inputs)
+                self._statement(node)
             for branches, block in stage.blocks.items():
                 with self.only_if(self._truth(branches)) if branches else nullcontext():
                     for node in block.products:
@@ -75,18 +79,19 @@ class Program(ABC):
         return self._places[node]
 
     def _scalar(self, node: Node) -> str:
+        """What is in memory is read at each use, so that it holds no register in between."""
         if node.op == "constant":
             return self.constant(node.data[0])
+        if node.op == "input":
+            return self.read(self._inputs.index(node.data))
+        if node.op == "row":
+            return self.load(self._places[node.args[0]] + node.data)
         return self._scalars[node] if node in self._scalars else self.load(self._places[node])
 
-    def _statement(self, node: Node, inputs: Sequence[str]) -> None:
+    def _statement(self, node: Node) -> None:
         kind = kind_of(node)
-        if kind == "input":
-            self._scalars[node] = self.read(inputs.index(node.data))
-        elif kind == "each":
+        if kind == "each":
             self._scalars[node] = self.apply(node.op, *map(self._scalar, node.args))
-        elif kind == "row":
-            self._scalars[node] = self.load(self._places[node.args[0]] + node.data)
         elif kind == "stack":
             for place, arg in enumerate(node.args, self._reserve(node)):
                 self.store(self._scalar(arg), place)
@@ -120,13 +125,13 @@ class Program(ABC):
         with self.loop(rows):
             for node in results:
                 if node not in sums:
-                    self.store(value(node), self._reserve(node), 1)
+                    self.store(value(node), self._reserve(node), by_row=True)
                     continue
-                start, term = self._listed(node.data.T), value(node.args[0])
+                start, term = self._listed(node.data), value(node.args[0])
                 for row in range(node.rows):
                     place = self._places[node] + row
-                    share = self.apply("mul", self.number(start + row, node.rows), term)
-                    self.store(self.apply("add", self.load(place), share), place)
+                    share = self.apply("mul", self.number(start + row * rows, by_row=True), term)
+                    self.store(self.apply("accumulate", self.load(place), share), place)
 
     def _needs(self, node: Node) -> Sequence[Node]:
         return node.args if is_looped(node) and node.op != "matmul" and node not in self._places else ()
@@ -135,14 +140,12 @@ class Program(ABC):
         if node.rows == 1:
             return self._scalar(node)
         if node in self._places:
-            return self.load(self._places[node], 1)
+            return self.load(self._places[node], by_row=True)
         if node.op == "constant":
-            return self.number(self._listed(node.data), 1)
+            return self.number(self._listed(node.data), by_row=True)
         if node.op != "matmul":
             return self.apply(node.op, *args)
-        start, source, columns = self._listed(node.data), self._places[node.args[0]], node.args[0].rows
-        terms = (
-            self.apply("mul", self.number(start + column, columns), self.load(source + column))
-            for column in range(columns)
-        )
+        start, source, columns = self._listed(node.data.T), self._places[node.args[0]], node.args[0].rows
+        weights = (self.number(start + column * node.rows, by_row=True) for column in range(columns))
+        terms = (self.apply("mul", weight, self.load(place)) for place, weight in enumerate(weights, source))
         return reduce(lambda total, term: self.apply("add", total, term), terms)
