@@ -1,7 +1,10 @@
-"""The default Heston surrogate's speed, beside QuantLib at the same accuracy and other predictors."""
+"""The default Heston surrogate's speed, beside QuantLib, the processor's limit and other predictors."""
 
+import ctypes
 import subprocess
 import sys
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -11,12 +14,29 @@ from threadpoolctl import threadpool_limits
 
 import asymcli
 from asymcli import threads
+from asymcli.core.quantity import Quantity
+from asymcli.exports.elementary import FORMULAS
+from asymcli.exports.machine_code import vector_width
+from asymcli.exports.quantities import graph_of, quantities, traced_point
 from asymcli.maths import ops
 from benchmarks import rivals
 from benchmarks.harness import SCRATCH, best_seconds, command, material_of, publish, train
-from benchmarks.heston_pricer import microseconds, quickest_quantlib, random_points
+from benchmarks.heston_pricer import random_points
+from benchmarks.quantlib_heston import CONTOURS, QuantLibHeston, laguerre
 
-MILLION = 10**6
+MILLION = 10**6  # points, so that a batch's seconds are a point's microseconds
+
+_CHAINS = """
+typedef double vector __attribute__((vector_size(8 * WIDTH)));
+vector kept[12];
+void chains(int steps, double a) {
+    vector x[12];
+    for (int i = 0; i < 12; i++) x[i] = kept[i];
+    while (steps--)
+        for (int i = 0; i < 12; i++) x[i] = x[i] * a + a;
+    for (int i = 0; i < 12; i++) kept[i] = x[i];
+}
+"""
 
 
 def _in_torch(surrogate: asymcli.Surrogate, points: dict[str, np.ndarray]) -> np.ndarray:
@@ -51,58 +71,127 @@ def _csv_of(points: dict[str, np.ndarray], copies: int) -> object:
     return path
 
 
-def main() -> None:
-    run = train("heston")
+def _quantlib_microseconds() -> tuple[float, str]:
+    """`AnalyticHestonEngine` at 32 points, on the quickest of its contours."""
+    points = random_points(100, seed=3)
+    peers = {contour: QuantLibHeston(laguerre(32, contour)) for contour in CONTOURS}
+    return min(
+        (1e6 * peer.recalculation_seconds(points), name) for name, peer in peers.items() for _ in range(5)
+    )
+
+
+def _one_at_a_time(call: Callable[..., object], points: dict[str, np.ndarray]) -> float:
+    """In microseconds, with keywords, at a new point each time."""
+    rows = [{name: float(column[row]) for name, column in points.items()} for row in range(10_000)]
+    return 1e6 * best_seconds(lambda: [call(**row) for row in rows], 9) / len(rows)
+
+
+def _in_c(run: asymcli.Run, points: dict[str, np.ndarray]) -> float:
+    """The microseconds of `heston_price`, called in a loop from another C file, so that it is not inlined."""
+    source, loop = asymcli.export(run, SCRATCH / "heston.c"), SCRATCH / "loop.c"
+    loop.write_text(
+        '#include "heston.h"\nvoid loop(int count, const double *in, double *out) {'
+        "for (int i = 0; i < count; i++) heston_price(in + i * HESTON_INPUTS, out + i); }"
+    )
+    library = SCRATCH / "heston.so"
+    subprocess.run(["cc", "-O2", "-shared", "-fPIC", source, loop, "-o", library, "-lm"], check=True)
+    call, prices = ctypes.CDLL(str(library)).loop, np.empty(100_000)
+    rows = np.column_stack([*points.values(), np.ones(MILLION)])
+    seconds = best_seconds(lambda: call(len(prices), rows.ctypes, prices.ctypes), 9)
+    assert np.allclose(prices, asymcli.load(run).price(points)[: len(prices)], rtol=0, atol=1e-13)
+    return 1e6 * seconds / len(prices)
+
+
+def _peak_rate() -> float:
+    """Fused multiply-adds a microsecond, on the widest vectors, in chains that never leave the registers."""
+    library, steps = SCRATCH / "peak.so", 10**7
+    flags = ["-O3", "-march=native", "-ffp-contract=fast", f"-DWIDTH={vector_width()}", "-shared", "-fPIC"]
+    subprocess.run(["cc", *flags, "-x", "c", "-", "-o", library], input=_CHAINS, text=True, check=True)
+    chains = ctypes.CDLL(str(library)).chains
+    return steps * 12 * vector_width() / best_seconds(lambda: chains(steps, ctypes.c_double(0.5)), 9) / 1e6
+
+
+def _multiplications(surrogate: asymcli.Surrogate, wanted: list[Quantity]) -> int:
+    """For one point, those inside `exp`, `log` and `tanh` too. Sums, divisions and memory count as free."""
+    model, inputs = surrogate.function, surrogate.accepted
+    nodes = graph_of(inputs, quantities(model, traced_point(model, inputs), wanted)).expanded(FORMULAS).nodes
+    return sum(node.data.size if node.op == "matmul" else node.rows * (node.op == "mul") for node in nodes)
+
+
+def _beside(peer: float, own: float) -> str:
+    """Both in microseconds."""
+    return f"{1000 * own:,.0f} ns against {peer:.3g} µs: {peer / own:.{int(peer / own < 10)}f}×"
+
+
+def _against_quantlib(run: asymcli.Run, points: dict[str, np.ndarray]) -> list[list[str]]:
+    surrogate, (theirs, contour), peak = asymcli.load(run), _quantlib_microseconds(), _peak_rate()
+    with threads.limited(1):
+        ours, greeks = (
+            best_seconds(partial(call, points), 9) for call in (surrogate.price, surrogate.greeks)
+        )
+    with threads.limited(2):
+        on_two = best_seconds(partial(surrogate.price, points), 9)
+
+    def from_limit(taken: float, inputs: Sequence[str]) -> str:
+        count = _multiplications(surrogate, [Quantity(), *map(Quantity, inputs)])
+        return f"{count:,} multiplications, {1000 * count / peak:.0f} ns: {taken * peak / count:.1f}× that"
+
+    return [
+        [f"a price in a batch, against QuantLib ({contour})", _beside(theirs, ours), "150×"],
+        ["its arithmetic limit", from_limit(ours, ()), ""],
+        ["the same on two threads", f"{1000 * on_two:.0f} ns: {ours / on_two:.2f}× more", "1.7×"],
+        ["a price and its Greeks, against ten QuantLib prices", _beside(10 * theirs, greeks), "750×"],
+        ["their arithmetic limit", from_limit(greeks, surrogate.greek_inputs), ""],
+        ["one `price` call from Python", _beside(theirs, _one_at_a_time(surrogate.price, points)), "2×"],
+        [
+            "one `greeks` call, against ten prices",
+            _beside(10 * theirs, _one_at_a_time(surrogate.greeks, points)),
+            "",
+        ],
+        ["one call of the exported C, at `-O2`", _beside(theirs, _in_c(run, points)), "15×"],
+    ]
+
+
+def _against_predictors(run: asymcli.Run, points: dict[str, np.ndarray]) -> list[list[str]]:
     surrogate, material = asymcli.load(run), material_of(run)
-    points = {name: column for name, column in random_points(MILLION, seed=2).items() if name != "spot"}
-    checked = material.test.take(slice(2000))
-    at = checked.inputs | {"spot": np.ones(len(checked))}
-    engine, quantlib = quickest_quantlib(at, checked.price, np.abs(surrogate.price(at) - checked.price).max())
-    theirs = microseconds(quantlib.calls, random_points(20_000, seed=3))
-    few = rivals.matrix(checked)
+    few = rivals.matrix(material.test.take(slice(2000)))
     gps = {
         name: rivals.ON_LABELS[name](material.train).predict for name in ("scikit-learn GP", "GPyTorch GP")
     }
-
     torch.set_num_threads(1)
     with threads.limited(1), threadpool_limits(1):
-        ours, greeks = (
-            best_seconds(lambda call=call: call(points), 9) for call in (surrogate.price, surrogate.greeks)
-        )
         assert np.allclose(_in_torch(surrogate, points), surrogate.price(points), rtol=0, atol=1e-12)
-        eager = best_seconds(lambda: _in_torch(surrogate, points))
-        of_gps = {
-            name: best_seconds(lambda gp=gp: gp(few), 2) * MILLION / len(few) for name, gp in gps.items()
-        }
-    with threads.limited(2):
-        on_two = best_seconds(lambda: surrogate.price(points), 9)
+        ours = best_seconds(partial(surrogate.price, points), 9)
+        eager = best_seconds(partial(_in_torch, surrogate, points))
+        of_gps = {name: best_seconds(partial(gp, few), 2) * MILLION / len(few) for name, gp in gps.items()}
+    return [
+        *([f"a price, against the {name}", _beside(taken, ours), "100×"] for name, taken in of_gps.items()),
+        ["a price, against the same network in eager torch", _beside(eager, ours), "2×"],
+    ]
+
+
+def _in_new_processes(run: asymcli.Run, points: dict[str, np.ndarray]) -> list[list[str]]:
     one = {name: float(column[0]) for name, column in points.items()}
-    single = best_seconds(lambda: [surrogate.price(**one) for _ in range(1000)], 9) * 1000
-    loading = best_seconds(
-        lambda: subprocess.run(
-            [sys.executable, "-c", f"import asymcli; asymcli.load({str(run.path)!r})"], check=True
-        )
-    )
+    program = f"import asymcli; asymcli.load({str(run.path)!r}).price({one})"
+    first = best_seconds(lambda: subprocess.run([sys.executable, "-c", program], check=True))
     million, ten_million = (
         command("predict", run.path, _csv_of(points, copies), "-o", SCRATCH / "prices.csv")
         for copies in (1, 10)
     )
-
-    def beside(peer: float, own: float) -> str:
-        return f"{1000 * own:.0f} ns against {peer:.3g} µs: {peer / own:.{int(peer / own < 10)}f}×"
-
-    rows = [
-        [f"a price, one thread, against QuantLib's {engine}", beside(theirs, ours), "40×"],
-        ["the same on two threads", f"{1000 * on_two:.0f} ns: {ours / on_two:.2f}× more", "1.7×"],
-        ["a price and nine Greeks, against ten QuantLib prices", beside(10 * theirs, greeks), "200×"],
-        *([f"a price, against the {name}", beside(taken, ours), "100×"] for name, taken in of_gps.items()),
-        ["a price, against the same network in eager torch", beside(eager, ours), "2×"],
-        ["one price a call, guard included", f"{single:.0f} µs", "25 µs"],
-        ["a new process that imports and loads", f"{loading:.2f} s", "0.3 s"],
+    return [
+        ["a new process that imports, loads, compiles and prices", f"{first:.2f} s", "0.6 s"],
         ["`predict`, a million CSV rows", str(million), "4 s"],
         ["`predict`, ten million", str(ten_million), "500 MB"],
     ]
-    publish("prediction", ["work", "measured", "target"], rows)
+
+
+def main() -> None:
+    run = train("heston")
+    points = {name: column for name, column in random_points(MILLION, seed=2).items() if name != "spot"}
+    parts = (_against_quantlib, _against_predictors, _in_new_processes)
+    publish(
+        "prediction", ["work", "measured", "target"], [row for part in parts for row in part(run, points)]
+    )
 
 
 if __name__ == "__main__":

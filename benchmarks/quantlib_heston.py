@@ -1,6 +1,7 @@
 """QuantLib's Heston call prices at their quickest: every object is built once and reused."""
 
-from collections.abc import Callable
+import timeit
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -57,8 +58,8 @@ class QuantLibHeston:
         self._option = ql.VanillaOption(payoff, ql.EuropeanExercise(today + 365))
         self._option.setPricingEngine(engine(self._model))
 
-    def calls(self, points: Points) -> Column:
-        """`points` has a column for each input of the `heston` pricer."""
+    def _at_each(self, points: Points) -> Iterator[float]:
+        """Set the model to each point in turn, and yield the factor on the option's value there."""
         maturity = points["maturity"]
         cash = points["strike"] * np.exp(-points["rate"] * maturity)
         forwards = points["spot"] * np.exp(-points["dividend"] * maturity) / cash
@@ -66,10 +67,20 @@ class QuantLibHeston:
             points[name] * maturity for name in ("long_var", "kappa", "vol_of_vol", "v0")
         )
         parameters = np.column_stack([long_var, kappa, vol_of_vol, points["rho"], v0])
-        set_spot, set_parameters, value = self._spot.setValue, self._model.setParams, self._option.NPV
-        prices = []
-        for forward, row in zip(forwards.tolist(), parameters.tolist(), strict=True):
+        set_spot, set_parameters = self._spot.setValue, self._model.setParams
+        for forward, row, factor in zip(forwards.tolist(), parameters.tolist(), cash.tolist(), strict=True):
             set_spot(forward)
             set_parameters(row)
-            prices.append(value())
-        return cash * np.array(prices)
+            yield factor
+
+    def calls(self, points: Points) -> Column:
+        """`points` has a column for each input of the `heston` pricer."""
+        value = self._option.NPV
+        return np.array([factor * value() for factor in self._at_each(points)])
+
+    def recalculation_seconds(self, points: Points, repeats: int = 50) -> float:
+        """The mean time of `recalculate()` alone over the points: no setter is on the clock."""
+        recalculate, total = self._option.recalculate, 0.0
+        for _ in self._at_each(points):
+            total += timeit.timeit(recalculate, number=repeats)
+        return total / (repeats * len(points["spot"]))
