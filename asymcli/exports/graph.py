@@ -58,7 +58,8 @@ class Graph:
     def nodes(self) -> list[Node]:
         return ancestry(self.outputs.values())
 
-    def _rebuilt(self, replace: Callable[[Node], Node]) -> "Graph":
+    def rebuilt(self, replace: Callable[[Node], Node]) -> "Graph":
+        """`replace` sees each node after its arguments have been replaced."""
         new: dict[Node, Node] = {}
         for node in self.nodes:
             new[node] = replace(Node(node.op, tuple(new[arg] for arg in node.args), node.rows, node.data))
@@ -72,8 +73,8 @@ class Graph:
             data = node.data.tobytes() if isinstance(node.data, np.ndarray) else node.data
             return first.setdefault((node.op, node.args, data), node)
 
-        return self._rebuilt(earliest)
+        return self.rebuilt(earliest)
 
     def expanded(self, formulas: Mapping[str, Callable[..., Node]]) -> "Graph":
         """With each operation that `formulas` names written out in others."""
-        return self._rebuilt(lambda node: formulas[node.op](*node.args) if node.op in formulas else node)
+        return self.rebuilt(lambda node: formulas[node.op](*node.args) if node.op in formulas else node)

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from asymcli.exports import elementary
-from asymcli.exports.graph import Graph
+from asymcli.exports.graph import Graph, Node
 from asymcli.exports.program import Program
 
 _RUN = "void @run(ptr noalias %numbers, ptr noalias %points, ptr noalias %work)"
@@ -21,6 +21,7 @@ _PRODUCT = "internal void @product(ptr %numbers, ptr %work, ptr %target, i64 %ro
 _INSTRUCTIONS = {
     **{op: f"f{op} contract {{V}} {{0}}, {{1}}" for op in ("add", "sub", "mul")},
     "accumulate": "fadd contract reassoc {V} {0}, {1}",
+    "unfused_mul": "fmul {V} {0}, {1}",
     "div": "fdiv {V} {0}, {1}",
     "sqrt": "call {V} @llvm.sqrt({V} {0})",
     "less": "fcmp olt {V} {0}, {1}",
@@ -31,10 +32,24 @@ _INSTRUCTIONS = {
     "not": "icmp eq {B} {0}, zeroinitializer",
     "where": "select {B} {0}, {V} {1}, {V} {2}",
 }
-_ON_BITS = {
+_ON_BITS: dict[str, list[tuple[str, int]]] = {
     "power_of_two": [("shl", 52)],
-    "exponent": [("lshr", 52), ("or", np.float64(elementary.WHOLE).view(np.int64))],
+    "exponent": [("lshr", 52), ("or", int(np.float64(elementary.WHOLE).view(np.int64)))],
 }
+
+
+def _faithful(graph: Graph) -> Graph:
+    """Plain arithmetic on the inputs keeps NumPy's very bits, so that a point on a level stays on it."""
+    inexact: set[Node] = set()
+
+    def unfused(node: Node) -> Node:
+        if node.op in (*elementary.FORMULAS, "matmul") or not inexact.isdisjoint(node.args):
+            inexact.add(node)
+        elif node.op == "mul":
+            return Node("unfused_mul", node.args, node.rows)
+        return node
+
+    return graph.rebuilt(unfused)
 
 
 class Assembly(Program):
@@ -49,7 +64,7 @@ class Assembly(Program):
         with self._function(_PRODUCT):
             self._define_product()
         with self._function(_RUN):
-            self._define_run(graph.expanded(elementary.FORMULAS))
+            self._define_run(_faithful(graph).expanded(elementary.FORMULAS))
         self.text = "\n".join(self.lines)
 
     def _define_run(self, graph: Graph) -> None:

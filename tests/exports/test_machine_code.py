@@ -94,6 +94,11 @@ def test_a_branch_not_taken_is_skipped_and_its_nan_kept_out():
     assert run(graph, ordered) == pytest.approx(np.array([value, slopes["x"], slopes["y"]]), abs=1e-13)
 
 
+def test_a_point_on_a_level_is_exactly_on_it():
+    graph = graph_of(NAMES, {"distance": variable("x") - 0.7 * variable("y")})
+    assert not run(graph, POINTS | {"x": 0.7 * POINTS["y"]}).any()
+
+
 def test_code_holds_no_weights_and_a_long_loop_takes_no_memory():
     def assembly(centres, seed):
         spread, gather = np.random.default_rng(seed).normal(size=(2, centres, 2))
