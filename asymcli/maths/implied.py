@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike
 from scipy.special import erfcx, ndtri
 
 _STEPS = 3
-_WIDEST_D1 = float(ndtri(0.99))
 
 
 def implied_deviation(price: ArrayLike, asset: ArrayLike, cash: ArrayLike, sign: ArrayLike) -> np.ndarray:
@@ -40,11 +39,11 @@ def implied_deviation(price: ArrayLike, asset: ArrayLike, cash: ArrayLike, sign:
         return np.where(possible, np.where(value > 0.0, deviation, 0.0), np.nan)
 
 
-def has_vol(asset: ArrayLike, cash: ArrayLike, deviation: ArrayLike) -> np.ndarray:
+def has_vol(asset: ArrayLike, cash: ArrayLike, deviation: ArrayLike, least_delta: float = 0.01) -> np.ndarray:
     """Where the Black delta is from 1% to 99%. Further out, a price says little about its vol."""
     deviation = np.asarray(deviation, float)
     with np.errstate(all="ignore"):
-        return np.abs(np.log(np.divide(asset, cash)) / deviation + 0.5 * deviation) <= _WIDEST_D1
+        return np.abs(np.log(np.divide(asset, cash)) / deviation + 0.5 * deviation) <= -ndtri(least_delta)
 
 
 def _mills_ratio(x: np.ndarray) -> np.ndarray:

@@ -42,7 +42,7 @@ def check_above(
     above = records[: header.position]
     for row, record in enumerate(above, 1):
         numbers = sum(bool(_NUMBER.fullmatch(record[index])) for index in needed if index < len(record))
-        as_wide = 2 * sum(map(bool, record)) >= header.width or numbers == len(needed)
+        as_wide = 2 * sum(map(bool, record)) > header.width or numbers == len(needed)
         if as_wide and (2 * numbers > len(needed) or numbers > 1):
             raise InputError(
                 f"{source}, row {row}: there are numbers above the header in row {header.position + 1}. "

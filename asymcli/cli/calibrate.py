@@ -1,0 +1,73 @@
+"""`calibrate`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+import asymcli
+from asymcli.cli import options
+from asymcli.cli.terminal import out, plain, print_json, print_table, table
+from asymcli.core.wording import duration, number, percent
+
+if TYPE_CHECKING:
+    from asymcli.calibration.result import Calibration
+
+KEYS_HELP = (
+    "Facts that the file lacks (date, spot, rate, dividend, quote), and weights, maturity or fix.<input>."
+)
+
+
+def calibrate(
+    run: options.RunName,
+    quotes: Annotated[
+        str, Argument(metavar="QUOTES", help="Prices or vols as CSV, Parquet or xlsx; - reads stdin.")
+    ],
+    keys: Annotated[
+        list[str] | None, Argument(metavar="KEY=VALUE", help=KEYS_HELP, show_default=False)
+    ] = None,
+    verify: Annotated[
+        bool, Option(help="Price the quotes with the slow pricer, and correct the fit.")
+    ] = True,
+    columns: options.Columns = None,
+    force: options.Force = False,
+    jobs: options.Jobs = None,
+    runs_dir: options.RunsDir = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Find the parameters that best fit market quotes."""
+    result = asymcli.calibrate(
+        run,
+        quotes,
+        keys or (),
+        verify=verify,
+        columns=columns or (),
+        force=force,
+        jobs=jobs,
+        runs_dir=runs_dir,
+    )
+    if as_json:
+        print_json(result.as_json())
+    else:
+        _print_summary(result)
+
+
+def _print_summary(result: "Calibration") -> None:
+    rows = table("parameter", "value", "std", "")
+    for name, value in result.parameters.items():
+        std = number(result.std[name], 2) if name in result.std else ""
+        rows.add_row(*map(plain, (name, number(value, 5), std, result.remark(name))))
+    print_table(rows)
+    judge = "the slow pricer" if result.verified else "the surrogate alone, NOT VERIFIED"
+    error = f"RMSE {number(1e4 * result.rmse)} bp of vol, max {number(1e4 * result.max)} bp, by {judge}"
+    if result.within_spread is not None:
+        error += f"; {percent(result.within_spread)} within bid and ask"
+    dropped = "".join(f"\n  {count:>9,} {reason}" for reason, count in result.quotes["dropped"].items())
+    verifying = f", verified in {duration(result.seconds['verify'])}" * result.verified
+    lines = [
+        "",
+        f"Error:  {error}",
+        f"Quotes: {result.quotes['used']:,} used" + (f", and not used:{dropped}" if dropped else ""),
+        f"Time:   solved in {duration(result.seconds['solve'])}{verifying}",
+        f"Report: {result.report_path}",
+    ]
+    out.print(plain("\n".join(lines)), soft_wrap=True)

@@ -1,0 +1,121 @@
+"""A run's parameters from market quotes."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from asymcli.calibration.fit import fit_quotes
+from asymcli.calibration.quotes.layout import fields_of
+from asymcli.calibration.quotes.read import read_chain
+from asymcli.calibration.result import RECORD, Calibration
+from asymcli.calibration.screening import screen
+from asymcli.calibration.settings import CalibrationSettings
+from asymcli.calibration.subject import subject_of
+from asymcli.config.load import load_stored, mistakes
+from asymcli.config.messages import dotted, explain
+from asymcli.config.overrides import apply_override
+from asymcli.config.schema import Config
+from asymcli.core.accuracy import rms
+from asymcli.core.errors import InputError
+from asymcli.labels.labelling import Labeller
+from asymcli.report.calibration_report import write_calibration_report
+from asymcli.runs import Run, find_run, runs_folder, writing
+from asymcli.runs.lookup import PathLike
+from asymcli.runs.run import CONFIG
+from asymcli.system.files import changed_files
+from asymcli.system.parallel import Workers
+from asymcli.system.progress import log
+from asymcli.tables.names import parse_columns
+from asymcli.workflows.gathering import labeller_for
+
+
+def calibrate(
+    run: PathLike | Run,
+    quotes: PathLike,
+    overrides: Sequence[str] = (),
+    *,
+    verify: bool = True,
+    columns: Sequence[str] = (),
+    force: bool = False,
+    jobs: int | None = None,
+    runs_dir: PathLike | None = None,
+) -> Calibration:
+    """Find the run's parameters that best fit the table `quotes`, and write a folder among the runs.
+
+    With `verify`, the run's slow pricer prices the quotes, corrects the fit and gives the errors.
+    """
+    started, settings, run = time.perf_counter(), _settings(overrides), find_run(run, runs_dir)
+    config = load_stored(run.path / CONFIG)
+    subject = subject_of(run.surrogate(force=force), settings, _gives_vols(config))
+    chain = read_chain(str(quotes), settings, parse_columns(columns))
+    try:
+        labeller = _slow_pricer(run, config, jobs, chain.notes) if verify else None
+        smiles = screen(chain, subject, settings)
+        prepared = time.perf_counter()
+        fit = fit_quotes(chain, smiles, subject, settings, labeller)
+    finally:  # how the file was read may explain a failure
+        for note in chain.notes:
+            log.info("%s", note)
+
+    used = chain.used
+    errors, within = (
+        (fit.model - smiles.mid)[used],
+        ((fit.model >= smiles.bid) & (fit.model <= smiles.ask))[used],
+    )
+    result = Calibration(
+        run=run.id,
+        source=chain.source,
+        parameters=fit.parameters | subject.held,
+        std=fit.std,
+        at_bound=fit.at_bound,
+        undetermined=fit.undetermined,
+        rmse=rms(errors),
+        max=float(np.abs(errors).max()),
+        surrogate_rmse=fit.surrogate_rmse,
+        within_spread=float(within.mean()) if chain.two_sided else None,
+        quotes={"used": len(errors), "dropped": chain.dropped()},
+        verified=labeller is not None,
+        pricings=fit.pricings,
+        notes=chain.notes,
+        seconds={"prepare": prepared - started} | fit.seconds,
+        path=runs_folder(runs_dir) / writing.new_id("calibration"),
+    )
+    with writing.whole_folder(result.path) as folder:
+        keys = settings.model_dump(mode="json", exclude_defaults=True)
+        writing.write_record(folder / RECORD, result.as_json() | {"keys": keys})
+        write_calibration_report(folder, result, chain, smiles, fit.model, subject.free)
+    return result
+
+
+def _settings(overrides: Sequence[str]) -> CalibrationSettings:
+    content: dict[str, Any] = {}
+    for override in [overrides] if isinstance(overrides, str) else overrides:
+        apply_override(content, override)
+    try:
+        return CalibrationSettings.model_validate(content)
+    except ValidationError as error:
+        causes = explain(error, [CalibrationSettings], content)
+        raise mistakes(
+            "the command", [f"{dotted(keys)}: {cause}" for keys, cause in causes.items()]
+        ) from None
+
+
+def _gives_vols(config: Config) -> bool:
+    return config.data is not None and bool({"implied_vol", "vol"} & fields_of({0: config.data.price}).keys())
+
+
+def _slow_pricer(run: Run, config: Config, jobs: int | None, notes: list[str]) -> Labeller | None:
+    labeller = labeller_for(config, Workers(jobs), None)
+    if labeller is None:
+        notes.append("The run was trained on a file, so there is no slow pricer to verify the fit.")
+        return None
+    try:
+        labeller.pricer.source_hashes()
+    except InputError as error:
+        raise InputError(f"{error}; --no-verify calibrates with the surrogate alone") from error
+    if changed := changed_files(run.environment["hashes"]):
+        notes.append(f"{changed}: the errors are against the pricer as it is now.")
+    return labeller

@@ -1,0 +1,286 @@
+"""One chain in each vendor's layout gives QuantLib's vols."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from asymcli.calibration.quotes.read import read_chain
+from asymcli.calibration.screening import screen
+from asymcli.calibration.settings import CalibrationSettings
+from asymcli.calibration.subject import subject_of
+from asymcli.core.errors import InputError
+from tests.calibration.chains import DIVIDEND, RATE, SPOT, TODAY, chain, saved
+
+Q = chain()
+CALLS, PUTS = (Q[Q.option == kind].reset_index() for kind in ("call", "put"))
+FORWARD = SPOT * np.exp((RATE - DIVIDEND) * Q.maturity)
+OUTSIDE = (Q.strike >= FORWARD) == (Q.option == "call")
+LETTER = Q.option.str[0].str.upper()
+FACTS = {"spot": SPOT, "rate": RATE, "dividend": DIVIDEND}
+DATE = {"date": "2025-03-04"}
+
+
+def dates(form, quotes=Q):
+    return quotes.expiry.dt.strftime(form)
+
+
+def occ(quotes):
+    strikes = quotes.strike.map("{:05}000".format)
+    return "XYZ" + dates("%y%m%d", quotes) + quotes.option.str[0].str.upper() + strikes
+
+
+def table(header, *columns):
+    return pd.DataFrame(dict(enumerate(columns))).to_csv(index=False, header=header.split(","))
+
+
+def cboe_side(quotes):
+    return occ(quotes), 0.0, quotes.bid, quotes.ask, 7, 0.9
+
+
+def bloomberg_side(quotes):
+    ticker = (
+        "XYZ " + dates("%m/%d/%y ", quotes) + quotes.option.str[0].str.upper() + quotes.strike.astype(str)
+    )
+    return quotes.strike, ticker, quotes.bid, quotes.ask, "#N/A N/A"
+
+
+def prices(header, expiry, *more):
+    return table(f"{header},strike,type,bid,ask".lstrip(","), expiry, *more, Q.strike, LETTER, Q.bid, Q.ask)
+
+
+DERIBIT = "BTC-" + dates("%d%b%y-").str.upper() + Q.strike.astype(str) + "-" + LETTER
+COINS = Q.price * np.exp(RATE * Q.maturity) / FORWARD
+LAYOUTS = {
+    "cboe": (
+        '\nXYZ INDEX,Last: 200,Change: 1\n"Date: March 4, 2025 at 6:03 PM EDT",Bid: 199,Ask: 201\n'
+        + table(
+            "Expiration Date,Calls,Last Sale,Bid,Ask,Vol,IV,Strike,Puts,Last Sale,Bid,Ask,Vol,IV",
+            dates("%a %b %d %Y", CALLS),
+            *cboe_side(CALLS),
+            CALLS.strike,
+            *cboe_side(PUTS),
+        ),
+        {},
+    ),
+    "puts on the left": (
+        "Puts,,,,Calls\n"
+        + table(
+            "bid,ask,strike,T,bid.1,ask.1",
+            PUTS.bid,
+            PUTS.ask,
+            PUTS.strike,
+            PUTS.maturity,
+            CALLS.bid,
+            CALLS.ask,
+        ),
+        {},
+    ),
+    "named sides": (
+        table(
+            "[QUOTE_DATE],[EXPIRE_DATE],[C_BID],[C_ASK],[STRIKE],[P_BID],[P_ASK]",
+            "2025-03-04 16:00",
+            CALLS.expiry,
+            CALLS.bid,
+            CALLS.ask,
+            CALLS.strike,
+            PUTS.bid,
+            PUTS.ask,
+        ),
+        {},
+    ),
+    "call and put prices": (
+        table("days,K,Call,Put", CALLS.maturity * 365, CALLS.strike, CALLS.price, PUTS.price),
+        {},
+    ),
+    "yahoo": (
+        table(
+            "contractSymbol,lastTradeDate,strike,lastPrice,bid,ask,impliedVolatility",
+            occ(Q),
+            "2024-01-02",
+            Q.strike,
+            1.0,
+            Q.bid,
+            Q.ask,
+            1e-5,
+        ),
+        DATE,
+    ),
+    "optionmetrics": (
+        table(
+            "secid,date,exdate,cp_flag,strike_price,best_bid,best_offer,forward_price",
+            108105,
+            20250304,
+            dates("%Y%m%d"),
+            LETTER,
+            1000 * Q.strike,
+            Q.bid,
+            Q.ask,
+            np.nan,
+        ),
+        {},
+    ),
+    "deribit": (
+        table(
+            "instrument_name,creation_timestamp,bid_price,ask_price,underlying_price",
+            DERIBIT,
+            TODAY.value // 10**6,
+            COINS - 1e-4,
+            COINS + 1e-4,
+            FORWARD,
+        ),
+        {},
+    ),
+    "ibkr": (
+        table(
+            "symbol,lastTradeDateOrContractMonth,strike,right,bid,ask,undPrice",
+            "XYZ",
+            dates("%Y%m%d"),
+            Q.strike,
+            LETTER,
+            Q.bid,
+            Q.ask,
+            SPOT,
+        ),
+        {"date": 20250304},
+    ),
+    "bloomberg": (
+        table(
+            "Strike,Ticker,Bid,Ask,IVM,Strike,Ticker,Bid,Ask,IVM",
+            *bloomberg_side(CALLS),
+            *bloomberg_side(PUTS),
+        ).replace("\n", "\n20-Jun-25 (108d); CSize 100,,,,,,,,,\n", 1),
+        DATE,
+    ),
+    "day first": (prices("expiry,date", dates("%d/%m/%Y"), "04/03/2025"), {}),
+    "month first": (prices("maturity,date", dates("%m/%d/%y"), "3/4/25"), {}),
+    "a spreadsheet's days": (prices("expiry", (Q.expiry - pd.Timestamp("1899-12-30")).dt.days), DATE),
+    "german": (prices("expiry", dates("%d.%m.%Y")).replace(",", ";"), {"date": "4.3.2025"}),
+    "vols in per cent": (
+        table("Maturity,Strike,IV,Spot,Rate,Dividend", Q.maturity, Q.strike, 100 * Q.implied_vol, SPOT, 4, 1),
+        {},
+    ),
+    "vols and forwards": (
+        table("Texp,Strike,Fwd,Vol (%)", Q.maturity, Q.strike, FORWARD, 100 * Q.implied_vol),
+        {},
+    ),
+    "vols as bid and ask": (
+        table(
+            "Texp,Strike,Bid,Ask,Fwd,CallMid", Q.maturity, Q.strike, Q.implied_vol, Q.implied_vol, FORWARD, 1
+        ),
+        {},
+    ),
+    "only puts": (PUTS[["maturity", "strike", "price"]], FACTS),
+    "out of the money": (Q[OUTSIDE][["maturity", "strike", "price"]], FACTS),
+    "discount factors": (
+        table(
+            "maturity,strike,price,forward,df,option",
+            Q.maturity,
+            Q.strike,
+            Q.price,
+            FORWARD,
+            np.exp(-RATE * Q.maturity),
+            Q.option,
+        ),
+        {},
+    ),
+}
+
+
+def screened(run, path, columns=None, **keys):
+    settings = CalibrationSettings(**keys)
+    quotes = read_chain(path, settings, columns or {})
+    return quotes, screen(quotes, subject_of(run.surrogate(), settings, False), settings)
+
+
+def assert_quantlibs(quotes, smiles):
+    used = quotes.used
+    found = set(zip((365 * quotes.maturity[used]).round(6), quotes.strike[used], strict=True))
+    assert len(found) == len(CALLS)
+    order = quotes.in_order(used)[:: used.sum() // len(CALLS)]
+    assert quotes.maturity[order] == pytest.approx(CALLS.maturity, abs=1e-12)
+    assert smiles.mid[order] == pytest.approx(CALLS.implied_vol, abs=1e-8)
+    assert smiles.market.forward[order] == pytest.approx(FORWARD[::2], rel=1e-9)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_vendors_layouts(layout, heston, tmp_path):
+    content, keys = LAYOUTS[layout]
+    assert_quantlibs(*screened(heston, saved(tmp_path, content), **keys))
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "xlsx"])
+def test_typed_dates_and_numbers(suffix, heston, tmp_path):
+    frame, path = Q.drop(columns="maturity").assign(date=TODAY), tmp_path / f"chain.{suffix}"
+    (frame.to_parquet if suffix == "parquet" else frame.to_excel)(path)
+    assert_quantlibs(*screened(heston, path))
+
+
+def test_named_columns_come_before_known_ones(heston, tmp_path):
+    frame = Q.assign(bid=0.0, Fair=Q.price, Laufzeit=Q.maturity * 365, maturity=9.0).drop(columns="price")
+    assert_quantlibs(*screened(heston, saved(tmp_path, frame), {"price": "fair", "days": "Laufzeit"}))
+
+
+def test_one_date_is_chosen_from_a_panel(heston, tmp_path):
+    panel = pd.concat([Q.assign(date="2025-03-03", bid=1.0), Q.assign(date="2025-03-04")])
+    quotes, smiles = screened(heston, saved(tmp_path, panel), **DATE)
+    assert quotes.dropped()["another date"] == len(Q)
+    assert_quantlibs(quotes, smiles)
+
+
+def test_tenors_and_cboes_old_symbols(tmp_path):
+    tenors = read_chain(saved(tmp_path, "tenor,strike,iv\n2W,1,.2\n18M,1,.2\n"), CalibrationSettings(), {})
+    assert tenors.maturity.tolist() == [14 / 365, 1.5]
+    old = read_chain(
+        saved(
+            tmp_path,
+            "SPX (S&P 500 INDEX),1290.59,+7.24,\nJan 24 2011 @ 14:03 ET,\nCalls,Bid,Ask,Puts,Bid,Ask,\n"
+            "11 Feb 1075.00 (SPX1119B1075-E),215.3,217,11 Feb 1075.00 (SPX1119N1075-E),0.5,0.9,\n",
+        ),
+        CalibrationSettings(),
+        {},
+    )
+    assert (old.maturity.tolist(), old.strike.tolist()) == ([26 / 365] * 2, [1075] * 2)
+    assert (old.sign.tolist(), old.bid.tolist(), old.stated["spot"][0]) == ([1, -1], [215.3, 0.5], 1290.59)
+
+
+VOLS = "maturity,strike,implied_vol,spot\n1,200,0.2,200\n"
+MISTAKES = {
+    "row 2, column 'expiry': '05/06/2025' could have the day or the month first": (
+        prices("expiry", ["05/06/2025"] * len(Q)),
+        DATE,
+    ),
+    "'Dec 2025' lacks its day": (prices("expiry", ["Dec 2025"] * len(Q)), DATE),
+    "own date is not in the file. Add date=": (prices("expiry", Q.expiry), {}),
+    "has 4 dates, from 2025-06-20": (prices("maturity,date", Q.maturity, Q.expiry), {}),
+    "654 is too many years. If these are days": (prices("maturity", (Q.maturity * 365).round()), {}),
+    "2 underlyings ('call', 'put')": (prices("maturity,ticker", Q.maturity, Q.option), {}),
+    "no spot or forward": (CALLS, {}),
+    "prices are impossible": (
+        CALLS[["maturity", "strike", "option", "price"]],
+        {"spot": 300, "quote": "price"},
+    ),
+    "may be implied vols": (
+        table("maturity,strike,price", CALLS.maturity, CALLS.strike, 100 * CALLS.implied_vol),
+        FACTS,
+    ),
+    "Add quote=vol": (
+        table("maturity,strike,option,bid,ask", Q.maturity, Q.strike, Q.option, Q.implied_vol, Q.implied_vol),
+        FACTS,
+    ),
+    "no column says which are calls": (Q[["maturity", "strike", "price"]], FACTS),
+    "row 3, column 'option': 'straddle' is neither": (Q.replace("put", "straddle"), {}),
+    "row 3, column 'strike': 'ATM' is not a number": (VOLS + "1,ATM,0.2,200\n", {}),
+    "row 2: the dividend must be a yearly yield": (Q.assign(dividend=2.5), {}),
+    "no column 'strike'": (Q.drop(columns="strike"), {}),
+    "no quotes below the header": (Q[:0], {}),
+    "none of its quotes can be used (72 zero bid)": (Q.assign(bid=0), {}),
+}
+
+
+@pytest.mark.parametrize("message", MISTAKES)
+def test_what_cannot_be_read_is_named(message, heston, tmp_path):
+    content, keys = MISTAKES[message]
+    with pytest.raises(InputError, match=f"chain.csv.*{re.escape(message)}"):
+        screened(heston, saved(tmp_path, content), **keys)
