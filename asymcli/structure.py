@@ -1,6 +1,6 @@
 """What is known about a price before any label is seen, as plain data that a saved model keeps."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -44,6 +44,58 @@ def intrinsic(option: Option, *, discounted: bool) -> Formula:
 
 
 @dataclass(frozen=True)
+class Level:
+    """A value of `axis` at which a payoff kinks or jumps: `weight`, times `input` if there is one."""
+
+    axis: str
+    weight: float
+    input: str | None = None
+    barrier: bool = False  # it is watched at all times, so the price itself breaks there
+
+    def value(self, point: Point) -> Value:
+        return evaluate((Term(self.weight, self.input),), point)
+
+    def written(self) -> float | str:
+        """As in a config."""
+        if self.input is None:
+            return self.weight
+        return self.input if self.weight == 1.0 else f"{self.weight!r} * {self.input}"
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The input that measures time, and the dates that cut it into pieces. The first piece ends at expiry."""
+
+    input: str
+    dates: tuple[float, ...] = ()  # from expiry outwards
+    expiry: float = 0.0  # the input counts down to 0, or up to any other value
+    before: bool = False  # the price at a date is that before its event, not after
+
+    @property
+    def sign(self) -> float:
+        return -1.0 if self.expiry else 1.0
+
+    def until(self, date: float, point: Point) -> Value:
+        return date - point[self.input] if self.expiry else point[self.input] - date
+
+    def pending(self, point: Point) -> list[Value]:
+        """For each date, whether its event is still to come."""
+        waits = [plain(self.until(date, point)) for date in self.dates]
+        return [wait >= 0.0 if self.before else wait > 0.0 for wait in waits]
+
+    def of_piece(self, values: Sequence[Value], point: Point) -> Value:
+        """Of one value for each piece, that of the point's own."""
+        chosen = values[0]
+        for pending, value in zip(self.pending(point), values[1:], strict=True):
+            chosen = ops.where(pending, value, chosen)
+        return chosen
+
+    def wait(self, point: Point) -> Value:
+        """The time to the next date, or to expiry."""
+        return self.until(self.of_piece((self.expiry, *self.dates), point), point)
+
+
+@dataclass(frozen=True)
 class Structure:
     # Multiplying these inputs by c multiplies the price by c ** degree (a digital's degree is 0).
     scales_with: tuple[str, ...] = ()
@@ -64,7 +116,13 @@ class Structure:
     european: Option | None = None
     american: Option | None = None
     # Whose inputs give the log spot's variance to maturity, a guide for features and implied volatility.
-    dynamics: Literal["black-scholes", "heston", "variance-gamma"] | None = None
+    dynamics: Literal["black-scholes", "heston", "variance-gamma", "flat-variance"] | None = None
+    levels: tuple[Level, ...] = ()
+    schedule: Schedule | None = None
+
+    @property
+    def has_pieces(self) -> bool:
+        return bool(self.levels or (self.schedule and self.schedule.dates))
 
     def anchor(self, varying: Collection[str]) -> str | None:
         """The input that is fixed in training and may yet take any value, because the price scales with it.

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from asymcli.config.user_pieces import PieceSettings
 from asymcli.core.box import Box
 from asymcli.core.errors import suggestion
 from asymcli.core.settings import Number, Settings, Whole
@@ -27,7 +28,7 @@ class Bounds(Settings):
     upper: Number | str | None = None
 
 
-class StructureSettings(Settings):
+class StructureSettings(PieceSettings):
     scales_with: tuple[str, ...] = ()
     degree: Annotated[Whole, Field(ge=-4, le=4)] | None = None
     bounds: Bounds = Field(default_factory=Bounds)
@@ -50,6 +51,7 @@ class StructureSettings(Settings):
             for key in (*_LISTS, "lower", "upper")
         }
         merged |= {key: getattr(self, key) for key in ("degree", *_NEEDS) if getattr(self, key) is not None}
+        merged |= {"levels": self.all_levels(inputs), "schedule": self.schedule(inputs)}
         return replace(declared, asymptotes=parts[1].asymptotes | declared.asymptotes, **merged)
 
     def _model_free(self, inputs: Sequence[str]) -> Structure:
@@ -77,7 +79,7 @@ class StructureSettings(Settings):
     def unknown_inputs(self, inputs: Sequence[str]) -> Iterator[str]:
         named = [(key, name) for key in _LISTS for name in getattr(self, key)]
         named += [(f"bounds.{side}", bound) for side, bound in self.bounds if isinstance(bound, str)]
-        for key, name in named:
+        for key, name in named + self.named_inputs():
             if name not in inputs:
                 yield f"structure.{key}: '{name}' is not a numeric input; {suggestion(name, inputs)}"
         for key, needed in _NEEDS.items():

@@ -14,6 +14,7 @@ from asymcli.fitting.checks import recipe_problems
 from asymcli.fitting.coordinates import sample_of, spread
 from asymcli.fitting.gaussian_process import fit_gaussian_process
 from asymcli.fitting.network import fit_network
+from asymcli.fitting.pieces.payoff import is_tied
 from asymcli.fitting.settings import Asymptotic, Gpr, NetworkModel, Recipe
 from asymcli.fitting.shaping import choose_shape
 from asymcli.fitting.tails import asymptotic
@@ -76,6 +77,8 @@ def fit(
     settings = recipe.model
     seen = labels = replace(labels, derivatives={}) if recipe.loss.type == "vml" else labels
     shape = choose_shape(settings.type, labels, structure, guided=settings.features == "auto")
+    if shape.features.pieces:
+        seen = labels = labels.take(~is_tied(shape.features.pieces, labels))
     if isinstance(settings, Asymptotic):
         # Adam's loss is the paper's, which averages over the tails too.
         shape, seen = asymptotic.prepared(

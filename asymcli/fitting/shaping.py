@@ -1,10 +1,13 @@
 """The features and the form that suit a problem, from its declared structure and its labels."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from asymcli.core.errors import InputError
 from asymcli.core.roles import Roles
 from asymcli.fitting.coordinates import sample_of, spread
+from asymcli.fitting.pieces.payoff import find_payoff
 from asymcli.labels.dataset import Dataset
 from asymcli.maths.black import black
 from asymcli.models.features import Features
@@ -17,7 +20,7 @@ from asymcli.models.model import Shape
 from asymcli.structure import SIGN, Option, Structure, intrinsic
 
 # An input enters by its logarithm if the ratio of its range's ends is between these. One that starts at
-# about zero is most often a rate or a weight, with nothing special there.
+# about zero is most often a rate or a weight, with nothing special there, unless it is a time to expiry.
 _WIDE = (4.0, 400.0)
 
 
@@ -44,10 +47,13 @@ def _features(labels: Dataset, structure: Structure, market: Market | None, *, g
     categories = {name: len(levels) for name, levels in labels.categories.items()}
     if not guided or len(numeric) < 2:
         return Features(numeric, {}, categories)
+    schedule = structure.schedule
+    spans = [schedule.input] if schedule and not schedule.expiry else []
     shifts = {}
     for name in numeric:
         low, high = _ends(labels, name)
-        if low > 0 and _WIDE[0] < high / low < _WIDE[1]:
+        is_span = name in spans and 0 <= _WIDE[0] * low < high
+        if is_span or (low > 0 and _WIDE[0] < high / low < _WIDE[1]):
             shifts[name] = 0.02 * high  # so that a few rows near zero do not take half of the feature's range
     moneyness = market is not None and all(
         _ends(labels, n)[1] < 100 * _ends(labels, n)[0] for n in labels.roles.option[:2]
@@ -102,4 +108,9 @@ def choose_shape(model: str, labels: Dataset, structure: Structure, *, guided: b
     elif model == "dnn" and guided:
         offered = (kind.suited(structure, market, spread(labels.price)) for kind in FORMS.values())
         form = next(filter(None, offered), form)
-    return Shape(features, form, market if features.moneyness or not isinstance(form, Plain) else None)
+    market = market if features.moneyness or not isinstance(form, Plain) else None
+    if guided and structure.has_pieces:
+        payoff = find_payoff(labels, structure)
+        features = replace(features, pieces=payoff.pieces)
+        form = payoff if model == "dnn" and isinstance(form, Plain) else form
+    return Shape(features, form, market)

@@ -7,6 +7,8 @@ from typing import Literal
 import numpy as np
 
 from asymcli.core.box import Box, Column
+from asymcli.labels.density import from_unit
+from asymcli.structure import Structure
 
 Sampling = Literal["sobol", "uniform"]
 
@@ -18,7 +20,13 @@ _SOBOL_BITS = 30
 
 
 def sample(
-    box: Box, count: int, sampling: Sampling, seed: int, stream: tuple[int, ...], noise_dimensions: int = 0
+    box: Box,
+    count: int,
+    sampling: Sampling,
+    seed: int,
+    stream: tuple[int, ...],
+    noise_dimensions: int = 0,
+    structure: Structure | None = None,
 ) -> tuple[dict[str, Column], Column]:
     """A column for each sampled input, and for each point a row of path noise, uniform in (0, 1)."""
     dimensions = len(box.sampled) + noise_dimensions
@@ -32,10 +40,7 @@ def sample(
     # Sobol's early dimensions are the most even, and the leading noise moves a label more than any input.
     first = min(1, noise_dimensions)
     last = first + len(box.sampled)
-    columns = dict(zip(box.sampled, unit[first:last], strict=True))
-    for name, (low, high) in box.sampled.items():
-        np.minimum(low + (high - low) * columns[name], high, out=columns[name])
-    return columns, np.concatenate([unit[:first], unit[last:]]).T
+    return from_unit(unit[first:last], box, structure), np.concatenate([unit[:first], unit[last:]]).T
 
 
 def _generator(sampling: Sampling, dimensions: int, seed: np.random.SeedSequence) -> Callable[[int], Column]:

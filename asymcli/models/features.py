@@ -1,10 +1,11 @@
-"""What a core sees of a point: each input or its logarithm, category flags, and an option's moneyness."""
+"""What a core sees of a point: each input or its logarithm, category flags, and distances to strikes."""
 
 from dataclasses import dataclass, field
 
 from asymcli.maths import ops
 from asymcli.maths.black import TINY, log_ratio
 from asymcli.maths.dual import Point, Value
+from asymcli.models.pieces import Pieces
 
 _SATURATION = 4.0  # standard deviations, beyond which a distance hardly moves a price
 
@@ -22,6 +23,7 @@ class Features:
     categories: dict[str, int] = field(default_factory=dict)  # the number of levels
     moneyness: bool = False
     barrier: bool = False
+    pieces: Pieces | None = None
 
     def __call__(self, point: Point, guide: Point) -> list[Value]:
         shifts = self.log_shifts
@@ -39,4 +41,4 @@ class Features:
                     _standardised(log_ratio(point[name], point["barrier"]), deviation)
                     for name in ("spot", "strike")
                 ]
-        return features
+        return features + self.pieces.features(point) if self.pieces else features

@@ -11,6 +11,7 @@ _VARIANCE = {
     None: lambda point: 1.0,
     "black-scholes": lambda point: point["vol"] * point["vol"],
     "heston": lambda p: mean_variance(p["v0"], p["long_var"], p["kappa"] * p["maturity"] + 1e-4),
+    "flat-variance": lambda point: point["v0"],
     "variance-gamma": lambda point: point["vol"] * point["vol"] + point["nu"] * point["skew"] * point["skew"],
 }
 

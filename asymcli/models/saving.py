@@ -15,8 +15,9 @@ from asymcli.models.features import Features
 from asymcli.models.forms.catalog import FORMS
 from asymcli.models.market import Market
 from asymcli.models.model import Model, Shape
+from asymcli.models.pieces import Diffusion, Pieces
 from asymcli.models.tails import ExponentialTails
-from asymcli.structure import Structure
+from asymcli.structure import Level, Schedule, Structure
 from asymcli.system.tensors import Arrays, read_tensors, write_tensors
 
 FORMAT = 2
@@ -30,6 +31,10 @@ _PARTS: dict[str, type] = {
     "exponential-tails": ExponentialTails,
     "observations": Observations,
     "structure": Structure,
+    "level": Level,
+    "schedule": Schedule,
+    "diffusion": Diffusion,
+    "pieces": Pieces,
     "domain": Domain,
     "cloud": Cloud,
     **FORMS,

@@ -3,6 +3,7 @@
 from asymcli.models.forms.base import Form
 from asymcli.models.forms.early_exercise import EarlyExercise
 from asymcli.models.forms.implied_volatility import ImpliedVolatility
+from asymcli.models.forms.payoff import Payoff
 from asymcli.models.forms.plain import Plain
 from asymcli.models.forms.straight_tails import StraightTails
 
@@ -11,4 +12,5 @@ FORMS: dict[str, type[Form]] = {
     "implied-volatility": ImpliedVolatility,
     "early-exercise": EarlyExercise,
     "straight-tails": StraightTails,
+    "payoff": Payoff,
 }

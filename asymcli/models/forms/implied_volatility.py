@@ -22,5 +22,9 @@ class ImpliedVolatility(Form):
     def terms(self, point: Point, guide: Point) -> Point:
         return guide
 
+    def deviation(self, terms: Point, n: Value) -> Value:
+        """The implied vol·√maturity."""
+        return terms["deviation"] * ops.exp(n)
+
     def price(self, terms: Point, n: Value) -> Value:
-        return black(terms["asset"], terms["cash"], terms["deviation"] * ops.exp(n), self.sign)
+        return black(terms["asset"], terms["cash"], self.deviation(terms, n), self.sign)

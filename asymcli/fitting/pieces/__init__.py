@@ -1,0 +1,4 @@
+"""What labels show of a product with levels and dates: how its axes move, and the claims that it holds.
+
+It may import `fitting.coordinates`, `labels` and `models`.
+"""

@@ -1,0 +1,69 @@
+"""Labels as a weighted sum of a product's claims, piece by piece."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from asymcli.labels.dataset import Dataset
+from asymcli.maths import ops
+from asymcli.maths.dual import Value
+from asymcli.models.pieces import Pieces
+
+_NEAREST = 0.03  # of the longest wait's root: rows nearer to a date than this all weigh about the same
+_MOST_TERMS = 40
+_PENALTY = 12.0  # a term must explain this many times what one of pure noise does
+_DEPENDENT = 1e-14  # the share of a term's sum of squares that is only rounding
+
+
+def nearness(pieces: Pieces, labels: Dataset) -> np.ndarray:
+    """Weights that favour the rows near a date, where the claims are all of the price."""
+    root = np.sqrt(np.abs(pieces.wait(labels.fixed | labels.inputs)) + np.zeros(len(labels)))
+    return 1.0 / (root / (root.max() or 1.0) + _NEAREST)
+
+
+def by_piece(
+    pieces: Pieces, labels: Dataset, terms: Sequence[Value], weights: np.ndarray | float
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each piece's terms and prices, weighted."""
+    pending = pieces.pending(labels.fixed | labels.inputs)
+    matrix, prices = ops.stack(terms, labels.price) * weights, labels.price * weights
+    piece = sum(pending, np.zeros(len(labels)))
+    for place in range(1 + len(pending)):
+        yield matrix[:, piece == place], prices[piece == place]
+
+
+def misfit(pieces: Pieces, labels: Dataset, weights: np.ndarray | float) -> float:
+    """The sum of squares that the claims leave."""
+    point = labels.fixed | labels.inputs
+    terms = [claim * side for claim in pieces.claims(point) for side in (1.0, *pieces.sides(point))]
+    total = 0.0
+    for matrix, prices in by_piece(pieces, labels, terms, weights):
+        if not np.isfinite(matrix).all():
+            return np.inf
+        total += np.sum((least_squares(matrix, prices) @ matrix - prices) ** 2)
+    return float(total)
+
+
+def least_squares(terms: np.ndarray, prices: np.ndarray) -> np.ndarray:
+    sizes = np.linalg.norm(terms, axis=1) + 1e-300
+    return np.linalg.lstsq(terms.T / sizes, prices, rcond=1e-10)[0] / sizes
+
+
+def significant(terms: np.ndarray, prices: np.ndarray) -> list[int]:
+    """Forward selection, cut where the leave-one-out error, with a penalty for each term, is least."""
+    left, residual, leverage = terms.copy(), prices.copy(), np.zeros(len(prices))
+    squares, rounding = np.sum(terms * terms, axis=1), 1e-26 * (prices @ prices)
+    chosen, errors = [], [prices @ prices]
+    for count in range(1, 1 + min(_MOST_TERMS, len(prices) // 2)):
+        sizes = np.sum(left * left, axis=1)
+        gains = (left @ residual) ** 2 / np.where(sizes > _DEPENDENT * squares, sizes, np.inf)
+        if gains.max() <= rounding:
+            break
+        chosen.append(best := int(np.argmax(gains)))
+        unit = left[best] / np.sqrt(sizes[best])
+        left -= np.outer(left @ unit, unit)
+        residual -= (residual @ unit) * unit
+        leverage += unit * unit
+        left_out = residual / np.maximum(1.0 - leverage, 1e-9)
+        errors.append((left_out @ left_out) * (1.0 + _PENALTY / len(prices)) ** count)
+    return chosen[: int(np.argmin(errors))]

@@ -1,0 +1,126 @@
+"""From the unit cube to points of a box, densest where the price turns fastest.
+
+Each input is the quantile of a mixture of an even spread and a crowded one. So the map is increasing in
+each coordinate, keeps a Sobol sequence's evenness, and takes faces to faces.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from asymcli.core.box import Box, Column
+from asymcli.core.roles import Roles
+from asymcli.structure import Level, Schedule, Structure
+
+CROWDED = 0.5  # the share of points that are not spread evenly
+_DECADES = 100.0  # a range is wide if its ends are in a larger ratio
+_ON_FACE = 0.02  # the share of points on each face of a box with levels or dates
+_ON_DATES = 0.06  # and on all of its dates together
+_SHORTEST = 3e-4  # of a piece: shorter waits are spread evenly, not by their logarithm
+_WIDTH = 0.25  # of an axis's range: about its standard deviation over the longest maturity
+_KNOTS = 129
+_HALVINGS = 40
+
+
+def from_unit(
+    unit: np.ndarray, box: Box, structure: Structure | None = None, crowded: float = CROWDED
+) -> dict[str, Column]:
+    """A column for each sampled input, from its row of `unit`. With no `structure` they are uniform."""
+    levels, schedule = _landmarks(box, structure) if structure else ((), None)
+    if levels or schedule:
+        unit = np.clip((unit - _ON_FACE) / (1.0 - 2.0 * _ON_FACE), 0.0, 1.0)
+    shares = dict(zip(box.sampled, unit, strict=True))
+    columns = {}
+    for name, (low, high) in box.sampled.items():
+        if schedule and name == schedule.input:
+            columns[name] = _times(shares[name], low, high, schedule, crowded)
+        elif structure and 0.0 < _DECADES * low < high:
+            columns[name] = _times(shares[name], low, high, Schedule(name), crowded)
+        else:
+            columns[name] = np.where(
+                shares[name] < 1.0, np.minimum(low + (high - low) * shares[name], high), high
+            )
+
+    levels = tuple(_on_sampled_axis(level, box) for level in levels)
+    # An axis that another's levels depend on is settled first.
+    for axis in sorted(box.sampled, key=lambda name: name not in [level.input for level in levels]):
+        point = box.fixed | columns
+        if centres := [level.value(point) for level in levels if level.axis == axis]:
+            low, high = box.sampled[axis]
+            width = _WIDTH * (high - low) * np.sqrt(_share_of_life(schedule, point, box))
+            columns[axis] = _around(shares[axis], low, high, centres, width, crowded)
+    return columns
+
+
+def _landmarks(box: Box, structure: Structure) -> tuple[tuple[Level, ...], Schedule | None]:
+    """A plain option's strike is a level too, if the box reaches its last days."""
+    if structure.has_pieces:
+        return structure.levels, structure.schedule
+    if (structure.european or structure.american) and (option := Roles.of(box.ranges()).option):
+        spot, strike, maturity = option
+        low, high = box.ranges()[maturity]
+        if _DECADES * low < high:
+            return (Level(spot, 1.0, strike),), Schedule(maturity)
+    return (), None
+
+
+def _on_sampled_axis(level: Level, box: Box) -> Level:
+    """With the spot fixed, it is the strike that crowds around it."""
+    if level.axis in box.sampled or level.input is None:
+        return level
+    return Level(level.input, 1.0 / level.weight, level.axis)
+
+
+def _share_of_life(schedule: Schedule | None, point: dict[str, Column | float], box: Box) -> Column | float:
+    if schedule is None:
+        return 1.0
+    life = max(schedule.until(schedule.expiry, {schedule.input: end}) for end in box.ranges()[schedule.input])
+    return np.abs(schedule.wait(point)) / (life or 1.0)
+
+
+def _times(shares: Column, low: float, high: float, schedule: Schedule, crowded: float) -> Column:
+    """Even in the logarithm of the wait for the next date, with some points exactly on each date."""
+    dates = sorted(date for date in schedule.dates if low < date < high)
+    knots: list[Column] = []
+    masses: list[ArrayLike] = []
+    for start, end in pairwise([low, *dates, high]):
+        middle = {schedule.input: 0.5 * (start + end)}
+        least = max(schedule.wait(middle) - 0.5 * (end - start), 0.0)
+        offset = max(least, _SHORTEST * (end - start))
+        steps = np.geomspace(offset, offset + end - start, _KNOTS)[1:-1] - offset
+        times = np.concatenate([[start], end - steps[::-1] if schedule.expiry else start + steps, [end]])
+        even = (1.0 - crowded) * np.diff(times) / (high - low)
+        knots.append(times)
+        masses += [
+            [_ON_DATES / len(dates) if start > low else 0.0],
+            even + crowded / (1 + len(dates)) / len(even),
+        ]
+    cumulative = np.cumsum(np.hstack(masses))
+    return np.interp(shares, cumulative / cumulative[-1], np.concatenate(knots))
+
+
+def _around(
+    shares: Column,
+    low: float,
+    high: float,
+    centres: Sequence[Column | float],
+    width: Column | float,
+    crowded: float,
+) -> Column:
+    """With a Cauchy law about each centre, whose heavy tails forgive a wrong width."""
+    span = high - low
+
+    def mass(x: Column | float) -> Column | float:
+        near = sum(np.arctan2(x - centre, width) for centre in centres) / (np.pi * len(centres))
+        return (1.0 - crowded) * (x - low) / span + crowded * near
+
+    wanted = mass(low) + shares * (mass(high) - mass(low))
+    x = np.full(len(shares), float(low))
+    for halving in range(1, _HALVINGS + 1):
+        further = x + span * 0.5**halving
+        x = np.where(mass(further) <= wanted, further, x)
+    for exact in (*centres, high):
+        x = np.where(np.abs(x - exact) <= span * 0.5 ** (_HALVINGS - 2), exact, x)
+    return np.clip(x, low, high)
