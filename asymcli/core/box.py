@@ -1,6 +1,6 @@
 """Input ranges, and the columns of numbers that fill them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,6 +12,16 @@ Points = Mapping[str, Column]
 
 def describe_row(points: Points, row: int) -> str:
     return ", ".join(f"{name}={float(column[row])!r}" for name, column in points.items())
+
+
+def row_hashes(columns: Sequence[Column]) -> NDArray[np.uint64]:
+    """64 well-mixed bits for each row of these columns."""
+    hashes = np.zeros(1, np.uint64)
+    for column in columns:
+        hashes = hashes ^ (column + 0.0).view(np.uint64)  # adding zero turns −0 into 0
+        for _ in range(2):
+            hashes = (hashes ^ (hashes >> np.uint64(31))) * np.uint64(0x9E3779B97F4A7C15)
+    return hashes
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ class Noise:
     state: Literal["absent", "present", "unknown"] = "unknown"
     reason: str = "nothing shows any"
     rmse: float | None = None  # of one label
+    shared: bool = False  # every label has the same paths, so no fit can average their error away
 
     @property
     def present(self) -> bool:
@@ -30,6 +31,16 @@ class Noise:
         if simulated:
             return cls("present", "the pricer simulates")
         return cls() if simulated is None and std is None else cls("absent", "the pricer is exact", 0.0)
+
+    @classmethod
+    def measured(cls, changes: Column, std: Column | None, price_scale: float) -> "Noise":
+        """From how far some labels moved when they were priced again."""
+        rmse, stated = rms(changes) / 2**0.5, 0.0 if std is None else rms(std)
+        if rmse < 0.05 * stated:
+            return cls("unknown", "all labels share one set of paths", stated, shared=True)
+        if rmse > 1e-8 * price_scale:
+            return cls("present", "a second call gives another price", rmse)
+        return cls("unknown" if std is None else "absent", "a second call gives the same price")
 
     @classmethod
     def in_trial(cls, errors: Sequence[float], price_scale: float) -> "Noise":

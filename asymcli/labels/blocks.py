@@ -24,9 +24,13 @@ class Request:
     points: Points
     noise: Column | None = None
     start: int = 0
+    per_call: int = 1  # rows that one call prices, and so one block
 
     def __len__(self) -> int:
         return len(next(iter(self.points.values())))
+
+    def whole_calls(self, stop: int) -> int:
+        return -(-stop // self.per_call) * self.per_call
 
     def part(self, start: int, stop: int) -> "Request":
         points = {name: np.array(column[start:stop], np.float64) for name, column in self.points.items()}
@@ -40,19 +44,22 @@ class Labels:
         self.rows = rows
         self.derivatives = tuple(derivatives)
         self.missing = np.ones(len(rows), bool)
-        self.prices = Prices(np.empty(len(rows)), {name: np.empty(len(rows)) for name in derivatives})
+        self.prices = Prices(
+            np.full(len(rows), np.nan), {name: np.full(len(rows), np.nan) for name in derivatives}
+        )
+        self.calls, self.cause = 0, ""
         self._outputs: tuple[set[str], bool] | None = None
 
     def add(self, block: Block) -> None:
-        self._expect_outputs_of(block)
-        here = slice(block.start, min(block.stop, len(self.rows)))
-        used = here.stop - here.start
-        self.prices.price[here] = block.prices.price[:used]
-        for name, column in self.prices.derivatives.items():
-            column[here] = block.prices.derivatives[name][:used]
-        if self.prices.std is not None and block.prices.std is not None:
-            self.prices.std[here] = block.prices.std[:used]
-        self.missing[here] = False
+        """A row at which the pricer failed stays missing, and NaN."""
+        self.calls, self.cause = self.calls + block.calls, self.cause or block.cause
+        given = block.prices.columns()
+        sound = np.flatnonzero(np.isfinite(sum(given.values(), np.zeros(1))[: len(self.rows) - block.start]))
+        if len(sound):
+            self._expect_outputs_of(block)
+            for name, column in self.prices.columns().items():
+                column[block.start + sound] = given[name][sound]
+            self.missing[block.start + sound] = False
 
     def gaps(self) -> list[list[int]]:
         """The start and stop of each run of missing rows."""
@@ -62,30 +69,14 @@ class Labels:
         outputs = set(block.offered), block.prices.std is not None
         if self._outputs is None:
             self._outputs, count = outputs, len(self.rows)
-            slopes = {name: np.empty(count) for name in (*self.derivatives, *block.offered)}
-            self.prices = Prices(self.prices.price, slopes, np.empty(count) if outputs[1] else None)
+            slopes = {name: np.full(count, np.nan) for name in (*self.derivatives, *block.offered)}
+            self.prices = Prices(self.prices.price, slopes, np.full(count, np.nan) if outputs[1] else None)
         elif outputs != self._outputs:
             where = describe_row(self.rows.points, block.start)
             raise PricerError(f"the pricer returned other keys than at other points, at {where}")
 
 
-def label_rows(
-    engine: Engine,
-    rows: Request,
-    derivatives: Sequence[str],
-    workers: Workers,
-    cache: LabelCache | None,
-    title: str,
-) -> Labels:
-    labels = Labels(rows, derivatives)
-    for block in cache.blocks(len(rows), derivatives) if cache else ():
-        labels.add(block)
-    if labels.missing.any():
-        _label_missing(engine, labels, workers, cache, title)
-    return labels
-
-
-def _label_missing(
+def label_missing(
     engine: Engine, labels: Labels, workers: Workers, cache: LabelCache | None, title: str
 ) -> None:
     failures: list[tuple[int, PricerError]] = []
@@ -95,7 +86,7 @@ def _label_missing(
         for start, end in gaps:
             # After a failure nothing new starts, but the blocks under way are finished and kept.
             while start < end and not failures:
-                stop = min(end, engine.block_stop(start, seconds_per_row))
+                stop = min(end, labels.rows.whole_calls(engine.block_stop(start, seconds_per_row)))
                 yield labels.rows.part(start, stop)
                 start = stop
 

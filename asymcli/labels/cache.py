@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache
@@ -19,11 +20,11 @@ from asymcli.system.tensors import read_tensors, write_tensors
 
 
 class LabelCache:
-    """The blocks of one sequence. `identity` is JSON that holds all that decides its labels."""
+    """The blocks of one sequence of points. `pricer` and `sequence` describe each in JSON."""
 
-    def __init__(self, root: Path, identity: Any) -> None:
-        text = json.dumps([identity, own_source("maths", "pricers"), np.__version__])
-        self._key = hashlib.sha256(text.encode()).hexdigest()[:32]
+    def __init__(self, root: Path, pricer: Any, sequence: Any) -> None:
+        parts = [pricer, own_source("maths", "pricers"), np.__version__], sequence
+        self._key = "-".join(hashlib.sha256(json.dumps(part).encode()).hexdigest()[:16] for part in parts)
         self._folder = root / self._key
         self._writable = True
 
@@ -44,6 +45,11 @@ class LabelCache:
                         tuple(saved["offered"]),
                         saved["files"],
                     )
+
+    def discard(self) -> None:
+        """Forget every sequence of this pricer, which no longer gives what it gave."""
+        for folder in self._folder.parent.glob(self._key.partition("-")[0] + "-*"):
+            shutil.rmtree(folder, ignore_errors=True)
 
     def keep(self, block: Block) -> None:
         """Store a block. Labels in memory are still good, so a full disk is only a warning."""

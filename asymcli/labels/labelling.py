@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,20 +11,36 @@ import numpy as np
 
 from asymcli import threads
 from asymcli.core.box import Box, Column, Points
+from asymcli.core.errors import PricerError
 from asymcli.core.noise import Noise
-from asymcli.labels.blocks import Request, label_rows
+from asymcli.labels.blocks import Labels, Request, label_missing
 from asymcli.labels.cache import LabelCache
 from asymcli.labels.dataset import Dataset
+from asymcli.labels.freshness import still_true
 from asymcli.labels.sampling import TESTING, TIMING, TRAINING, Sampling, sample
+from asymcli.labels.steps import suited_step
 from asymcli.pricers.base import Pricer, Prices
+from asymcli.pricers.engine import call_ends
 from asymcli.system import progress
 from asymcli.system.parallel import Workers
 
 _CACHE_SECONDS_PER_LABEL = 2e-6  # a cheaper label is quicker to compute than to store
 _PARALLEL_SECONDS = 0.1  # less work than this is done before workers could start
 _TIMING_SECONDS = 0.02  # long enough to dwarf a batch's overhead
+# Of a function's cached rows, the share that is priced again, and the fewest and the most.
+_CHECKED_LABELS, _CHECKED_PRICES = (1 / 32, 8, 64), (1 / 256, 2, 16)
 _TEST_SECONDS = 30
 _TEST_SIZES = (32, 50, 100, 200, 500, 1000, 2000, 5000, 10_000)
+
+
+@dataclass
+class Tally:
+    """What calling a pricer has cost and shown so far."""
+
+    calls: int = 0
+    steps: dict[str, float | None] = field(default_factory=dict)
+    failed: list[Dataset] = field(default_factory=list)  # the points that were skipped
+    cause: str = ""  # of the first of those
 
 
 @dataclass(frozen=True)
@@ -35,6 +51,7 @@ class Labeller:
     box: Box = field(default_factory=lambda: Box({}))
     workers: Workers = field(default_factory=Workers)
     cache: Path | None = None
+    tally: Tally = field(default_factory=Tally)
 
     def training(self, samples: int, sampling: Sampling, seed: int, derivatives: Sequence[str]) -> Dataset:
         """Labels with the named derivatives, and any that the user's function gives unasked."""
@@ -54,7 +71,7 @@ class Labeller:
         engine, box = self.pricer.engine(self.box), self.box
         slow = self.pricer.seconds_per_label() > _TIMING_SECONDS
         store = (
-            LabelCache(self.cache, [engine.identity(), box.ranges(), TIMING]) if self.cache and slow else None
+            LabelCache(self.cache, engine.identity(), [box.ranges(), TIMING]) if self.cache and slow else None
         )
         block = next(store.blocks(1, ()), None) if store else None
         if block is None:
@@ -66,6 +83,7 @@ class Labeller:
                     tries.append(engine.run(0, rows.part(0, size).points, None, ()))
                     if min(each.seconds_per_row for each in tries) * size > _TIMING_SECONDS:
                         break
+            self.tally.calls += sum(each.calls for each in tries)
             block = min(tries, key=lambda each: each.seconds_per_row)
             if store:
                 store.keep(block)
@@ -87,22 +105,81 @@ class Labeller:
         sequence = [box.sampled, sorted(box.fixed.items()), sampling, seed, stream, first]
         rows = Request(box.filled(columns), noise if training else None)
         prices = self._label(rows, derivatives, sequence, "Labelling" if training else "Pricing test points")
+        return self.dataset(columns, prices, derivatives, simulated=noise.size > 0)
+
+    def dataset(
+        self,
+        columns: dict[str, Column],
+        prices: Prices,
+        derivatives: Sequence[str] = (),
+        *,
+        simulated: bool = False,
+    ) -> Dataset:
+        """Of the points that have a price. The `tally` keeps the others."""
         slopes = {
             name: prices.derivatives[name] for name in (*columns, *derivatives) if name in prices.derivatives
         }
-        declared = Noise.declared(prices.std, simulated=None if self.pricer.opaque else noise.size > 0)
-        return Dataset(columns, prices.price, slopes, std=prices.std, fixed=dict(box.fixed), noise=declared)
+        labels = Dataset(columns, prices.price, slopes, std=prices.std, fixed=dict(self.box.fixed))
+        if self.pricer.per_call:
+            ends = call_ends(columns, self.pricer.per_call)
+            labels = replace(labels, groups=np.repeat(np.arange(len(ends)), np.diff([0, *ends])))
+        if (failed := np.isnan(prices.price)).any():
+            if failed.all():
+                raise PricerError(
+                    f"the pricer failed at all of {len(labels):,} points: it {self.tally.cause}"
+                )
+            self.tally.failed.append(labels.take(failed))
+            labels = labels.take(~failed)
+        return replace(
+            labels, noise=Noise.declared(labels.std, simulated=None if self.pricer.opaque else simulated)
+        )
+
+    def confirms(self, labels: Dataset) -> bool:
+        """Whether the pricer still gives these training labels."""
+        stored = Prices(labels.price, labels.derivatives, labels.std)
+        return not self.pricer.opaque or self._still_true(
+            self.box.filled(labels.inputs), stored, np.arange(len(labels)), _CHECKED_LABELS
+        )
+
+    def uncached(self, points: Points) -> Prices:
+        with progress.shown_by(progress.silent):
+            return replace(self, cache=None).prices(points)
+
+    def step(self, name: str, points: Points) -> float | None:
+        """The step for finite differences in an input, if the usual one does not suit this pricer."""
+        if self.pricer.opaque and name not in self.tally.steps:
+            given = self.pricer.given_steps().get(name)
+            self.tally.steps[name] = given or suited_step(self.uncached, points, name, self.box)
+        return self.tally.steps.get(name)
+
+    def _still_true(
+        self, points: Points, stored: Prices, rows: np.ndarray, checked: tuple[float, int, int]
+    ) -> bool:
+        share, fewest, most = checked
+        return still_true(self.uncached, points, stored, rows, int(np.clip(share * len(rows), fewest, most)))
 
     def _label(self, rows: Request, derivatives: Sequence[str], sequence: Any, title: str) -> Prices:
         engine, cost = self.pricer.engine(self.box), self.pricer.seconds_per_label()
         worth_keeping = cost >= _CACHE_SECONDS_PER_LABEL
-        store = (
-            LabelCache(self.cache, [engine.identity(), sequence]) if self.cache and worth_keeping else None
-        )
-        if cost * len(rows) >= _PARALLEL_SECONDS or self.workers.scheduler:
-            return label_rows(engine, rows, derivatives, self.workers, store, title).prices
-        with progress.shown_by(progress.silent):
-            return label_rows(engine, rows, derivatives, Workers(jobs=1), store, title).prices
+        store = LabelCache(self.cache, engine.identity(), sequence) if self.cache and worth_keeping else None
+        labels = Labels(rows, derivatives)
+        for block in store.blocks(len(rows), derivatives) if store else ():
+            labels.add(block)
+        if store and self.pricer.opaque and len(found := np.flatnonzero(~labels.missing)):
+            checked = _CHECKED_PRICES if rows.noise is None else _CHECKED_LABELS
+            if not self._still_true(rows.points, labels.prices, found, checked):
+                progress.log.info("The function no longer gives its cached labels, so they are made anew.")
+                store.discard()
+                labels = Labels(rows, derivatives)
+        if labels.missing.any():
+            if steps := {name: step for name in derivatives if (step := self.step(name, rows.points))}:
+                engine = self.pricer.engine(self.box, steps)
+            is_long = cost * len(rows) >= _PARALLEL_SECONDS or self.workers.scheduler
+            with nullcontext() if is_long else progress.shown_by(progress.silent):
+                label_missing(engine, labels, self.workers if is_long else Workers(jobs=1), store, title)
+        self.tally.calls += labels.calls
+        self.tally.cause = self.tally.cause or labels.cause
+        return labels.prices
 
 
 def _digest(column: Column) -> str:

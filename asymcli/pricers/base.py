@@ -2,11 +2,13 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import ClassVar, NamedTuple
 
+from pydantic import Field
+
 from asymcli.core.box import Box, Column, Points
-from asymcli.core.settings import Settings
+from asymcli.core.settings import Count, Settings
 from asymcli.pricers.engine import BuiltIn, Engine
 from asymcli.pricers.results import Prices
 from asymcli.structure import Structure
@@ -28,6 +30,7 @@ class Pricer(Settings):
     """
 
     type: str
+    per_call: dict[str, Count] = Field(default_factory=dict)  # how many values of each one solve prices
     opaque: ClassVar[bool] = False  # only calls can show its cost, its noise and its structure
 
     @abstractmethod
@@ -65,8 +68,13 @@ class Pricer(Settings):
     def subject(self) -> str:
         return self.type
 
-    def engine(self, box: Box | None) -> Engine:
+    def engine(self, box: Box | None, steps: Mapping[str, float] | None = None) -> Engine:
+        """`steps` are for finite differences, if it takes any that are not its own."""
         return BuiltIn(self)
+
+    def given_steps(self) -> Mapping[str, float]:
+        """The steps for finite differences that its settings fix."""
+        return {}
 
     def source_hashes(self) -> dict[str, str]:
         """The SHA-256 of each of the user's files that its prices depend on."""

@@ -1,7 +1,7 @@
 """A pricer made ready to label blocks of rows, here or on another machine."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -58,7 +58,16 @@ class BuiltIn:
                 row = int(np.argmin(np.isfinite(column)))
                 where = describe_row(points, row)
                 raise PricerError(f"the {pricer.type} pricer gave {name} = {column[row]} at {where}")
-        return Block(start, prices, seconds)
+        return Block(start, prices, seconds, calls=len(call_ends(points, pricer.per_call)))
+
+
+def call_ends(points: Points, per_call: Collection[str]) -> list[int]:
+    """Where each run of rows that differ only in the `per_call` inputs ends."""
+    count = len(next(iter(points.values())))
+    changes = np.zeros(max(count - 1, 0), bool) if per_call else np.ones(max(count - 1, 0), bool)
+    for name in points.keys() - set(per_call) if per_call else ():
+        changes |= points[name][1:] != points[name][:-1]
+    return [*(np.flatnonzero(changes) + 1).tolist(), count]
 
 
 def next_multiple(start: int, size: int) -> int:

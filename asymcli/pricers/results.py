@@ -33,6 +33,8 @@ class Block:
     seconds: float  # that the pricer spent on them
     offered: tuple[str, ...] = ()  # the derivatives that the pricer gives unasked
     files: dict[str, str] = field(default_factory=dict)  # hashes of code that was only seen once it ran
+    calls: int = 0  # of the pricer, bumps and retries included
+    cause: str = ""  # why some rows are NaN, if failures are skipped
 
     @property
     def stop(self) -> int:

@@ -137,6 +137,7 @@ def _finish(run: Run, config: Config, material: Material, labeller: Labeller | N
     facts |= {
         "subject": config.subject(),
         "samples": len(material.train),
+        "pricer_calls": labeller.tally.calls if labeller else 0,
         "tested_on": material.tested_on,
         "notes": material.notes,
         "seconds": {"label": material.label_seconds, "fit": fit_seconds, "validate": seconds},

@@ -116,11 +116,14 @@ def test_one_test_seed_gives_every_training_seed_the_same_test_set(no_report):
     assert len({sha256(run.path / "labels" / "train.safetensors") for run in runs}) == 2
 
 
-def test_a_second_run_pays_for_no_label_and_still_knows_the_pricers_speed(own_function, tmp_path, no_report):
+def test_a_second_run_pays_only_to_check_the_cache_and_still_knows_the_pricers_speed(
+    own_function, tmp_path, no_report
+):
     first = asymcli.train(own_function, jobs=1)
     calls = (tmp_path / "own.py.calls").read_text()
     second = asymcli.train(own_function, jobs=1)
-    assert (tmp_path / "own.py.calls").read_text() == calls
+    checks = len((tmp_path / "own.py.calls").read_text()) - len(calls)
+    assert checks == second.metrics["pricer_calls"] <= 24 and first.metrics["pricer_calls"] == len(calls)
     assert first.metrics["greeks"] == {}
     assert second.metrics["speed"]["pricer_seconds"] == first.metrics["speed"]["pricer_seconds"] > 0
     assert second.metrics["speed"]["training_seconds"] > 64 * first.metrics["speed"]["pricer_seconds"]

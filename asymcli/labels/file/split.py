@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from asymcli.core.box import row_hashes
 from asymcli.core.errors import InputError
 from asymcli.labels.dataset import Dataset
 
@@ -13,12 +14,9 @@ HELD_OUT_ROWS = 20_000  # more would sharpen no statistic
 
 def fingerprints(labels: Dataset, names: list[str]) -> np.ndarray:
     """A 64-bit hash of each row's inputs, to 12 digits. A collision only keeps two rows together."""
-    hashes = np.zeros(len(labels), np.uint64)
-    for name in names:
-        bits = (labels.inputs[name] + 0.0).view(np.uint64)  # adding zero turns −0 into 0
-        hashes = (hashes ^ ((bits + np.uint64(2**11)) >> np.uint64(12))) * np.uint64(0x9E3779B97F4A7C15)
-        hashes ^= hashes >> np.uint64(29)
-    return hashes
+    bits = (labels.inputs[name].view(np.uint64) for name in names)
+    rounded = [((each + np.uint64(2**11)) & ~np.uint64(2**12 - 1)).view(np.float64) for each in bits]
+    return np.broadcast_to(row_hashes(rounded), len(labels))
 
 
 def first_equal(codes: np.ndarray) -> np.ndarray:

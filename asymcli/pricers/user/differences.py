@@ -11,7 +11,7 @@ from asymcli.core.roles import Roles
 from asymcli.maths.differences import at_zero
 from asymcli.pricers.base import Prices
 
-_RELATIVE_STEP = 1e-4
+RELATIVE_STEP = 1e-4
 # Slopes to the left and the right that differ by more than this share may have a kink or jump between them.
 _SUSPECT = 0.01
 
@@ -33,7 +33,7 @@ def with_differences(
         low, high = _room(points, name, ranges)
         # With no range, the size of the value is the only scale, and a small rate is no guide to a step.
         scale = ranges[name][1] - ranges[name][0] if name in ranges else np.maximum(np.abs(x), 0.01)
-        step = np.minimum(bumps.get(name, _RELATIVE_STEP * scale), (high - low) / 4)
+        step = np.minimum(bumps.get(name, RELATIVE_STEP * scale), (high - low) / 4)
         try:
             slopes[name] = _slope(price, points, name, own.price, step, low, high)
         except PricerError as error:
@@ -69,7 +69,7 @@ def _slope(
     def moved(steps: int, wanted: np.ndarray | bool) -> Column:
         """The price `steps` away in the wanted rows that have the room; NaN in the others."""
         x = points[name] + steps * step
-        rows = wanted & (low <= x) & (x <= high)
+        rows = wanted & (low <= x) & (x <= high) & np.isfinite(centre)
         values = np.full(len(x), np.nan)
         if rows.any():
             values[rows] = price({n: (x if n == name else c)[rows] for n, c in points.items()}).price
@@ -86,4 +86,4 @@ def _slope(
         at_zero(np.array(pair)[:, None], np.array([rises[k] / k for k in pair]))
         for pair in ((-1, 1), (-1, -2), (1, 2))
     ]
-    return np.choose(np.nanargmin(bends, axis=0), slopes) / step
+    return np.choose(np.argmin(np.nan_to_num(bends, nan=np.inf), axis=0), slopes) / step

@@ -7,6 +7,7 @@ from typing import Any
 from asymcli.core.box import Column, Points
 from asymcli.pricers.engine import BATCHES, BLOCK_SECONDS, LARGEST_BLOCK, next_multiple
 from asymcli.pricers.results import Block
+from asymcli.pricers.user.calls import Caller, with_seeds
 from asymcli.pricers.user.differences import with_differences
 from asymcli.pricers.user.process import Program
 
@@ -16,13 +17,17 @@ class UserFunction:
     program: Program
     bumps: Mapping[str, float]
     ranges: Mapping[str, tuple[float, float]]
+    per_call: tuple[str, ...]
+    retries: int
+    skips: bool
+    steps: Mapping[str, float]  # found for the inputs that have no bump
 
     @property
     def timing_batches(self) -> tuple[int, ...]:
         return BATCHES if self.program.vectorized else BATCHES[:2]
 
     def identity(self) -> Any:
-        return [self.program.identity(), self.bumps, self.ranges]
+        return [self.program.identity(), self.bumps, self.ranges, self.per_call]
 
     def block_stop(self, start: int, seconds_per_row: float | None) -> int:
         # The cost is unknown, so blocks start small and stay a small share of what is already paid for.
@@ -34,10 +39,20 @@ class UserFunction:
         return start + max(1, min(size, affordable))
 
     def run(self, start: int, points: Points, noise: Column | None, derivatives: Sequence[str]) -> Block:
-        with self.program.worker() as worker:
-            began = worker.seconds
-            own = worker.price(points)
-            prices = with_differences(worker.price, points, own, derivatives, self.bumps, self.ranges)
-            return Block(
-                start, prices, worker.seconds - began, tuple(own.derivatives), dict(worker.late_imports)
-            )
+        caller, points = (
+            Caller(self.program, self.per_call, self.retries, self.skips),
+            with_seeds(points, self.per_call),
+        )
+        own = caller.price(points)
+        prices = with_differences(
+            caller.price, points, own, derivatives, {**self.steps, **self.bumps}, self.ranges
+        )
+        return Block(
+            start,
+            prices,
+            caller.seconds,
+            tuple(own.derivatives),
+            caller.late_imports,
+            caller.calls,
+            caller.cause,
+        )

@@ -2,15 +2,15 @@
 
 import hashlib
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, InstanceOf, JsonValue, field_validator
 
 from asymcli.core.box import Box, Points
 from asymcli.core.errors import InputError, suggestion
-from asymcli.core.settings import Positive
+from asymcli.core.settings import Positive, Whole
 from asymcli.pricers.base import Pricer, Prices
 from asymcli.pricers.user.engine import UserFunction
 from asymcli.pricers.user.process import Program
@@ -31,6 +31,8 @@ class PythonPricer(Pricer):
     depends_on: tuple[str, ...] = ()
     bump: dict[str, Positive] = Field(default_factory=dict)  # in the input's own units
     timeout: Positive | None = None  # seconds for one call
+    retries: Annotated[Whole, Field(ge=0, le=100)] = 2
+    on_failure: Literal["stop", "skip"] = "stop"
 
     @field_validator("function")
     @classmethod
@@ -51,8 +53,16 @@ class PythonPricer(Pricer):
         place, _, name = self.function.rpartition(":")
         return f"{Path(place).name.removesuffix('.py')}.{name}"
 
-    def engine(self, box: Box | None) -> UserFunction:
-        return UserFunction(self.program(), self.bump, box.sampled if box else {})
+    def engine(self, box: Box | None, steps: Mapping[str, float] | None = None) -> UserFunction:
+        return UserFunction(
+            self.program(),
+            self.bump,
+            box.sampled if box else {},
+            tuple(self.per_call),
+            self.retries,
+            self.on_failure == "skip",
+            steps or {},
+        )
 
     def problems(self, box: Box) -> list[str]:
         names = box.ranges()
@@ -74,6 +84,9 @@ class PythonPricer(Pricer):
     def seconds_per_label(self) -> float:
         """Unknown until it is called, so taken to be worth caching and spreading over cores."""
         return 0.1
+
+    def given_steps(self) -> Mapping[str, float]:
+        return self.bump
 
     def source_hashes(self) -> dict[str, str]:
         return {path: hashlib.sha256(content).hexdigest() for path, content in self._sources().files.items()}

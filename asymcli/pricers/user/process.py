@@ -17,17 +17,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
-from asymcli.core.box import Points, describe_row
+from asymcli.core.box import Column, Points, describe_row
 from asymcli.core.errors import InputError, PricerError
 from asymcli.core.quantity import greek_names
-from asymcli.pricers.base import Prices
 from asymcli.pricers.user.sources import Sources, is_library
 from asymcli.system.files import sha256
 
 _POLL_SECONDS = 0.05
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+class Reply(NamedTuple):
+    columns: dict[str, Column]  # by output; empty if no call gave any
+    causes: dict[int, str]  # why each of these rows has no result
+    seconds: float
+    died: bool  # in the call of those rows, and the other rows' results with it
 
 
 @dataclass
@@ -49,7 +55,7 @@ class Program:
 
     @contextmanager
     def worker(self) -> Iterator["Worker"]:
-        """An idle worker, or a new one. One that fails is never used again."""
+        """An idle worker, or a new one. One that died is never used again."""
         try:
             worker = self._idle.pop()
         except IndexError:
@@ -59,7 +65,8 @@ class Program:
         except BaseException:
             worker.stop()
             raise
-        self._idle.append(worker)
+        if worker.stop.alive:
+            self._idle.append(worker)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_idle": []}
@@ -69,10 +76,9 @@ class Worker:
     """A process that has loaded the function. It ends with this object, or with this process."""
 
     def __init__(self, program: Program) -> None:
-        self.seconds = 0.0  # spent in calls so far
         self.late_imports: dict[str, str] = {}  # hashes of the user's modules that `sources` lacks
         self._program = program
-        self._title = f"{Path(program.sources.entry).name}:{program.name}"
+        self.title = f"{Path(program.sources.entry).name}:{program.name}"
         self._scratch = scratch = Path(tempfile.mkdtemp(prefix="asymcli-"))
         # The worker notes here which row it is on, which is all that is left if it dies or hangs.
         with (scratch / "row").open("w+b", buffering=0) as file:
@@ -96,33 +102,38 @@ class Worker:
         self._replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
         threading.Thread(target=_forward, args=(process.stdout, self._replies), daemon=True).start()
 
-        setup = {"name": program.name, "args": program.args, "vectorized": program.vectorized}
+        setup = {"name": program.name, "args": program.args}
         status, cause = self._ask(vars(program.sources) | setup, timeout=None)
         if status != "done":
             self.stop()
             if status == "missing":
                 raise InputError(f"pricer.function: {program.sources.entry} {cause}")
-            raise PricerError(f"loading the pricer {self._title} failed: it {cause}")
+            raise PricerError(f"loading the pricer {self.title} failed: it {cause}")
+        self.takes_seed: bool = cause
 
-    def price(self, points: Points) -> Prices:
-        """The function's prices, with the derivatives and standard errors that it returns."""
-        status, reply = self._ask(
-            (dict(points), {"price", "std", *greek_names(points, [1])}), self._program.timeout
-        )
+    def price(self, points: Points, ends: list[int], arrays: set[str]) -> Reply:
+        """Call the function once for the rows up to each of `ends`, with the inputs in `arrays` as such."""
+        known = {"price", "std", *greek_names(points, [1])}
+        status, reply = self._ask((dict(points), known, ends, arrays), self._program.timeout)
         if status != "done":
-            raise PricerError(f"the pricer {self._title} {reply}\nInputs: {self._current_inputs(points)}")
-        outputs, seconds, imported = reply
+            self.stop()
+            first = max(self._row[0], 0)
+            rows = range(first, next(end for end in ends if end > first))
+            if status == "wrong":
+                raise PricerError(self.failure(reply, {name: c[rows] for name, c in points.items()}))
+            return Reply({}, dict.fromkeys(rows, reply), 0.0, died=True)
+        columns, causes, seconds, imported = reply
         for path in map(Path, set(imported) - self._program.sources.files.keys()):
             if not is_library(path) and not path.is_relative_to(self._scratch) and path.is_file():
                 self.late_imports[str(path)] = sha256(path)
-        self.seconds += seconds
-        return Prices.of(outputs)
+        return Reply(columns, causes, seconds, died=False)
 
-    def _current_inputs(self, points: Points) -> str:
-        if self._row[0] >= 0:
-            return describe_row(points, self._row[0])
-        spans = (f"{name} in [{column.min():.6g}, {column.max():.6g}]" for name, column in points.items())
-        return f"a batch with {', '.join(spans)}; its first row is {describe_row(points, 0)}"
+    def failure(self, cause: str, points: Points) -> str:
+        inputs = describe_row(points, 0)
+        if len(next(iter(points.values()))) > 1:
+            spans = (f"{name} in [{column.min():.6g}, {column.max():.6g}]" for name, column in points.items())
+            inputs = f"a batch with {', '.join(spans)}; its first row is {inputs}"
+        return f"the pricer {self.title} {cause}\nInputs: {inputs}"
 
     def _ask(self, request: Any, timeout: float | None) -> tuple[str, Any]:
         assert self._process.stdin is not None

@@ -93,7 +93,8 @@ def _installed(name: str) -> ModuleSpec | None:
 
 def is_library(path: Path) -> bool:
     """Whether this is Python's, ours or an installed package's, and not the user's own."""
-    return f"{path}{os.sep}".startswith(_library_folders())
+    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)  # in any environment
+    return is_installed or f"{path}{os.sep}".startswith(_library_folders())
 
 
 @cache

@@ -5,7 +5,6 @@ Requests come on standard input, and each gets a `(status, content)` reply on st
 
 import importlib.util
 import inspect
-import math
 import mmap
 import os
 import pickle
@@ -19,6 +18,7 @@ import time
 import traceback
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import IO, Any
 
@@ -28,32 +28,52 @@ Columns = dict[str, np.ndarray]
 
 
 class BadResult(Exception):
-    """Its message completes "the pricer ..."."""
+    """A result of the wrong form, which no other try would mend. Its message completes "the pricer ..."."""
+
+
+class BadValue(Exception):
+    """A result that is no number here, and may be one at another try."""
 
 
 class Function:
     def __init__(self, function: Callable[..., Any], args: dict[str, Any], row: memoryview) -> None:
         self.function, self.args, self.row = function, args, row
+        self.takes_seed = False
+        with suppress(ValueError):  # a compiled function may have no signature
+            self.takes_seed = "seed" in inspect.signature(function).parameters and "seed" not in self.args
 
-    def one_by_one(self, points: Columns, known: set[str]) -> Columns:
-        results: list[dict[str, float]] = []
-        for row, values in enumerate(zip(*(column.tolist() for column in points.values()), strict=True)):
-            self.row[0] = row
-            result = self.function(**dict(zip(points, values, strict=True)), **self.args)
-            results.append({key: _number(key, value) for key, value in _outputs(result, known).items()})
-            if results[-1].keys() != results[0].keys():
-                raise BadResult(f"returned {list(results[-1])}, but {list(results[0])} at other points")
-        return {key: np.array([result[key] for result in results]) for key in results[0]}
-
-    def all_at_once(self, points: Columns, known: set[str]) -> Columns:
-        shape = next(iter(points.values())).shape
-        outputs = _outputs(self.function(**points, **self.args), known)
-        columns = {key: _array(key, value, shape) for key, value in outputs.items()}
-        for key, column in columns.items():
-            for row in np.flatnonzero(~np.isfinite(column) | ((column < 0) & (key == "std")))[:1]:
-                self.row[0] = int(row)
-                raise BadResult(f"returned {key} = {column[row]}")
-        return columns
+    def price(
+        self, points: Columns, known: set[str], ends: list[int], arrays: set[str]
+    ) -> tuple[Columns, dict[int, str]]:
+        """The outputs of one call for the rows up to each of `ends`, and why any rows have none."""
+        columns: Columns = {}
+        causes: dict[int, str] = {}
+        numbers = {name: column.tolist() for name, column in points.items() if name not in arrays}
+        for start, end in pairwise([0, *ends]):
+            self.row[0] = start
+            keywords = {
+                name: numbers[name][start] if name in numbers else points[name][start:end] for name in points
+            }
+            try:
+                outputs = _outputs(self.function(**keywords, **self.args), known)
+                values = {
+                    key: _checked(key, value, (end - start,) if arrays else ())
+                    for key, value in outputs.items()
+                }
+            except BadResult:
+                raise
+            except Exception as error:
+                causes |= dict.fromkeys(range(start, end), _cause(error))
+                continue
+            columns = columns or {key: np.full(ends[-1], np.nan) for key in values}
+            if values.keys() != columns.keys():
+                raise BadResult(f"returned {list(values)}, but {list(columns)} at other points")
+            for key, value in values.items():
+                columns[key][start:end] = value
+        for key, column in reversed(columns.items()):
+            wrong = np.flatnonzero(~np.isfinite(column) | ((column < 0) & (key == "std")))
+            causes = {int(row): f"returned {key} = {column[row]}" for row in wrong} | causes
+        return columns, causes
 
 
 def _outputs(result: Any, known: set[str]) -> dict[str, Any]:
@@ -68,14 +88,9 @@ def _outputs(result: Any, known: set[str]) -> dict[str, Any]:
     return {key: result[key] for key in result if key in known}
 
 
-def _number(key: str, value: Any) -> float:
-    number = value if isinstance(value, float) else float(_array(key, value, ()))
-    if not math.isfinite(number) or (key == "std" and number < 0):
-        raise BadResult(f"returned {key} = {number}")
-    return number
-
-
-def _array(key: str, value: Any, shape: tuple[int, ...]) -> np.ndarray:
+def _checked(key: str, value: Any, shape: tuple[int, ...]) -> Any:
+    if isinstance(value, float) and not shape:
+        return value
     try:
         array = np.ma.filled(np.asanyarray(value), np.nan) if np.ma.is_masked(value) else np.asarray(value)
         if array.dtype == object:  # such as Decimal
@@ -83,7 +98,7 @@ def _array(key: str, value: Any, shape: tuple[int, ...]) -> np.ndarray:
         if array.dtype.kind not in "fiu":
             raise TypeError
     except (TypeError, ValueError):
-        raise BadResult(f"returned {key} = {reprlib.repr(value)}, which is not a real number") from None
+        raise BadValue(f"returned {key} = {reprlib.repr(value)}, which is not a real number") from None
     # A derivative or a standard error may be one constant for the batch.
     if array.shape != shape and (key == "price" or array.ndim):
         expected = f"shape {shape}" if shape else "one number"
@@ -128,7 +143,7 @@ def _new_module_files(reported: set[str]) -> list[str]:
 
 
 def _cause(error: BaseException) -> str:
-    if isinstance(error, BadResult):
+    if isinstance(error, BadResult | BadValue):
         return str(error)
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename != __file__]
     own = [frame for frame in frames if not frame.filename.startswith(("<", sys.prefix, sys.base_prefix))]
@@ -169,16 +184,18 @@ def _serve(scratch: Path) -> None:
         found = getattr(_load(setup, scratch), setup["name"], None)
         if callable(found):
             function = Function(found, setup["args"], row)
-            price = function.all_at_once if setup["vectorized"] else function.one_by_one
-            reply("done", None)
+            reply("done", function.takes_seed)
             reported: set[str] = set()
             while True:
                 request = requests.get()
                 began = time.perf_counter()
-                reply("done", (price(*request), time.perf_counter() - began, _new_module_files(reported)))
+                reply(
+                    "done",
+                    (*function.price(*request), time.perf_counter() - began, _new_module_files(reported)),
+                )
         reply("missing", f"has no function named '{setup['name']}'")
     except BaseException as error:
-        reply("failed", _cause(error))
+        reply("wrong" if isinstance(error, BadResult) else "failed", _cause(error))
     requests.get()  # the parent ends this process once it has read the reply
 
 

@@ -79,7 +79,6 @@ def test_it_is_called_in_another_process_with_keywords_and_args(pricer_of, vecto
         ("return {'value': x}", "no 'price'"),
         ("return {'price': x, 'd_z': 1}", "'d_z', which is the derivative in none of its inputs"),
         ("return {'price': x, 'd_x': 1}", r"but \['price'\] at other points"),
-        ("return {'price': x, 'std': -1}", "returned std = -1"),
         ("sys.exit(0)", r"called sys.exit\(0\)"),
         ("os._exit(0)", r"ended its process \(exit status 0\)"),
         ("os.kill(os.getpid(), 9)", r"ended its process \(Killed"),
@@ -134,9 +133,9 @@ def test_labels_paid_for_before_a_crash_are_kept(pricer_of):
     with pytest.raises(PricerError, match="Labels kept in the cache"):
         label(pricer, 100)
     Path("broken").unlink()
-    assert calls() == 61
+    assert calls() == 61 + 2
     labels = label(pricer_of(COUNTING, timeout=60), 100)
-    assert 40 <= calls() <= 48
+    assert 40 + 8 <= calls() <= 48 + 8  # eight check the cache
     assert np.array_equal(labels.price, 3 * labels.inputs["x"])
 
 
@@ -149,8 +148,8 @@ def test_own_derivatives_come_unasked_and_differences_only_when_asked(pricer_of)
 
     pricer = pricer_of(COUNTING)
     assert label(pricer, derivatives=["x"]).derivatives["x"] == pytest.approx(3, rel=1e-9)
-    assert calls() == 24
-    assert (label(pricer).derivatives, calls()) == ({}, 0)
+    assert calls() == 3 * 8 + 20  # twenty find the step
+    assert (label(pricer).derivatives, calls()) == ({}, 8)
 
 
 @pytest.mark.parametrize("function", ["mine.py:f", "mine:f"])

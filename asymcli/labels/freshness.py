@@ -1,0 +1,53 @@
+"""Whether stored labels are still the function's: it may read a file, the environment or a database."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from asymcli.core.accuracy import rms
+from asymcli.core.box import Column, Points
+from asymcli.pricers.results import Prices
+
+_ROUNDING = 1e-10
+_FEWEST_IF_NOISY = 32
+
+
+def still_true(
+    price: Callable[[Points], Prices], points: Points, stored: Prices, rows: np.ndarray, count: int
+) -> bool:
+    """Price `count` of the `rows` again. A function that never repeats itself is allowed its own noise."""
+
+    def gaps(count: int) -> dict[str, Column]:
+        chosen = _spread(points, rows, count)
+        fresh, old = (
+            price({name: column[chosen] for name, column in points.items()}).columns(),
+            stored.columns(),
+        )
+        return {
+            name: np.nan_to_num(column - old[name][chosen]) / (rms(old[name][rows]) or 1.0)
+            for name, column in fresh.items()
+            if name in old
+        }
+
+    def nil(gap: Column) -> bool:
+        return bool(np.abs(gap).max() <= _ROUNDING)
+
+    first = gaps(count)
+    if all(map(nil, first.values())):
+        return True
+    if all(nil(gap - first[name]) for name, gap in gaps(count).items()):
+        return False
+    one, two = (gaps(max(count, _FEWEST_IF_NOISY)) for _ in range(2))
+    for name in one:
+        # The stored label's noise, and half as much variance again from the mean of two fresh ones.
+        gap, noise = (one[name] + two[name]) / 2, np.sqrt(0.75) * rms(one[name] - two[name]) + _ROUNDING
+        if rms(gap) > 2.5 * noise or abs(gap.mean()) > 4.0 * noise / np.sqrt(len(gap)):
+            return False
+    return True
+
+
+def _spread(points: Points, rows: np.ndarray, count: int) -> np.ndarray:
+    """Up to half at the ends of the inputs' ranges, where a change to one end of a curve shows."""
+    varied = [column[rows] for column in points.values() if column[rows].min() != column[rows].max()]
+    ends = [end(column) for end in (np.argmax, np.argmin) for column in varied][: count // 2]
+    return rows[np.unique([*ends, *np.linspace(0, len(rows) - 1, count - len(ends)).astype(int)])]
