@@ -1,4 +1,4 @@
-"""`predict`, `price` and `export`."""
+"""`predict` and `price`."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import asymcli
 from asymcli.cli import options
-from asymcli.cli.terminal import out, plain, print_json, say
+from asymcli.cli.terminal import say
 
 PointsFile = Annotated[
     str, Argument(metavar="POINTS", help="CSV, Parquet or xlsx with a column for each input; - reads stdin.")
@@ -63,22 +63,6 @@ def price(
         config, points, overrides or (), output, columns=columns or (), greeks=greeks, jobs=jobs
     )
     _announce(rows, output)
-
-
-def export(
-    run: options.RunName,
-    output: Annotated[Path, Option("--output", "-o", metavar="FILE.onnx", help="The file to write.")],
-    force: Annotated[bool, Option("--force", help="Export a run that missed its tolerance.")] = False,
-    outside: Annotated[Literal["blank", "extrapolate"], Option(help=OUTSIDE_HELP)] = "blank",
-    runs_dir: options.RunsDir = None,
-    as_json: options.AsJson = False,
-) -> None:
-    """Write a surrogate, its Greeks and its domain guard as one ONNX file."""
-    path = asymcli.export(run, output, force=force, outside=outside, runs_dir=runs_dir)
-    if as_json:
-        print_json({"path": str(path)})
-    else:
-        out.print(plain(f"Wrote {path}, with test vectors beside it."), soft_wrap=True)
 
 
 def _announce(rows: int, output: Path | None) -> None:
