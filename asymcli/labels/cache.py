@@ -14,7 +14,7 @@ import numpy as np
 from asymcli.core.errors import InputError
 from asymcli.pricers.base import Prices
 from asymcli.pricers.results import Block
-from asymcli.system.files import sha256
+from asymcli.system.files import own_source, sha256
 from asymcli.system.progress import log
 from asymcli.system.tensors import read_tensors, write_tensors
 
@@ -70,10 +70,3 @@ class LabelCache:
         except OSError as error:
             self._writable = False
             log.warning(f"Labels are not being cached: {self._folder.parent}: {error.strerror}")
-
-
-@cache
-def own_source(*folders: str) -> list[str]:
-    """The hashes of our own code in these folders of the package."""
-    package = Path(__file__).parents[1]
-    return [sha256(path) for folder in folders for path in sorted((package / folder).rglob("*.py"))]

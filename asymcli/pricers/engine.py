@@ -48,11 +48,11 @@ class BuiltIn:
         return next_multiple(start, size)
 
     def run(self, start: int, points: Points, noise: Column | None, derivatives: Sequence[str]) -> Block:
-        pricer, began = self.pricer, time.thread_time()
+        pricer, began = self.pricer, time.perf_counter()
         prices = (
             pricer.price(points, derivatives) if noise is None else pricer.label(points, noise, derivatives)
         )
-        seconds = max(time.thread_time() - began, 1e-9)
+        seconds = max(time.perf_counter() - began, 1e-9)
         for name, column in prices.columns().items():
             if not np.isfinite(column).all():
                 row = int(np.argmin(np.isfinite(column)))

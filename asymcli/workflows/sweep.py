@@ -13,12 +13,12 @@ from typing import Any
 from asymcli.config.schema import Config
 from asymcli.config.sources import Source
 from asymcli.core.errors import InputError, PricerError
-from asymcli.labels.cache import own_source
 from asymcli.labels.labelling import Labeller
 from asymcli.pricers.base import Pricer
 from asymcli.report.sweep_results import Cell, Sweep
 from asymcli.runs import Run, label_cache, lookup, runs_folder, writing
 from asymcli.system import progress
+from asymcli.system.files import own_source
 from asymcli.system.parallel import Workers
 from asymcli.workflows.gathering import gather, labeller_for
 from asymcli.workflows.sweep_cells import Task, run_tasks
