@@ -44,18 +44,28 @@ class ErrorLimits(Settings):
 class Tolerance(ErrorLimits):
     """Limits on the price's error, on each named Greek's, and on the count of arbitrage violations."""
 
+    vol: ErrorLimits | None = None  # on Black's implied volatility
     greeks: dict[str, ErrorLimits] = Field(default_factory=dict)
     violations: Annotated[Whole, Field(ge=0)] | None = None
+
+    def by_quantity(self) -> dict[str, dict[str, float]]:
+        """The limits on each quantity that has any."""
+        every = {"price": self, "vol": self.vol or ErrorLimits(), **self.greeks}
+        return {name: limits for name, each in every.items() if (limits := each.by_statistic())}
 
 
 def safely_met(errors: dict[str, Column], tolerance: Tolerance | None) -> bool:
     """Whether held-out errors, by quantity, show that validation will pass; never if a part is unmeasured."""
-    if tolerance is None or tolerance.violations is not None or not errors.keys() >= set(tolerance.greeks):
+    if (
+        tolerance is None
+        or tolerance.violations is not None
+        or not errors.keys() >= tolerance.by_quantity().keys()
+    ):
         return False
     coverage = min(len(errors["price"]) / 1000, 1.0)
     met = [
         error_statistics(errors[quantity])[name] <= limit * _SAFE[name][0] * coverage ** _SAFE[name][1]
-        for quantity, limits in {"price": tolerance, **tolerance.greeks}.items()
-        for name, limit in limits.by_statistic().items()
+        for quantity, limits in tolerance.by_quantity().items()
+        for name, limit in limits.items()
     ]
     return bool(met) and all(met)

@@ -48,6 +48,8 @@ def still_true(
 
 def _spread(points: Points, rows: np.ndarray, count: int) -> np.ndarray:
     """Up to half at the ends of the inputs' ranges, where a change to one end of a curve shows."""
+    if len(rows) <= count:
+        return rows
     varied = [column[rows] for column in points.values() if column[rows].min() != column[rows].max()]
     ends = [end(column) for end in (np.argmax, np.argmin) for column in varied][: count // 2]
     return rows[np.unique([*ends, *np.linspace(0, len(rows) - 1, count - len(ends)).astype(int)])]
