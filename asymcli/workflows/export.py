@@ -121,8 +121,14 @@ def _c(path: Path, contents: Contents, points: Columns) -> Written:
     from asymcli.exports.c_source import c_files
 
     source, header = c_files(contents, path.stem)
+    beside = path.with_suffix(".h")
+    # Nobody named this file, and a pricing library may well have a heston.h of its own.
+    if beside.is_file() and not beside.read_bytes().startswith(header.partition("\n")[0].encode()):
+        raise InputError(
+            f"{beside}: asymcli did not write this header, and would replace it; use another name"
+        )
     results = checked(contents, points, by_machine_code(contents, points))
-    return {path: source.encode(), path.with_suffix(".h"): header.encode()}, points | results
+    return {path: source.encode(), beside: header.encode()}, points | results
 
 
 def _xlsx(path: Path, contents: Contents, points: Columns) -> Written:

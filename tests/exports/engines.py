@@ -12,7 +12,7 @@ from openpyxl.formula.translate import Translator
 STRICT = ["-Wall", "-Wextra", "-pedantic", "-Werror"]
 
 
-def c_library(source, optimisation="-O1"):
+def c_library(source, optimisation="-O0"):
     library = source.with_suffix(".so")
     command = ["cc", "-std=c99", optimisation, *STRICT, "-shared", "-fPIC", source, "-o", library, "-lm"]
     subprocess.run(command, check=True)

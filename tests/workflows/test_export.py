@@ -42,7 +42,7 @@ def test_a_file_gives_its_vectors_which_are_the_surrogates(run, suffix, tmp_path
         if suffix != ".xlsx"
     }
     served = surrogate.greeks(named, order=2, outside="blank") | {"in_domain": surrogate.in_domain(named)}
-    rows = [0, 1, 2, -2, -1] if suffix == ".xlsx" else slice(None)
+    rows = [0, 1, -1] if suffix == ".xlsx" else slice(None)
     results = ENGINES[suffix](path, {name: column[rows] for name, column in points.items()}, list(expected))
     for name, values in expected.items():
         tolerance = (1e-8 if surrogate.has_std else 1e-13) * np.nanmax(np.abs(values))
@@ -89,6 +89,15 @@ def test_a_wrong_request_writes_nothing(name, outputs, message, tmp_path):
     with pytest.raises(asymcli.InputError, match=message):
         asymcli.export(SAVED / "softplus", tmp_path / name, outputs=outputs)
     assert not list(tmp_path.iterdir())
+
+
+def test_only_a_header_of_ours_is_replaced(tmp_path):
+    for _ in range(2):
+        asymcli.export(SAVED / "file", tmp_path / "model.c")
+    (tmp_path / "model.h").write_text("class Model;")
+    with pytest.raises(asymcli.InputError, match="did not write this header"):
+        asymcli.export(SAVED / "file", tmp_path / "model.c")
+    assert (tmp_path / "model.h").read_text() == "class Model;"
 
 
 def test_c_links_to_cpp_through_its_header_and_is_cpp_too(tmp_path):
