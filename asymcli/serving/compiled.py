@@ -1,19 +1,21 @@
 """A model as machine code. Each kind of call is compiled when it is first made."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from asymcli import threads
 from asymcli.core.box import Column
+from asymcli.core.errors import InputError
 from asymcli.core.quantity import Quantity
 from asymcli.exports.graph import Graph
 from asymcli.exports.machine_code import BatchKernel, PointKernel
 from asymcli.exports.quantities import IN_DOMAIN, graph_of, hessian_times, quantities, traced_point
 from asymcli.maths.dual import Point
 from asymcli.models.model import Model
+from asymcli.serving.volatility import IMPLIED_VOL, inverted_vol, learned_vol, option_sign
 
 Columns = Mapping[str, Column]
 
@@ -25,10 +27,27 @@ class Job(NamedTuple):
     fill: Callable[[Columns, Columns], None]
 
 
+def _job(graph: Graph) -> Job:
+    kernel = BatchKernel(graph)
+
+    def fill(point: Columns, results: Columns) -> None:
+        kernel.fill([point[name] for name in graph.inputs], [results[name] for name in kernel.outputs])
+
+    return Job(kernel.outputs[:-1], fill)
+
+
 class Compiled:
     def __init__(self, model: Model, inputs: Sequence[str], greek_inputs: Sequence[str]) -> None:
         self._model, self._inputs, self._greek_inputs = model, inputs, greek_inputs
-        self._first_order = [Quantity(), *map(Quantity, greek_inputs)]
+        price, first_order = [Quantity()], [Quantity(), *map(Quantity, greek_inputs)]
+        # Not `cached_property`, whose lock in Python 3.11 a forked child may inherit held.
+        self.one_price = cache(lambda: PointKernel(self._graph(price)))
+        self.one_with_slopes = cache(lambda: PointKernel(self._graph(first_order)))
+        self.guard = cache(lambda: _job(self._graph([])))
+        self.prices = cache(lambda: _job(self._graph(price)))
+        self.slopes = cache(lambda: _job(self._graph(first_order)))
+        self.vols = cache(self._vols)
+        self._hessian_times = cache(lambda: BatchKernel(hessian_times(model, inputs, greek_inputs)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The code is for this process alone."""
@@ -39,40 +58,25 @@ class Compiled:
             self._inputs, quantities(self._model, traced_point(self._model, self._inputs), wanted)
         )
 
-    def _job(self, graph: Graph) -> Job:
-        kernel = BatchKernel(graph)
+    def _vols(self) -> Job:
+        model, point = self._model, traced_point(self._model, self._inputs)
+        if (sign := option_sign(model)) is None:
+            raise InputError(
+                "only a European call or put has an implied vol; if this is one, train with"
+                " `structure: {european: call}` or `put`"
+            )
+        if (vol := learned_vol(model, point)) is not None:
+            return _job(graph_of(self._inputs, {IMPLIED_VOL: vol} | quantities(model, point, [])))
+        prices = self.prices()
 
         def fill(point: Columns, results: Columns) -> None:
-            kernel.fill([point[name] for name in graph.inputs], [results[name] for name in kernel.outputs])
+            prices.fill(point, {**results, "price": results[IMPLIED_VOL]})
+            results[IMPLIED_VOL][:] = inverted_vol(results[IMPLIED_VOL], point, sign)
 
-        return Job(kernel.outputs[:-1], fill)
-
-    @cached_property
-    def one_price(self) -> PointKernel:
-        return PointKernel(self._graph([Quantity()]))
-
-    @cached_property
-    def one_with_slopes(self) -> PointKernel:
-        return PointKernel(self._graph(self._first_order))
-
-    @cached_property
-    def guard(self) -> Job:
-        return self._job(self._graph([]))
-
-    @cached_property
-    def prices(self) -> Job:
-        return self._job(self._graph([Quantity()]))
-
-    @cached_property
-    def slopes(self) -> Job:
-        return self._job(self._graph(self._first_order))
-
-    @cached_property
-    def _hessian_times(self) -> BatchKernel:
-        return BatchKernel(hessian_times(self._model, self._inputs, self._greek_inputs))
+        return Job([IMPLIED_VOL], fill)
 
     def second_order(self, *, cross: bool) -> Job:
-        names, slopes, kernel = self._greek_inputs, self.slopes, self._hessian_times
+        names, slopes, kernel = self._greek_inputs, self.slopes(), self._hessian_times()
         rows = [
             {other: Quantity(name, other).name for other in (names[place:] if cross else [name])}
             for place, name in enumerate(names)
@@ -97,7 +101,7 @@ class Compiled:
 
     def uncompiled(self, outputs: Sequence[str], compute: Callable[[Point], Sequence[Any]]) -> Job:
         """NumPy's work behind the same guard."""
-        guard = self.guard
+        guard = self.guard()
 
         def fill(point: Columns, results: Columns) -> None:
             guard.fill(point, results)

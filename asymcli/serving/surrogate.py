@@ -19,6 +19,7 @@ from asymcli.models.model import Model
 from asymcli.models.saving import read_model, write_model
 from asymcli.serving import arguments, refusal
 from asymcli.serving.compiled import Compiled, Job
+from asymcli.serving.volatility import IMPLIED_VOL, option_sign
 
 Outside = Literal["error", "blank", "extrapolate"]
 
@@ -52,6 +53,7 @@ class Surrogate:
         self.accepted = (*self.inputs, *self.fixed)
         self.greek_inputs = (*self.ranges, *filter(None, [function.anchor]))
         self.has_std = isinstance(function.core, GaussianProcess)
+        self.has_implied_vol = option_sign(function) is not None
         self._compiled = Compiled(function, self.accepted, self.greek_inputs)
         self._unset: dict[str, Any] = dict.fromkeys(self.inputs) | self.fixed  # in the compiled order
 
@@ -68,10 +70,10 @@ class Surrogate:
     def price(self, frame: Any = None, /, *, outside: Outside = "error", **inputs: Any) -> Any:
         """The prices, as float64 in the inputs' broadcast shape."""
         if point := self._one_point(frame, inputs, outside):
-            results = self._compiled.one_price.at(point)
+            results = self._compiled.one_price().at(point)
             if results[1] or outside == "extrapolate":
                 return np.float64(results[0])
-        return self._run(self._compiled.prices, frame, inputs, outside)["price"]
+        return self._run(self._compiled.prices(), frame, inputs, outside)["price"]
 
     def greeks(
         self,
@@ -89,11 +91,15 @@ class Surrogate:
         if order == 2:
             return self._run(self._compiled.second_order(cross=cross), frame, inputs, outside)
         if point := self._one_point(frame, inputs, outside):
-            kernel = self._compiled.one_with_slopes
+            kernel = self._compiled.one_with_slopes()
             results = dict(zip(kernel.outputs, np.frombuffer(kernel.at(point)), strict=False))
             if results.pop(IN_DOMAIN) or outside == "extrapolate":
                 return results
-        return self._run(self._compiled.slopes, frame, inputs, outside)
+        return self._run(self._compiled.slopes(), frame, inputs, outside)
+
+    def implied_vol(self, frame: Any = None, /, *, outside: Outside = "error", **inputs: Any) -> Any:
+        """The Black volatility of a European option's price; NaN where there is none, as at expiry."""
+        return self._run(self._compiled.vols(), frame, inputs, outside)[IMPLIED_VOL]
 
     def std(self, frame: Any = None, /, *, outside: Outside = "error", **inputs: Any) -> Any:
         """A GP's posterior standard deviation: honest on average, but not a bound on the error."""
@@ -109,27 +115,25 @@ class Surrogate:
         return self._run(self._compiled.uncompiled(["std"], std), frame, inputs, outside)["std"]
 
     def in_domain(self, frame: Any = None, /, **inputs: Any) -> Any:
-        job = self._compiled.guard._replace(outputs=[IN_DOMAIN])
+        job = self._compiled.guard()._replace(outputs=[IN_DOMAIN])
         return self._run(job, frame, inputs, "extrapolate")[IN_DOMAIN] == 1.0
 
     def components(self, frame: Any = None, /, **inputs: Any) -> dict[str, Any]:
         """An asymptotic model's price as `asymptote` plus `network`; nothing for other models."""
         model, form = self.function, self.function.shape.form
-        if model.tails:
-            asymptote = model.tails.asymptote
-        elif isinstance(form, StraightTails):
-            asymptote = lambda point: form.asymptote(point[form.axis])  # noqa: E731
-        else:
+        if not model.tails and not isinstance(form, StraightTails):
             return {}
 
         def parts(point: Point) -> list[Value]:
             moved, factor = model.rescaled(point)
-            line = factor * asymptote(moved)
+            if model.tails:
+                line = factor * model.tails.asymptote(moved)
+            elif isinstance(form, StraightTails):
+                line = factor * form.asymptote(moved[form.axis])
             return [line, model.price(point) - line]
 
-        return self._run(
-            self._compiled.uncompiled(["asymptote", "network"], parts), frame, inputs, "extrapolate"
-        )
+        job = self._compiled.uncompiled(["asymptote", "network"], parts)
+        return self._run(job, frame, inputs, "extrapolate")
 
     def domain_text(self) -> dict[str, str]:
         """Each input's allowed values, in words."""
@@ -144,9 +148,8 @@ class Surrogate:
         else:
             return None
         for name, levels in self.categories.items():
-            point[name] = (
-                levels.index(point[name]) if type(point[name]) is str and point[name] in levels else None
-            )
+            level = point[name]
+            point[name] = levels.index(level) if type(level) is str and level in levels else None
         values = point.values()
         if len(point) == len(self._unset) and _NUMBERS.issuperset(map(type, values)) and outside in _OUTSIDE:
             return values

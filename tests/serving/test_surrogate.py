@@ -3,6 +3,7 @@ import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,9 @@ import pytest
 import torch
 
 from asymcli import InputError, OutOfDomain, Surrogate, threads
+from asymcli.maths.black import black
 from asymcli.models.saving import build, describe
+from asymcli.structure import intrinsic
 from tests.problems import KINDS, random_points, surrogate_of, true_prices
 
 every_kind = pytest.mark.parametrize("kind", KINDS)
@@ -66,6 +69,26 @@ def test_machine_code_equals_the_plain_path_even_at_inputs_that_are_not_finite(k
     for name, values in greeks.items():
         tolerance = 10 * relative * np.abs(values[ordinary]).max()
         assert compiled[name][ordinary] == pytest.approx(values[ordinary], abs=tolerance), name
+
+
+def test_machine_code_keeps_out_of_holes_and_gives_no_greek_without_grounds():
+    model = surrogate_of("softplus").function
+    ranges = model.domain.trained | {"maturity": (0.0, 2.0)}
+    hole = (("spot", 80.0, 120.0), ("vol", 0.2, 0.3))
+    domain = replace(model.domain, trained=ranges, allowed=ranges, holes=(hole,), ungrounded=("vol",))
+    surrogate = Surrogate(replace(model, domain=domain, payoff=intrinsic("call", discounted=False)))
+    points = {"spot": [130, 130, 130, 100], "maturity": [1.0, 0.0, 1e-9, 1.0], "vol": 0.25}
+    greeks = surrogate.greeks(points, order=2, cross=True, outside="blank")
+    given = {name: np.isfinite(values).sum() for name, values in greeks.items() if np.isfinite(values).any()}
+    assert given == {
+        "price": 3,
+        "d_spot": 2,
+        "d_maturity": 1,
+        "d2_spot": 1,
+        "d2_maturity": 1,
+        "d2_spot__maturity": 1,
+    }
+    assert (greeks["price"][1], greeks["d_spot"][1]) == (30.0, 1.0)
 
 
 def test_one_point_has_the_greeks_of_a_batch():
@@ -171,6 +194,33 @@ def test_a_surrogate_trained_at_spot_one_prices_an_index():
         surrogate.price(points, strike=9000)
     with pytest.raises(OutOfDomain, match="spot = -5000 must be positive"):
         surrogate.price(points, spot=-5000, strike=-5000)
+
+
+@pytest.mark.parametrize("kind", ["implied-vol", "softplus", "exponential-tails", "gpr"])
+def test_blacks_formula_at_the_implied_vol_is_the_price(kind):
+    surrogate = surrogate_of(kind)
+    points = surrogate.fixed | random_points(surrogate)
+    if surrogate.function.anchor:
+        points |= {name: 50.0 * points[name] for name in ("spot", "strike")}
+    vol, price, time = surrogate.implied_vol(points), surrogate.price(points), points["maturity"]
+    asset = points["spot"] * np.exp(-points.get("dividend", 0.0) * time)
+    cash = points["strike"] * np.exp(-points.get("rate", 0.0) * time)
+    known = np.isfinite(vol)
+    assert known.all() if kind == "implied-vol" else known.mean() > 0.8
+    assert price[~known] == pytest.approx(np.maximum(asset - cash, 0.0)[~known], rel=1e-11)
+    again = black(asset, cash, vol * np.sqrt(time), 1.0)
+    assert again[known] == pytest.approx(price[known], abs=1e-13 * price.max())
+
+
+def test_implied_vol_keeps_to_the_domain_and_to_european_options():
+    surrogate = surrogate_of("implied-vol")
+    points = random_points(surrogate, 2) | {"strike": [1.0, 9.0]}
+    assert list(np.isnan(surrogate.implied_vol(points, outside="blank"))) == [False, True]
+    assert np.isnan(surrogate.implied_vol(points, maturity=0.0, outside="extrapolate")).all()
+    with pytest.raises(OutOfDomain, match="strike = 9"):
+        surrogate.implied_vol(points)
+    with pytest.raises(InputError, match="only a European call or put"):
+        surrogate_of("early-exercise").implied_vol(random_points(surrogate_of("early-exercise")))
 
 
 def test_declared_bounds_hold_even_far_outside():
