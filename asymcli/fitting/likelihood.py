@@ -14,6 +14,7 @@ from asymcli.models.cores.kernels import KERNELS, squared_distances
 
 # Variances, relative to the signal's. Below these, rounding decides the likelihood.
 _NOISE_FLOORS = {"matern52": 1e-13, "squared-exponential": 1e-12}
+_REACH = {"matern52": 5.0, "squared-exponential": 1.0}  # about how their lengths compare on one smooth price
 _LARGEST_NOISE = 1e3
 _LENGTHS = (1e-2, 1e3)
 # Weak normal priors on the logarithms decide where labels are too few to. The likelihood alone would then
@@ -58,14 +59,16 @@ def _loss(logs: np.ndarray, x: np.ndarray, y: np.ndarray, kernel: str) -> tuple[
     """With the prior."""
     value, gradient = negative_log_likelihood(logs, x, y, kernel)
     distance = (logs - 0.5 * np.log(len(x))) / _PRIOR_WIDTH
-    distance[-1] = max(logs[-1], 0.0) / _PRIOR_WIDTH  # noise up to the signal costs nothing
+    distance[-1] = max(logs[-1], 0.0) / _PRIOR_WIDTH  # only noise above the signal is unlikely
     gradient += distance / (_PRIOR_WIDTH * len(y))
     return value + 0.5 * float(distance @ distance) / len(y), gradient
 
 
-def _descend(start: np.ndarray, problem: tuple[Any, ...], steps: int, callback: Any = None) -> Any:
+def _descend(
+    start: np.ndarray, problem: tuple[Any, ...], steps: int, callback: Any = None, tolerance: float = 1e-5
+) -> Any:
     bounds = np.log([_LENGTHS] * (len(start) - 1) + [(_NOISE_FLOORS[problem[-1]], _LARGEST_NOISE)])
-    options = {"maxfun": steps, "maxiter": steps, "ftol": 1e-5, "maxls": 6}
+    options = {"maxfun": steps, "maxiter": steps, "ftol": tolerance, "maxls": 6}
     return minimize(
         _loss, start, problem, jac=True, bounds=bounds, method="L-BFGS-B", options=options, callback=callback
     )
@@ -89,7 +92,7 @@ def most_likely(
 ) -> Hyperparameters:
     """A search from nothing. With `shared`, all inputs have one length scale.
 
-    A small sample's likelihood often has one optimum that takes noise for fine structure and one that does the
+    A small sample often has one optimum that takes noise for fine structure and one that does the
     reverse, so each kernel then starts from the best exact and the best noisy point of a grid.
     """
 
@@ -106,3 +109,15 @@ def most_likely(
             ends.append((_descend(start, problem, 40, record), kernel))
     best, kernel = min(ends, key=lambda end: end[0].fun)
     return _found(kernel, _descend(best.x, (x, y, kernel), 15, record).x, len(x))
+
+
+def most_likely_near(x: np.ndarray, y: np.ndarray, before: Hyperparameters) -> Hyperparameters:
+    """A short search from what suited some of these labels. The kernel may change."""
+    ends = []
+    for kernel, floor in _NOISE_FLOORS.items():
+        problem, lengths = (x, y, kernel), before.lengths[:, 0] * _REACH[kernel] / _REACH[before.kernel]
+        noises = (max(before.noise, floor), 1e-5 if before.noise < 1e-8 else 10 * floor)
+        start = _best_of((np.log([*lengths.clip(*_LENGTHS), noise]) for noise in noises), problem)
+        ends.append((_descend(start, problem, 20, tolerance=2e-4), kernel))
+    best, kernel = min(ends, key=lambda end: end[0].fun)
+    return _found(kernel, best.x, len(x))

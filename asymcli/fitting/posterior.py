@@ -54,6 +54,15 @@ class Posterior:
         explained = self._explained(x / self.found.lengths)
         return self._mean + explained @ self._whitened, self._signal * np.sqrt(self._variance(explained))
 
+    def explained_by(self, shapes: np.ndarray) -> np.ndarray:
+        """For each row of values at the labels, how much of yᵀK⁻¹y a multiple of it would remove."""
+        whitened = lapack.dtrtrs(self._factor, shapes.T.astype(float), lower=True)[0]
+        return np.asarray((self._whitened @ whitened) ** 2 / np.einsum("ij,ij->j", whitened, whitened))
+
+    def nearest(self, x: np.ndarray) -> np.ndarray:
+        """The index of the label that is closest to each point, in length scales."""
+        return np.asarray(squared_distances(x / self.found.lengths, self._centres).argmin(axis=1))
+
     def most_uncertain(self, x: np.ndarray, count: int, weights: np.ndarray | float = 1.0) -> np.ndarray:
         """Indices of `count` points, each with the largest weighted deviation once those before are known."""
         scaled = x / self.found.lengths

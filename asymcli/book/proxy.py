@@ -1,0 +1,53 @@
+"""One trade's P&L in every scenario: the pricer's where it was called, and a GP's elsewhere.
+
+The scenarios that it asks for follow from the trade alone, and the book only decides how many it gets. So a
+changed book finds nearly all its calls in the cache.
+"""
+
+import numpy as np
+
+from asymcli.book.moves import Moves
+from asymcli.book.surface import Surface, fitted
+from asymcli.core.box import Column
+
+_MOST_LABELS = 1_000  # a trade that needs more is revalued in full
+_NEAR_PEAK = 1 / 3  # a part of the surface waits while its deviation is below this share of the largest
+
+
+class Proxy:
+    """Values are for one unit of the trade, and arrays have an entry for each case of `moves`."""
+
+    def __init__(self, moves: Moves) -> None:
+        self.moves = moves
+        self.pnl = np.zeros(len(moves))
+        self.known = np.zeros(len(moves), bool)
+        self.std = np.zeros(len(moves), np.float32)  # of `pnl`'s error
+        self.wanted = moves.first_cases  # the cases to label next
+        self.left_out = np.empty(0, np.intp), np.empty(0)  # labelled cases, and the errors without each
+        self._surface: Surface | None = None
+
+    def record(self, cases: np.ndarray, pnl: Column) -> float:
+        """Take the pricer's values, and return the largest error that they correct."""
+        error = float(np.abs(pnl - self.pnl[cases]).max())
+        self.pnl[cases], self.known[cases], self.std[cases] = pnl, True, 0.0
+        return error
+
+    def refit(self) -> None:
+        labelled, unknown = np.flatnonzero(self.known), np.flatnonzero(~self.known)
+        if not len(unknown):
+            self.wanted, self.left_out, self._surface = unknown, (unknown, np.empty(0)), None
+            return
+        if len(labelled) > _MOST_LABELS and self._surface:  # as after a long tail: the last fit stands
+            self.wanted = unknown
+            return
+        x, y = self.moves.coordinates(), self.pnl[labelled]
+        self._surface = surface = fitted(x[:, labelled], y, self._surface, float(np.ptp(y)))
+        self.left_out = labelled, surface.left_out
+        self.pnl[unknown], self.std[unknown] = surface.predict(x[:, unknown])
+
+        free = unknown[self.moves.open[unknown]]
+        offers = surface.offers(x[:, free], self.std[free].astype(float))
+        peak = max((offer.std for offer in offers), default=0.0)
+        chosen = [point for offer in offers if offer.std >= _NEAR_PEAK * peak for point in offer.points]
+        takes_all = len(y) + len(chosen) > _MOST_LABELS or 2 * len(chosen) >= len(free)
+        self.wanted = unknown if takes_all else free[chosen]

@@ -1,0 +1,165 @@
+"""Where the pricer's calls go: to the trades that the book is least sure of, to the tail, and to a check."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from asymcli import threads
+from asymcli.book.measures import Check, value_at_risk
+from asymcli.book.moves import Moves
+from asymcli.book.proxy import Proxy
+from asymcli.core.box import Column
+
+Revalue = Callable[[Mapping[int, np.ndarray]], Iterable[tuple[int, Column]]]
+"""From scenarios for each of some trades, to the P&L of one unit of each in them."""
+
+_DEVIATIONS = 3.0  # of the book's error, that must fit within the tolerance in every scenario
+_AIM = 0.8  # of the tolerance, so that the last steps are not tiny
+_WORST_SCENARIOS = 256  # choose the next trades
+_TAIL_MARGIN = 2.0  # tolerances, beyond the error's bound, within which a scenario might be in the tail
+_CHECKED_SHARE, _CHECKED = 0.01, (12, 100)  # with fewer, no KS distance could be in Basel's green zone
+_CHECKS = 4  # scenarios are reserved for so many
+
+
+@dataclass(frozen=True)
+class Goal:
+    confidence: float
+    tolerance: float  # on any scenario's P&L, as a share of VaR
+    max_calls: int | None = None  # for fitting; the tail and the check come on top
+    seed: int = 0
+
+
+class Revaluation:
+    """The book's P&L, as far as it is known. `columns` has, for each trade, the `scenarios` that shock it."""
+
+    def __init__(
+        self,
+        scenarios: Mapping[Any, Column],
+        count: int,
+        columns: Sequence[tuple[Any, ...]],
+        quantities: Column,
+        revalue: Revalue,
+        goal: Goal,
+    ) -> None:
+        self._quantities, self._revalue, self._goal = quantities, revalue, goal
+        self._check_size = min(int(np.clip(_CHECKED_SHARE * count, *_CHECKED)), count // (2 * _CHECKS))
+        # Each move's ends come last, as every fit needs them.
+        drawn = np.random.default_rng(goal.seed).permutation(count)
+        is_end = np.isin(
+            drawn, [end(moves) for moves in scenarios.values() for end in (np.argmin, np.argmax)]
+        )
+        self._reserve = drawn[np.argsort(is_end, kind="stable")][: _CHECKS * self._check_size]
+        self._reserved = np.isin(np.arange(count), self._reserve)
+        moves = {names: Moves([scenarios[name] for name in names], self._reserved) for names in set(columns)}
+        self.proxies = [Proxy(moves[names]) for names in columns]
+        self.pnl, self._variance = np.zeros(count), np.zeros(count)
+        self.exact = np.zeros(count, bool)
+        self.prices = dict.fromkeys(("fitting", "tail", "checks"), 0)  # how many were needed for each purpose
+        self.checks: list[Check] = []
+        self._deviations = _DEVIATIONS
+
+    @property
+    def allowed(self) -> float:
+        """The tolerance, in money."""
+        return self._goal.tolerance * abs(value_at_risk(self.pnl, self._goal.confidence))
+
+    @property
+    def bound(self) -> Column:
+        """On each scenario's error, by the fits' own account."""
+        return self._deviations * np.sqrt(self._variance)
+
+    @property
+    def check(self) -> Check:
+        """The last one, which steered nothing. An empty one if nothing is left that could be wrong."""
+        return Check.empty() if self.exact.all() or not self.checks else self.checks[-1]
+
+    @property
+    def passed(self) -> bool:
+        return max(self.check.max_error, float(self.bound.max())) <= self.allowed
+
+    def in_full(self) -> None:
+        self._label({trade: np.flatnonzero(~p.known) for trade, p in enumerate(self.proxies)}, "fitting")
+        self._total()
+
+    def to_tolerance(self) -> None:
+        self._advance(np.arange(len(self.proxies)))
+        while True:
+            while self._may_fit() and len(trades := self._least_sure()):
+                self._advance(trades)
+            if len(scenarios := self._in_question()):
+                self._learn(self._revalue_book(scenarios, "tail"))
+                continue
+            drawn = self._reserve[~self.exact[self._reserve]][: self._check_size]
+            if len(drawn) < max(self._check_size, 1):
+                self.in_full()
+                return
+            self.checks.append(self._revalue_book(drawn, "checks"))
+            if (self.passed or not self._may_fit()) and not len(self._in_question()):
+                return
+            self._learn(self.checks[-1])
+
+    def _may_fit(self) -> bool:
+        return self._goal.max_calls is None or self.prices["fitting"] < self._goal.max_calls
+
+    def _least_sure(self) -> np.ndarray:
+        """The fewest trades, by variance for each call, that might bring every scenario within tolerance."""
+        bound, allowed = self.bound, self.allowed
+        over = np.flatnonzero((bound > allowed) & ~self._reserved)
+        if not len(over := over[np.argsort(-bound[over], kind="stable")[:_WORST_SCENARIOS]]):
+            return over
+        stds = np.array([proxy.std[proxy.moves.case[over]] for proxy in self.proxies])
+        variances = (self._quantities[:, None] * stds) ** 2
+        gains = variances.max(axis=1) / [max(len(proxy.wanted), 1) for proxy in self.proxies]
+        order = np.argsort(-gains, kind="stable")[: np.count_nonzero(gains)]
+        needed = variances.sum(axis=0) * np.minimum(1.0 - (_AIM * allowed / bound[over]) ** 2, 0.9)
+        return order[: np.argmax((np.cumsum(variances[order], axis=0) >= needed).all(axis=1)) + 1]
+
+    def _in_question(self) -> np.ndarray:
+        """Scenarios that might decide VaR or the shortfall, and reserved ones that no fit could reach."""
+        bound, allowed = self.bound, self.allowed
+        worst = self.pnl - bound - _TAIL_MARGIN * allowed
+        might_decide = worst <= -value_at_risk(self.pnl, self._goal.confidence)
+        return np.flatnonzero(~self.exact & (might_decide | ((bound > allowed) & self._may_fit())))
+
+    def _advance(self, trades: np.ndarray) -> None:
+        self._refit(self._label({trade: self.proxies[trade].wanted for trade in trades.tolist()}, "fitting"))
+
+    def _revalue_book(self, scenarios: np.ndarray, purpose: str) -> Check:
+        predicted = self.pnl[scenarios]
+        cases = {trade: np.unique(proxy.moves.case[scenarios]) for trade, proxy in enumerate(self.proxies)}
+        errors = self._label(cases, purpose)
+        self._total()
+        return Check(scenarios, predicted, self.pnl[scenarios], errors)
+
+    def _learn(self, check: Check) -> None:
+        if check.max_error > self.allowed:  # the fits were surer than they had grounds for
+            self._deviations *= 2.0
+        self._refit(check.trade_errors)
+
+    def _label(self, cases: Mapping[int, np.ndarray], purpose: str) -> dict[int, float]:
+        """Price those of each trade's cases that are unknown, and return its largest error at them."""
+        new = {trade: some[~self.proxies[trade].known[some]] for trade, some in cases.items()}
+        asked = {trade: self.proxies[trade].moves.scenario[some] for trade, some in new.items() if len(some)}
+        self.prices[purpose] += sum(map(len, asked.values()))
+        return {trade: self.proxies[trade].record(new[trade], pnl) for trade, pnl in self._revalue(asked)}
+
+    def _refit(self, trades: Iterable[int]) -> None:
+        with threads.serial_blas:
+            for trade in trades:
+                self.proxies[trade].refit()
+        self._total()
+
+    def _total(self) -> None:
+        self.pnl, variance, together = np.zeros((3, len(self.pnl)))
+        self.exact, apart = np.ones(len(self.pnl), bool), 0.0
+        for proxy, quantity in zip(self.proxies, self._quantities, strict=True):
+            case, (labelled, errors) = proxy.moves.case, proxy.left_out
+            self.pnl += quantity * proxy.pnl[case]
+            variance += (quantity * proxy.std[case]) ** 2
+            self.exact &= proxy.known[case]
+            together[proxy.moves.scenario[labelled]] += quantity * errors
+            apart += quantity**2 * (errors @ errors)
+        # Like trades have like errors, which add up where independent ones would partly cancel.
+        self._variance = variance * (max(float(together @ together / apart), 1.0) if apart else 1.0)
