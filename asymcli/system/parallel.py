@@ -7,6 +7,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -36,9 +37,7 @@ def as_finished(
     Local workers are threads, which start at no cost, unless `processes` asks for more.
     """
     if workers.scheduler:
-        from asymcli.system.cluster import on_cluster
-
-        with on_cluster(function, workers.scheduler) as finished:
+        with mapping(function, workers) as finished:
             yield from finished(items)
     elif workers.jobs == 1:
         yield from map(function, items)
@@ -67,6 +66,20 @@ def as_finished(
         finally:
             with warnings.catch_warnings(action="ignore"):  # that an interrupt left tasks unused
                 results.close()
+
+
+@contextmanager
+def mapping(
+    function: Callable[[Item], Result], workers: Workers
+) -> Iterator[Callable[[Iterable[Item]], Iterator[Result]]]:
+    """`as_finished` for many rounds of items. A cluster is connected to, and sent `function`, only once."""
+    if workers.scheduler:
+        from asymcli.system.cluster import on_cluster
+
+        with on_cluster(function, workers.scheduler) as finished:
+            yield finished
+    else:
+        yield lambda items: as_finished(function, items, workers)
 
 
 def _obey(parent: int) -> None:
