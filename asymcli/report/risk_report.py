@@ -1,0 +1,81 @@
+"""A risk job's `pnl.csv`, `trades.csv` and `report.html`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import yaml
+
+from asymcli.book.result import Risk
+from asymcli.report import charts
+from asymcli.report.page import write_page
+from asymcli.tables.names import name_key
+from asymcli.tables.write import write_table
+
+_BARS = 30
+_SCENARIO_ROWS, _TRADE_ROWS, _MOVE_COLUMNS = 100, 200, 6
+
+
+def write_risk_report(risk: Risk, folder: Path, record: Mapping[str, Any]) -> None:
+    exact = np.where(risk.exact, "true", "false")
+    pnl = {"scenario": risk.scenarios.names, "pnl": risk.pnl, "exact": exact}
+    write_table(folder / "pnl.csv", [pa.record_batch(pnl)])
+    labels = {
+        f"{name}_given" if name_key(name) in risk.by_trade else name: [t.labels[name] for t in risk.trades]
+        for name in risk.trades[0].labels
+    }
+    ids = {"id": [trade.id for trade in risk.trades]}
+    write_table(folder / "trades.csv", [pa.record_batch(ids | labels | risk.by_trade)])
+
+    ranked = np.argsort(-np.abs(risk.by_trade["shortfall"]), kind="stable")
+    with charts.chart_style():
+        pictures = [_distribution(risk, folder), _trades(risk, ranked[:_BARS], folder)]
+    write_page(
+        folder / risk.report_path.name,
+        "risk.html.jinja",
+        risk=risk,
+        pictures=pictures,
+        worst=risk.tail[:_SCENARIO_ROWS].tolist(),
+        moves=sorted(risk.scenarios.moves)[:_MOVE_COLUMNS],
+        ranked=ranked[:_TRADE_ROWS].tolist(),
+        book=yaml.safe_dump(record["book"], sort_keys=False, allow_unicode=True),
+        sources=record["sources"],
+    )
+
+
+def _distribution(risk: Risk, folder: Path) -> charts.Picture:
+    check = risk.check
+    figure, (whole, *others) = charts.panels(2 if len(check.scenarios) else 1, height=2.6)
+    low, high = risk.pnl.min(), risk.pnl.max()
+    margin = 1e-9 * max(-low, high) or 1.0
+    whole.hist(
+        risk.pnl,
+        np.linspace(low - margin, high + margin, 81).tolist(),
+        color=charts.SKY,
+        histtype="stepfilled",
+    )
+    whole.axvline(-risk.var, color=charts.ORANGE, label="VaR")
+    whole.axvline(-risk.es, color=charts.RED, label="expected shortfall")
+    whole.set(title="Distribution", xlabel="P&L", ylabel="scenarios")
+    caption = "The book's P&L over all scenarios."
+    for errors in others:
+        errors.plot(check.exact, check.predicted - check.exact, "o", color=charts.BLUE, markersize=4)
+        errors.axhspan(-risk.allowed, risk.allowed, color=charts.GREEN, alpha=0.12, label="tolerance")
+        errors.set(title="The check", xlabel="P&L by the slow pricer", ylabel="error")
+        caption += " On the right, its error in random scenarios that steered nothing."
+    charts.legend(figure)
+    return charts.save(figure, folder, "pnl", caption)
+
+
+def _trades(risk: Risk, ranked: np.ndarray, folder: Path) -> charts.Picture:
+    figure, (axes,) = charts.panels(1, height=2.4)
+    shortfall = risk.by_trade["shortfall"][ranked]
+    axes.bar(range(len(ranked)), shortfall, color=np.where(shortfall > 0, charts.RED, charts.GREEN).tolist())
+    names = [charts.short(risk.trades[trade].id, 9) for trade in ranked]
+    axes.set_xticks(range(len(ranked)), names, rotation=45, ha="right")
+    axes.set(title="Each trade's part of the expected shortfall", ylabel="mean loss in the tail")
+    return charts.save(
+        figure, folder, "shortfall", f"The {len(ranked)} largest parts. One below zero is a hedge."
+    )

@@ -1,0 +1,112 @@
+"""A book's VaR and expected shortfall, and its P&L in every scenario."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from asymcli.book import measures
+from asymcli.book.positions import Positions
+from asymcli.book.result import Risk
+from asymcli.book.revaluation import Revaluation
+from asymcli.book.trades import TODAY, Scenarios
+from asymcli.config.book import Book, load_book
+from asymcli.config.sources import Source
+from asymcli.core.box import Column
+from asymcli.labels.families import Ask, Family, FamilyLabeller, by_family
+from asymcli.labels.labelling import Labeller
+from asymcli.report.risk_report import write_risk_report
+from asymcli.runs import writing
+from asymcli.runs.environment import describe_environment
+from asymcli.runs.lookup import PathLike, label_cache, runs_folder
+from asymcli.system import progress
+from asymcli.system.files import sha256
+from asymcli.system.parallel import Workers
+from asymcli.workflows.book_files.scenarios import check_priceable, read_scenarios
+from asymcli.workflows.book_files.trades import read_trades
+
+
+def risk(
+    book: Source,
+    overrides: Sequence[str] = (),
+    *,
+    full: bool = False,
+    runs_dir: PathLike | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    cache: bool = True,
+) -> Risk:
+    """Revalue a book under its scenarios, and write a folder with the P&L and a report.
+
+    VaR and expected shortfall are the slow pricer's own. With `full`, so is every scenario's P&L.
+    """
+    started, loaded = time.perf_counter(), load_book(book, overrides)
+    folder = runs_folder(runs_dir)
+    folder.mkdir(parents=True, exist_ok=True)  # before any work that it could not keep
+    trades = read_trades(loaded)
+    scenarios, positions = read_scenarios(loaded, trades), Positions.of(trades)
+    check_priceable(loaded.pricer, positions.contracts, scenarios)
+    tables = [path for path in (loaded.trades, loaded.scenarios) if path.is_file()]
+    sources = loaded.pricer.source_hashes() | {str(path): sha256(path) for path in tables}
+
+    families = [Family(contract.inputs, contract.settings) for contract in positions.contracts]
+    labeller = Labeller(
+        loaded.pricer, workers=Workers(jobs, scheduler), cache=label_cache(runs_dir) if cache else None
+    )
+    with by_family(labeller) as pricing:
+        today, done = _revalued(loaded, positions, scenarios, families, pricing, full)
+
+    tail, subject = measures.tail(done.pnl, loaded.confidence), loaded.trades.stem
+    result = Risk(
+        path=folder / writing.new_id(f"risk-{subject}"),
+        subject=subject,
+        confidence=loaded.confidence,
+        tolerance=loaded.tolerance,
+        scenarios=scenarios,
+        pnl=done.pnl,
+        exact=done.exact,
+        trades=trades,
+        by_trade=positions.by_trade(done, tail, today, [pricing.calls[family] for family in families]),
+        checks=done.checks,
+        check=done.check,
+        passed=done.passed,
+        prices={"today": len(today)} | done.prices,
+        cached=pricing.cached,
+        seconds=time.perf_counter() - started,
+    )
+    record = {"book": loaded.model_dump(mode="json"), "sources": sources} | describe_environment()
+    with writing.whole_folder(result.path) as scratch:
+        write_risk_report(result, scratch, record)
+        writing.write_record(scratch / "risk.json", result.as_json() | record)
+    return result
+
+
+def _revalued(
+    book: Book,
+    positions: Positions,
+    scenarios: Scenarios,
+    families: Sequence[Family],
+    pricing: FamilyLabeller,
+    full: bool,
+) -> tuple[Column, Revaluation]:
+    """Each contract's price today, and the book's P&L."""
+
+    def ask(contract: int, indices: np.ndarray) -> Ask:
+        trade = positions.contracts[contract]
+        points = trade.points(scenarios, indices)
+        return Ask(families[contract], points, lambda row: trade.describe(scenarios, indices[row]))
+
+    def revalue(asked: Mapping[int, np.ndarray]) -> Iterator[tuple[int, Column]]:
+        prices = pricing.prices((ask(*item) for item in asked.items()), advance)
+        return ((contract, column - today[contract]) for contract, column in zip(asked, prices, strict=True))
+
+    contracts, every = range(len(families)), np.arange(TODAY, len(scenarios))
+    with progress.task("Revaluing", len(families) * len(every) if full else None) as advance:
+        pricing.drop_stale((ask(contract, every) for contract in contracts), advance)
+        today = np.concatenate(pricing.prices((ask(contract, every[:1]) for contract in contracts), advance))
+        revaluation = positions.revaluation(scenarios, revalue, book.goal())
+        if full:
+            revaluation.in_full()
+        else:
+            revaluation.to_tolerance()
+    return today, revaluation
