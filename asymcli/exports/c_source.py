@@ -5,7 +5,7 @@ import json
 import math
 import re
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 
 import jinja2
 
@@ -90,16 +90,11 @@ class _Source(Program):
         return self._set("int" if op in CONDITIONS else "double", _EXPRESSIONS[op].format(*args))
 
     @contextmanager
-    def _braces(self, opening: str) -> Iterator[None]:
+    def loop(self, rows: int) -> Iterator[None]:
         top = len(self.lines)
         yield
-        self.lines[top:] = [f"{opening} {{", *(f"    {line}" for line in self.lines[top:]), "}"]
-
-    def loop(self, rows: int) -> AbstractContextManager:
-        return self._braces(f"for (int i = 0; i < {rows}; i++)")
-
-    def only_if(self, condition: str) -> AbstractContextManager:
-        return self._braces(f"if ({condition})")
+        indented = [f"    {line}" for line in self.lines[top:]]
+        self.lines[top:] = [f"for (int i = 0; i < {rows}; i++) {{", *indented, "}"]
 
     def product(self, matrix: int, source: int, target: int, rows: int, columns: int) -> None:
         self.multiplies = True

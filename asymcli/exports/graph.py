@@ -13,7 +13,7 @@ where`, and those in `CONDITIONS`.
 """
 
 import itertools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,14 +29,6 @@ class Node:
     rows: int = 1
     data: Any = None
     serial: int = field(default_factory=itertools.count().__next__)  # above those of its arguments
-
-
-Branches = tuple[tuple[Node, bool], ...]
-"""Conditions, each with the truth that it must have."""
-
-
-def in_common(several: Sequence[Branches]) -> Branches:
-    return tuple(branch for branch in several[0] if all(branch in other for other in several[1:]))
 
 
 def ancestry(nodes: Iterable[Node]) -> list[Node]:

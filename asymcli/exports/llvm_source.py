@@ -190,17 +190,6 @@ class Assembly(Program):
         with self._counting(rows, 1) as (self._index, _):
             yield
 
-    @contextmanager
-    def only_if(self, condition: str) -> Iterator[None]:
-        mask = self._set(f"bitcast {self._types['B']} {condition} to i{self.lanes}")
-        anywhere = self._set(f"icmp ne i{self.lanes} {mask}, 0")
-        body, after = itertools.islice(self._names, 2)
-        self.lines.append(f"br i1 {anywhere}, label {body}, label {after}")
-        self._begin(body)
-        yield
-        self.lines.append(f"br label {after}")
-        self._begin(after)
-
     def product(self, matrix: int, source: int, target: int, rows: int, columns: int) -> None:
         addresses = [self._offset("double", "%numbers", matrix)]
         addresses += [self._offset(self._vector, "%work", place) for place in (source, target)]

@@ -2,12 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from functools import reduce
 
 import numpy as np
 
-from asymcli.exports.graph import Branches, Graph, Node
+from asymcli.exports.graph import Graph, Node
 from asymcli.exports.schedule import is_looped, kind_of, schedule
 
 
@@ -27,7 +27,6 @@ class Program(ABC):
         self._starts: dict[bytes, int] = {}
         self._places: dict[Node, int] = {}
         self._scalars: dict[Node, str] = {}
-        self._truths: dict[Branches, str] = {}
 
     @abstractmethod
     def read(self, place: int) -> str: ...
@@ -43,8 +42,6 @@ class Program(ABC):
 
     @abstractmethod
     def loop(self, rows: int) -> AbstractContextManager: ...
-    @abstractmethod
-    def only_if(self, condition: str) -> AbstractContextManager: ...
     @abstractmethod
     def product(self, matrix: int, source: int, target: int, rows: int, columns: int) -> None:
         """The matrix is listed a tile at a time, and each tile a column at a time."""
@@ -65,12 +62,10 @@ class Program(ABC):
         for stage in schedule(graph):
             for node in stage.statements:
                 self._statement(node)
-            for branches, block in stage.blocks.items():
-                with self.only_if(self._truth(branches)) if branches else nullcontext():
-                    for node in block.products:
-                        self._product(node)
-                    for rows, results in block.loops.items():
-                        self._loop(rows, results)
+            for node in stage.products:
+                self._product(node)
+            for rows, results in stage.loops.items():
+                self._loop(rows, results)
         return [self._scalar(node) for node in graph.outputs.values()]
 
     def _reserve(self, node: Node) -> int:
@@ -95,13 +90,6 @@ class Program(ABC):
         elif kind == "stack":
             for place, arg in enumerate(node.args, self._reserve(node)):
                 self.store(self._scalar(arg), place)
-
-    def _truth(self, branches: Branches) -> str:
-        if branches not in self._truths:
-            outer, (node, truth) = branches[:-1], branches[-1]
-            value = self._scalar(node) if truth else self.apply("not", self._scalar(node))
-            self._truths[branches] = self.apply("and", self._truth(outer), value) if outer else value
-        return self._truths[branches]
 
     def _product(self, node: Node) -> None:
         rows, columns = node.data.shape

@@ -7,10 +7,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from asymcli.exports.graph import Branches, Node, ancestry, in_common
+from asymcli.exports.graph import Node, ancestry
 from asymcli.exports.tracing import Traced, number, variable
 from asymcli.maths import ops
 from asymcli.maths.dual import Dual, Point, Value, split
+
+Branches = tuple[tuple[Node, bool], ...]
+"""Conditions, each with the truth that it must have."""
 
 
 class _Share(NamedTuple):
@@ -31,7 +34,7 @@ def _zero_unless(value: Value, branches: Branches) -> Value:
 
 
 def _total(node: Node, shares: Sequence[_Share]) -> _Share:
-    common = in_common([share.branches for share in shares])
+    common = tuple(each for each in shares[0].branches if all(each in share.branches for share in shares))
     parts: dict[int | None, Value] = defaultdict(float)
     for value, branches, row in shares:
         parts[row] += _zero_unless(value, tuple(each for each in branches if each not in common))

@@ -5,10 +5,9 @@ streams through one loop, from the product that spreads into it to those that ga
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from asymcli.exports.graph import Branches, Graph, Node, in_common
+from asymcli.exports.graph import Graph, Node
 
 _LONG = 8  # times the matrix's other side
 
@@ -26,53 +25,30 @@ def is_looped(node: Node) -> bool:
 
 
 @dataclass
-class Block:
-    """Products, and for each length of loop the nodes that it leaves in memory."""
-
-    products: list[Node] = field(default_factory=list)
-    loops: dict[int, list[Node]] = field(default_factory=lambda: defaultdict(list))
-
-
-@dataclass
 class Stage:
-    """Statements, then blocks, whose results later stages read. No output needs a block off its branches."""
+    """Statements, then products and loops, which leave their results in memory for later stages."""
 
     statements: list[Node] = field(default_factory=list)
-    blocks: dict[Branches, Block] = field(default_factory=lambda: defaultdict(Block))
-
-
-def _branches(graph: Graph, nodes: Sequence[Node]) -> dict[Node, Branches]:
-    """For each node, those on which all its uses lie."""
-    found: dict[Node, Branches] = dict.fromkeys(graph.outputs.values(), ())
-    for node in reversed(nodes):
-        for place, arg in enumerate(node.args):
-            branches = found[node]
-            if node.op == "where" and place and node.args[0].rows == 1:
-                branches = (*branches, (node.args[0], place == 1))
-            found[arg] = in_common([found[arg], branches]) if arg in found else branches
-    return found
+    products: list[Node] = field(default_factory=list)
+    loops: dict[int, list[Node]] = field(default_factory=lambda: defaultdict(list))  # by length
 
 
 def schedule(graph: Graph) -> list[Stage]:
     nodes = graph.nodes
     kept = {node.args[0] for node in nodes if kind_of(node) in ("product", "spread", "row")}
-    begun: dict[Node, int] = {}
     ready: dict[Node, int] = {}
+    stages: dict[int, Stage] = defaultdict(Stage)
     for node in nodes:
-        streams = kind_of(node) in ("each", "gather")
-        begun[node] = max((ready[arg] + (is_looped(arg) and not streams) for arg in node.args), default=0)
-        ready[node] = begun[node] + (kind_of(node) in ("product", "gather"))
-    stages = [Stage() for _ in range(max(ready.values()) + 1)]
-    branches = _branches(graph, nodes)
-    for node in nodes:
-        stage, kind = stages[begun[node]], kind_of(node)
-        known = tuple(branch for branch in branches[node] if ready[branch[0]] <= begun[node])
+        kind = kind_of(node)
+        streams = kind in ("each", "gather")
+        place = max((ready[arg] + (is_looped(arg) and not streams) for arg in node.args), default=0)
+        ready[node] = place + (kind in ("product", "gather"))
         if kind == "product":
-            stage.blocks[known].products.append(node)
+            stages[place].products.append(node)
         elif kind == "gather":
-            stage.blocks[known].loops[node.args[0].rows].append(node)
+            stages[place].loops[node.args[0].rows].append(node)
         elif not is_looped(node):
-            stage.statements.append(node)
+            stages[place].statements.append(node)
         elif node in kept:
-            stage.blocks[known].loops[node.rows].append(node)
-    return stages
+            stages[place].loops[node.rows].append(node)
+    return [stages[place] for place in sorted(stages)]

@@ -11,7 +11,6 @@ from asymcli.exports.llvm_source import Assembly
 from asymcli.exports.machine_code import BatchKernel, PointKernel
 from asymcli.exports.quantities import graph_of
 from asymcli.exports.reverse import gradient
-from asymcli.exports.schedule import schedule
 from asymcli.exports.tracing import variable
 from asymcli.maths import ops
 from asymcli.maths.dual import differentiate, plain
@@ -81,17 +80,17 @@ def test_a_point_has_the_same_bits_in_a_batch_of_any_length():
         assert np.array_equal(run(graph, {n: c[:count] for n, c in POINTS.items()}), whole[:, :count])
 
 
-def test_a_branch_not_taken_is_skipped_and_its_nan_kept_out():
+def test_a_nan_on_a_branch_not_taken_stays_out_of_the_gradient():
     left, right = layers([5, 5], seed=1), layers([40], seed=2)
 
     def pieces(p):
         return ops.where(plain(p["x"]) > 0.0, ops.sqrt(p["x"]) * right(p), ops.log(-p["x"]) + left(p))
 
-    graph, ordered = traced(pieces), POINTS | {"x": np.sort(POINTS["x"])}
-    assert all(branches for stage in schedule(graph) for branches in stage.blocks)
     with np.errstate(invalid="ignore"):
-        value, slopes = differentiate(pieces, ordered, NAMES)
-    assert run(graph, ordered) == pytest.approx(np.array([value, slopes["x"], slopes["y"]]), abs=1e-13)
+        value, slopes = differentiate(pieces, POINTS, NAMES)
+    assert run(traced(pieces), POINTS) == pytest.approx(
+        np.array([value, slopes["x"], slopes["y"]]), abs=1e-13
+    )
 
 
 def test_a_point_on_a_level_is_exactly_on_it():
