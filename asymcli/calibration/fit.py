@@ -107,8 +107,11 @@ def _search(objective: Objective, starts: np.ndarray) -> Solution:
         solution = least_squares(objective, least_squares(objective.part(some), starts).place[None], 1e-5)
     else:
         solution = least_squares(objective, starts)
-    if not np.isfinite(solution.residuals).all():
-        raise FitError("the surrogate gives no finite price for some of the quotes")
+    if not (np.isfinite(solution.residuals).all() and np.isfinite(solution.slopes).all()):
+        raise FitError(
+            "the surrogate gives no price, or no slope in some parameter, at these quotes. "
+            "A run on a file has slopes only where its rows vary each parameter on its own"
+        )
     return solution
 
 

@@ -10,6 +10,9 @@ from asymcli.core.box import Column
 from asymcli.core.errors import InputError
 from asymcli.maths.implied import implied_deviation
 
+_LIKELY_DIVIDENDS = (-0.05, 0.15)
+_DISAGREEMENT = 0.002
+
 
 class Market(NamedTuple):
     """A value for each quote."""
@@ -62,11 +65,14 @@ def market_of(chain: Chain, parity: Parity | None) -> Market:
             "Add spot=NUMBER"
         )
     spot = first_known(spot, _spot_today(spot, (forward * np.exp(-rate * time))[rows[0]]))
-    return Market(chain.strike, time, spot, forward, rate)
+    # A spot from another minute would imply a wild dividend on a short expiry.
+    likely = np.clip(spot, *(forward * np.exp((each - rate) * time) for each in _LIKELY_DIVIDENDS))
+    spot = np.where(np.isnan(chain.stated["dividend"]), likely, spot)
+    return Market(np.where(chain.strike > 0, chain.strike, np.nan), time, spot, forward, rate)
 
 
-def assumptions(chain: Chain, parity: Parity | None) -> list[str]:
-    """Where the forwards came from, unless they were stated."""
+def assumptions(chain: Chain, market: Market, parity: Parity | None) -> list[str]:
+    """Where the forwards came from, unless they were stated and the quotes agree."""
     lacks = {name: np.isnan(column[chain.used]).any() for name, column in chain.stated.items()}
     implied = {
         "forwards": lacks["forward"] and (lacks["spot"] or lacks["rate"] or lacks["dividend"]),
@@ -74,7 +80,14 @@ def assumptions(chain: Chain, parity: Parity | None) -> list[str]:
     }
     if parity:
         names = " and ".join(name for name in implied if implied[name])
-        return [f"The {names} are from put–call parity."] if names else []
+        notes = [f"The {names} are from put–call parity."] if names else []
+        rows = chain.in_order(chain.used & np.isfinite(market.forward))
+        stated = np.interp(parity.maturities, market.maturity[rows], market.forward[rows])
+        if not implied["forwards"] and (gap := np.abs(stated / parity.forward - 1.0).max()) > _DISAGREEMENT:
+            notes.append(
+                f"The forwards given are up to {gap:.1%} off put–call parity's, which distorts the vols."
+            )
+        return notes
     needed = ("rate", "dividend") if lacks["forward"] else ("rate",) * (lacks["spot"] and not chain.in_vol)
     return [
         f"Nothing gives the {name}, so it is taken as 0; {name}= sets it." for name in needed if lacks[name]

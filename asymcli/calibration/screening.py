@@ -16,6 +16,7 @@ from asymcli.core.errors import InputError
 from asymcli.maths.implied import has_vol
 
 _CLEAR_BEND = 3.0  # standard errors
+_ARBITRAGE_PASSES = 10
 _LEAST_VOL = 1e-3  # vendors write 0 or 1e-5 for none
 # Far out, a traded price is mostly its tick. A bare vol was chosen, so it is kept while it has a price.
 _LEAST_DELTA, _LEAST_DELTA_OF_VOLS = 0.01, 1e-6
@@ -47,7 +48,9 @@ def screen(chain: Chain, subject: Subject, settings: CalibrationSettings) -> Smi
     least = usual if settings.min_delta is None else settings.min_delta
     near = has_vol(market.forward, market.strike, smiles.mid * np.sqrt(market.maturity), least)
     chain.drop("too far from the money", ~(near & (smiles.mid > 0)))
-    while len(strays := out_of_line(chain, market, smiles.bid, smiles.mid, smiles.ask)):
+    for _ in range(_ARBITRAGE_PASSES):  # each drop gives its neighbours new ones
+        if not len(strays := out_of_line(chain, market, smiles.bid, smiles.mid, smiles.ask)):
+            break
         chain.drop("arbitrage", strays)
     return smiles
 
@@ -81,13 +84,13 @@ def _market(chain: Chain, subject: Subject, settings: CalibrationSettings) -> Ma
             meaning.take_as(chain, sign[0])
     unsaid = market.out_of_the_money() if subject.any_option or not chain.in_vol else subject.sign
     chain.sign = np.where(chain.sign == 0, unsaid, chain.sign)
-    chain.notes += assumptions(chain, parity)
     if chain.american is None and subject.american:
         chain.american = True
     if pairs and parity and (chain.american or (chain.american is None and parity.bend > _CLEAR_BEND)):
         corrected = exercise.american_parity(chain, pairs, parity)
         if chain.american or corrected.misfit < parity.misfit:
-            chain.american, market = True, market_of(chain, corrected)
+            chain.american, parity, market = True, corrected, market_of(chain, corrected)
+    chain.notes += assumptions(chain, market, parity)
     if chain.american and not chain.in_vol:
         advice = " That is more exact with spot=." * bool(np.isnan(chain.stated["spot"]).all())
         chain.notes.append(f"The quotes are taken as American: their vols are net of early exercise.{advice}")

@@ -26,7 +26,7 @@ LINE_CHARACTERS = 1_000_000
 _SEPARATORS = "\t,;|"
 
 
-def read_delimited(source: str, stream: TextIO, names: Collection[str]) -> Contents:
+def read_delimited(source: str, stream: TextIO, names: Collection[str], captions: bool) -> Contents:
     lines = _lines(source, stream)
     top = list(islice(lines, ROWS_SEARCHED))
     try:
@@ -37,7 +37,7 @@ def read_delimited(source: str, stream: TextIO, names: Collection[str]) -> Conte
     separator = max(best, key=lambda each: (best[each].matches, best[each].width))
     (records, ends), position = split[separator], best[separator].position
     check_above(source, records, best[separator], names)
-    body = _Body(source, separator, len(records[position]), position + 2)
+    body = _Body(source, separator, len(records[position]), position + 2, captions)
     batches = body.batches("".join(top[ends[position] :]), stream, lines)
     return Contents(records[position], batches, separator, records[:position])
 
@@ -78,8 +78,8 @@ def _records(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
 
 
 class _Body:
-    def __init__(self, source: str, separator: str, width: int, row: int) -> None:
-        self.source, self.separator, self.width = source, separator, width
+    def __init__(self, source: str, separator: str, width: int, row: int, captions: bool) -> None:
+        self.source, self.separator, self.width, self.captions = source, separator, width, captions
         self.row = row  # the next to be read
 
     def batches(self, start: str, stream: TextIO, lines: Iterator[str]) -> Iterator[Batch]:
@@ -118,6 +118,8 @@ class _Body:
             # A quoted cell may run on past the block, and then takes the lines that it needs.
             for record in _records(chain(iter(own.readline, ""), lines), self.separator):
                 if not is_blank(record):
+                    if self.captions and len(record) == 1:
+                        record += [""] * (self.width - 1)
                     self._check(record)
                     records.append(record)
                     rows.append(self.row)

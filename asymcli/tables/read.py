@@ -151,11 +151,16 @@ def _are_dates(values: Column) -> bool:
 
 @contextmanager
 def open_table(
-    path: str | Path, names: Collection[str], columns: Mapping[str, str] | None = None
+    path: str | Path,
+    names: Collection[str],
+    columns: Mapping[str, str] | None = None,
+    *,
+    captions: bool = False,
 ) -> Iterator[Table]:
     """`names` are the columns that the caller may ask for; they show which row is the header.
 
     `columns` gives the header of any name that the file calls something else.
+    With `captions`, a line of text that has one cell is a row whose other cells are empty.
     """
     source, columns = "standard input" if str(path) == "-" else str(path), columns or {}
     with ExitStack() as stack:
@@ -163,13 +168,13 @@ def open_table(
             raw: Any = sys.stdin.buffer if str(path) == "-" else stack.enter_context(Path(path).open("rb"))
             stream = io.BufferedReader(raw, SAMPLED_BYTES + 1)
             stack.callback(stream.detach)  # or it would close standard input
-            contents = _contents(source, stream, [columns.get(name, name) for name in names], stack)
+            contents = _contents(source, stream, [columns.get(name, name) for name in names], stack, captions)
         except OSError as error:
             raise InputError(f"{source}: cannot be read: {error.strerror or error}") from error
         yield Table(source, contents, names, columns)
 
 
-def _contents(source: str, stream: Any, names: Collection[str], stack: ExitStack) -> Contents:
+def _contents(source: str, stream: Any, names: Collection[str], stack: ExitStack, captions: bool) -> Contents:
     start = stream.peek()
     if start.startswith(b"PAR1\x15"):
         from asymcli.tables.parquet import read_parquet as read
@@ -183,7 +188,7 @@ def _contents(source: str, stream: Any, names: Collection[str], stack: ExitStack
             raise InputError(f"{source}: not text, Parquet or xlsx. If it is compressed, unpack it")
         text = io.TextIOWrapper(stream, encoding)
         stack.callback(text.detach)
-        return read_delimited(source, text, names)
+        return read_delimited(source, text, names, captions)
     if not stream.seekable():  # both formats keep their index at the end
         copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         shutil.copyfileobj(stream, copy)

@@ -7,11 +7,11 @@ from asymcli.tables.names import name_key
 
 # For each field, the likeliest name first. Case, punctuation and spacing do not count.
 _NAMES = {
-    "strike": "strike strike_price strikes exercise_price strike_px opt_strike_px k",
+    "strike": "strike strike_price strikes exercise_price strike_px strike_pr opt_strike_px k",
     "maturity": "maturity texp time_to_maturity time_to_expiry time_to_expiration years_to_expiry "
-    "years_to_maturity maturity_years years ttm tte tau tenor term t",
+    "years_to_maturity maturity_years years ttm tte yte tau tenor term t",
     "expiry": "expiry expiration expiry_date expiration_date exdate exp_date expire_date maturity_date "
-    "expiry_dt opt_expire_dt last_trade_date_or_contract_month expiration_timestamp expires exp",
+    "expiry_dt opt_expire_dt last_trade_date_or_contract_month expiration_timestamp expir_date expires exp",
     "days": "days dte days_to_expiry days_to_expiration days_to_maturity days_to_exp maturity_days",
     "date": "date quote_date valuation_date trade_date as_of as_of_date data_date date_pulled pricing_date "
     "snapshot_date business_date trad_dt quote_datetime quote_time timestamp creation_timestamp datetime",
@@ -25,13 +25,14 @@ _NAMES = {
     "bid_vol": "bid_vol bid_iv iv_bid bid_implied_vol implied_vol_bid ivol_bid ivb",
     "ask_vol": "ask_vol ask_iv iv_ask ask_implied_vol implied_vol_ask ivol_ask iva",
     "implied_vol": "implied_vol implied_volatility iv impl_volatility impl_vol imp_vol ivol mid_iv iv_mid "
-    "mid_vol mark_iv ivm ivol_mid market_vol market_iv black_vol volatility sigma",
+    "mid_vol mark_iv ivm ivol_mid market_vol market_iv black_vol",
     "price": "price mid mid_price midpoint px_mid option_price market_price premium mark mark_price settle "
     "settlement settlement_price settle_price settle_pr",
     "last": "last last_price last_sale px_last ltp close",
-    "vol": "vol",  # as often the volume
+    "vol": "volatility sigma vol",  # as often a historical vol, or the volume
     "spot": "spot spot_price underlying_price underlying_last stock_price und_price undl_price opt_undl_px "
-    "active_underlying_price active_underlying_price_1545 underlying_close underlying_value index_price s0 s",
+    "active_underlying_price active_underlying_price_1545 underlying_close underlying_value "
+    "index_price stk_px s0 s",
     "forward": "forward fwd forward_price implied_forward future_price futures_price f",
     "rate": "rate interest_rate risk_free_rate risk_free zero_rate rf r",
     "discount": "discount discount_factor df",
@@ -73,7 +74,7 @@ def sides_of(header: Sequence[str], title: Sequence[Sequence[str]]) -> dict[int,
     whole = fields_of(dict(enumerate(header)))
     named = {sign: fields for sign in (1, -1) if _QUOTED & (fields := _named_for(sign, header)).keys()}
     halves = _halves(header, title, whole)
-    if not halves and (len(named) == 2 or not _QUOTED & whole.keys()):
+    if not halves and (len(named) == 2 or not (_QUOTED - {"last", "vol"}) & whole.keys()):
         halves = named
     return {sign: whole | fields for sign, fields in halves.items()} or {0: whole}
 

@@ -31,7 +31,7 @@ _SIGNS = {
 def read_chain(path: str | Path, settings: CalibrationSettings, columns: Mapping[str, str]) -> Chain:
     for name in columns.keys() - set(FIELDS):
         raise InputError(f"--column: quotes have no '{name}'; {suggestion(name, FIELDS)}")
-    with open_table(path, [*FIELDS, *KNOWN_NAMES], columns) as table:
+    with open_table(path, [*FIELDS, *KNOWN_NAMES], columns, captions=True) as table:
         sheet = Sheet(table)
     chosen = {name: [index] for name in columns if (index := table.find(name)) is not None}
     sides = {sign: _with(chosen, fields) for sign, fields in sides_of(table.header, table.title).items()}
@@ -83,8 +83,9 @@ def _source(
     if not present:
         raise InputError(f"{sheet.table.missing(['price', 'implied_vol'])[0]}. 'bid' with 'ask' would do too")
 
-    def merit(names: tuple[str, ...]) -> tuple[bool, bool]:
-        return names[0] in chosen, settings.quote == "vol" and "_vol" in names[0]
+    def merit(names: tuple[str, ...]) -> tuple[bool, ...]:
+        vols = settings.quote == "vol"
+        return names[0] in chosen, vols and "_vol" in names[0], vols and names[0] in ("bid", "vol")
 
     return max(present, key=merit)
 

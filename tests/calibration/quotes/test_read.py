@@ -1,10 +1,13 @@
 """One chain in each vendor's layout gives QuantLib's vols."""
 
+import contextlib
 import re
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from asymcli.calibration.quotes.read import read_chain
 from asymcli.calibration.screening import screen
@@ -153,6 +156,7 @@ LAYOUTS = {
         ).replace("\n", "\n20-Jun-25 (108d); CSize 100,,,,,,,,,\n", 1),
         DATE,
     ),
+    "a footer": (prices("expiry", Q.expiry) + '"Downloaded on 03-04-2025, 4pm"\n', DATE),
     "day first": (prices("expiry,date", dates("%d/%m/%Y"), "04/03/2025"), {}),
     "month first": (prices("maturity,date", dates("%m/%d/%y"), "3/4/25"), {}),
     "a spreadsheet's days": (prices("expiry", (Q.expiry - pd.Timestamp("1899-12-30")).dt.days), DATE),
@@ -284,3 +288,32 @@ def test_what_cannot_be_read_is_named(message, heston, tmp_path):
     content, keys = MISTAKES[message]
     with pytest.raises(InputError, match=f"chain.csv.*{re.escape(message)}"):
         screened(heston, saved(tmp_path, content), **keys)
+
+
+def test_forwards_that_parity_contradicts_are_noted(heston, tmp_path):
+    for dividend, noted in ((DIVIDEND, False), (0.015, True)):
+        quotes, _ = screened(heston, saved(tmp_path, Q), **FACTS | {"dividend": dividend})
+        assert ("0.9% off put–call parity" in " ".join(quotes.notes)) == noted
+
+
+@given(st.lists(st.tuples(st.integers(0, len(Q) - 1), st.floats(0.01, 100)), min_size=1, max_size=2))
+def test_wild_quotes_leave_the_forwards_alone(heston, tmp_path_factory, wild):
+    frame = Q.copy()
+    for row, price in wild:
+        frame.loc[row, ["bid", "ask"]] = price
+    _, smiles = screened(heston, saved(tmp_path_factory.getbasetemp(), frame), exercise="european")
+    assert smiles.market.forward == pytest.approx(FORWARD, abs=0.05)
+
+
+ODD_CELLS = st.sampled_from(["", "0", "-1", "1e-300", "1e9", "-", "x", "1", "2025-03-04", "call"])
+
+
+@given(st.integers(1, 20), st.lists(st.tuples(st.integers(0, 19), st.integers(0, 6), ODD_CELLS), max_size=6))
+def test_any_cells_give_usable_vols_or_our_error(heston, tmp_path_factory, rows, cells):
+    frame = Q[["maturity", "strike", "option", "bid", "ask"]].assign(spot=SPOT, weight=1)[:rows].astype(str)
+    for row, column, cell in cells:
+        frame.iloc[row % rows, column] = cell
+    with contextlib.suppress(InputError):
+        quotes, smiles = screened(heston, saved(tmp_path_factory.getbasetemp(), frame), exercise="european")
+        assert (smiles.mid[quotes.used] > 0).all()
+        assert quotes.used.sum() + sum(quotes.dropped().values()) == rows
