@@ -33,7 +33,7 @@ def test_black_scholes_and_its_greeks_match_quantlib_from_a_day_to_thirty_years(
     prices = BlackScholes(option=option, payoff=payoff).price(points, list(points))
 
     ours = np.column_stack([prices.price, *prices.derivatives.values()])
-    np.testing.assert_allclose(ours, expected, rtol=1e-8, atol=1e-8)
+    np.testing.assert_allclose(ours, expected, rtol=2e-10, atol=2e-10)
 
 
 def test_an_overflow_is_an_error_that_names_its_row():
@@ -49,4 +49,4 @@ def test_toy_is_the_papers_equations_5_6_and_10():
     x = np.linspace(-10, 10, 81)
     inside = (x + 5) * (5 - x) * (-(x + 5) + 5) + x * (x - 5) ** 2 * (x + 5) ** 2 / -25
     expected = np.select([x <= -5, x >= 5], [50 * (x + 5), 50 * (x - 5)], inside)
-    np.testing.assert_allclose(Toy().price({"x": x}).price, expected, atol=1e-12)
+    np.testing.assert_allclose(Toy().price({"x": x}).price, expected, rtol=1e-14, atol=1e-13)

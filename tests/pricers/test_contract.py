@@ -36,6 +36,9 @@ SETTINGS = {
     "heston-barrier": {"paths": 512, "monitoring": 12},
     "rough-bergomi": {"paths": 1024, "steps": 16},
 }
+# How far a derivative may be from a difference, by method or pricer, where it is not exact.
+DIFFERENCES = {"integral": 1e-7, "binomial": 1e-4, "rough-bergomi": 4e-5, "heston-barrier": 2e-4}
+SAME_PATHS = ("spot", "strike", "barrier", "rate", "dividend")
 
 
 def variants():
@@ -120,7 +123,7 @@ def test_at_maturity_zero_the_price_is_the_payoff(pricer):
         hit = (points["spot"] < points["barrier"]) == (side == "down")
         payoff = payoff * (hit == (knock == "in"))
     prices = pricer.price(points)
-    np.testing.assert_allclose(prices.price, payoff, atol=1e-14 if prices.std is None else 1e-6)
+    np.testing.assert_allclose(prices.price, payoff, rtol=0, atol=1e-14)
 
 
 @pricers(lambda pricer: pricer.structure(box_of(pricer)).knock_out)
@@ -134,7 +137,7 @@ def test_a_knocked_out_option_is_worth_nothing(pricer):
 def test_derivatives_match_finite_differences(pricer):
     points = sample(box_of(pricer))
     simulated = pricer.price(points).std is not None
-    rough = simulated or getattr(pricer, "method", None) == "binomial"
+    tolerance = DIFFERENCES.get(getattr(pricer, "method", pricer.type), 4e-9)
     noise = np.linspace(0.1, 0.9, 8)[:, None]  # common to both sides of a difference
 
     def price(points, derivatives=()):
@@ -144,10 +147,14 @@ def test_derivatives_match_finite_differences(pricer):
     for name, slope in price(points, list(points)).derivatives.items():
         up, down = (price(points | {name: points[name] + bump}).price for bump in (step, -step))
         difference = (up - down) / (2 * step)
-        tolerance = 2e-2 if rough else 1e-4 if pricer.type == "american" else 1e-7
-        missed = ~np.isclose(slope, difference, rtol=tolerance, atol=tolerance)
-        # A path that crosses the barrier within one bump and not the other puts a jump in its row.
-        assert missed.sum() <= (1 if simulated else 0), name
+        misses = np.sort(np.abs(slope - difference) / (1 + np.abs(difference)))
+        if "barrier" in points:
+            # A path that crosses the barrier within one bump and not the other puts a jump in its row.
+            # Inputs that move the variance also move paths between the branches of its scheme.
+            assert misses[-2] <= (tolerance if name in SAME_PATHS else 2e-2), name
+            assert np.median(misses) <= 2e-3, name
+        else:
+            assert misses[-1] <= tolerance, name
 
 
 @pricers()
@@ -159,7 +166,9 @@ def test_a_price_depends_on_neither_the_other_rows_nor_the_derivatives_asked_for
     for rows in (slice(0, 0), slice(3, 4)):
         apart = pricer.price({name: column[rows] for name, column in points.items()}, [first])
         np.testing.assert_allclose(apart.price, together.price[rows], rtol=0, atol=1e-14)
-        np.testing.assert_allclose(apart.derivatives[first], together.derivatives[first][rows], atol=1e-9)
+        np.testing.assert_allclose(
+            apart.derivatives[first], together.derivatives[first][rows], rtol=0, atol=1e-10
+        )
 
 
 @pricers()
@@ -210,16 +219,16 @@ def test_put_call_parity(pricer):
     gap = call.price - put.price
     if pricer.type == "basket":
         expected = 1.5 * points["spot_1"] - 0.5 * points["spot_2"] - points["strike"]
-        np.testing.assert_allclose(gap, expected, atol=1e-14)
+        np.testing.assert_allclose(gap, expected, rtol=0, atol=1e-14)
         return
     bond = np.exp(-points["rate"] * points["maturity"])
     asset, cash = points["spot"] * np.exp(-points["dividend"] * points["maturity"]), points["strike"] * bond
     if pricer.type == "american":
         assert ((asset - points["strike"] <= gap) & (gap <= points["spot"] - cash)).all()
     elif getattr(pricer, "payoff", None) == "digital":
-        np.testing.assert_allclose(call.price + put.price, bond, atol=1e-14)
+        np.testing.assert_allclose(call.price + put.price, bond, rtol=0, atol=1e-14)
     else:
-        np.testing.assert_allclose(gap, asset - cash, atol=1e-14)
+        np.testing.assert_allclose(gap, asset - cash, rtol=0, atol=1e-14)
 
 
 @pricers(lambda pricer: getattr(pricer, "barrier_type", "").endswith("out"))

@@ -32,7 +32,7 @@ def one(**inputs):
 def test_puts_agree_with_quantlib(dividend):
     points = points_in(80, dividend=dividend)
     peer = QuantLibAmerican(ql.QdFpLegendreScheme(256, 16, 32, 512), ql.QdFpAmericanEngine.FP_B)
-    np.testing.assert_allclose(PUT.price(points).price, peer.puts(points), rtol=0, atol=3e-7)
+    np.testing.assert_allclose(PUT.price(points).price, peer.puts(points), rtol=0, atol=1e-7)
 
 
 def test_derivatives_agree_with_differences_of_quantlib():
@@ -72,7 +72,7 @@ def test_a_long_put_is_the_perpetual_put(vol):
     power = 2 * 0.2 / vol**2
     boundary = power / (1 + power)
     price = PUT.price(one(maturity=200, rate=0.2, vol=vol)).price
-    assert price == pytest.approx((1 - boundary) * boundary**power, abs=1e-8)
+    assert price == pytest.approx((1 - boundary) * boundary**power, abs=5e-9)
 
 
 @pytest.mark.parametrize(
@@ -84,7 +84,7 @@ def test_where_exercise_never_pays_the_option_is_european(option, ranges):
     ours, european = (kind(option=option).price(points, list(points)) for kind in (American, BlackScholes))
     np.testing.assert_allclose(ours.price, european.price, rtol=0, atol=1e-14)
     for name, slope in european.derivatives.items():
-        np.testing.assert_allclose(ours.derivatives[name], slope, rtol=1e-6, atol=1e-7, err_msg=name)
+        np.testing.assert_allclose(ours.derivatives[name], slope, rtol=1e-8, atol=5e-9, err_msg=name)
 
 
 @pytest.mark.parametrize("vol", [0, 1e-12, 1e-8, 1e-6])
@@ -94,7 +94,7 @@ def test_with_no_vol_the_best_time_to_exercise_is_known(pricer, vol):
     times = np.linspace(0, 1, 20_001)[:, None] * points["maturity"]
     gains = np.exp(-points["dividend"] * times) - points["strike"] * np.exp(-points["rate"] * times)
     best = np.maximum(gains if pricer is CALL else -gains, 0).max(axis=0)
-    np.testing.assert_allclose(pricer.price(points).price, best, rtol=1e-7, atol=1e-8)
+    np.testing.assert_allclose(pricer.price(points).price, best, rtol=2e-9, atol=1e-9)
 
 
 @pytest.mark.parametrize("pricer", [PUT, CALL])
@@ -131,7 +131,7 @@ def test_asymptotes_are_declared_only_where_one_line_fits_the_whole_box(rate, di
     assert bool(asymptotes) == expected
     if expected:
         deep = points_in(20, spot=(1e-5, 1e-5), strike=(1, 1), rate=rate, dividend=dividend, vol=(0.1, 0.1))
-        np.testing.assert_allclose(PUT.price(deep).price, evaluate(asymptotes["spot"][0], deep), atol=1e-10)
+        np.testing.assert_allclose(PUT.price(deep).price, evaluate(asymptotes["spot"][0], deep), rtol=1e-14)
 
 
 @pytest.mark.parametrize(("option", "sign"), [("call", 1), ("put", -1)])

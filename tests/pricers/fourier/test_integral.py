@@ -62,13 +62,13 @@ def test_heston_matches_quantlib():
     errors = [
         np.abs(QuantLibHeston(engine).calls(points) - ours) for engine in (adaptive(1e-12), laguerre(192))
     ]
-    assert np.min(errors, axis=0).max() < 1e-11
+    assert np.min(errors, axis=0).max() < 1e-13
 
 
 def test_variance_gamma_matches_the_gamma_mixture():
     points = wide_variance_gamma(100)
     expected = [gamma_mixture(**{name: column[row] for name, column in points.items()}) for row in range(100)]
-    np.testing.assert_allclose(VarianceGamma().price(points).price, expected, rtol=0, atol=1e-10)
+    np.testing.assert_allclose(VarianceGamma().price(points).price, expected, rtol=0, atol=2e-12)
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,7 @@ def test_derivatives_match_differences_on_wide_boxes(pricer, wide):
     for name, slope in pricer.price(points, list(points)).derivatives.items():
         step = 1e-6 * np.maximum(np.abs(points[name]), 0.02)
         up, down = (pricer.price(points | {name: points[name] + bump}).price for bump in (step, -step))
-        np.testing.assert_allclose(slope, (up - down) / (2 * step), rtol=2e-6, atol=2e-6, err_msg=name)
+        np.testing.assert_allclose(slope, (up - down) / (2 * step), rtol=5e-7, atol=5e-7, err_msg=name)
 
 
 @pytest.mark.parametrize(
@@ -94,18 +94,18 @@ def test_constant_variance_gives_black_scholes_and_one_sided_derivatives(pricer,
     point = one_row(still, strike=1.1, rate=0.03)
     prices = pricer.price(point, list(point))
     expected = BlackScholes().price(one_row(strike=1.1, rate=0.03, vol=0.2), list(MARKET))
-    assert prices.price == pytest.approx(expected.price, abs=1e-11)
+    assert prices.price == pytest.approx(expected.price, abs=5e-12)
     for name in MARKET:
-        assert prices.derivatives[name] == pytest.approx(expected.derivatives[name], abs=1e-9)
+        assert prices.derivatives[name] == pytest.approx(expected.derivatives[name], abs=1e-11)
     for name in still:
         near, far = (pricer.price(point | {name: point[name] + bump}).price for bump in (1e-5, 2e-5))
-        assert prices.derivatives[name] == pytest.approx((4 * near - far - 3 * prices.price) / 2e-5, abs=5e-6)
+        assert prices.derivatives[name] == pytest.approx((4 * near - far - 3 * prices.price) / 2e-5, abs=7e-7)
 
 
 def test_a_tiny_variance_is_not_mistaken_for_a_converged_integral():
     # Nearly every path's variance dies at once, so the price is of order v0, far below Black's 4e-8.
     point = one_row(HESTON, v0=1e-14, long_var=0, vol_of_vol=1)
-    assert Heston().price(point).price[0] < 1e-11
+    assert Heston().price(point).price[0] < 4e-12
 
 
 def positive(low, high):
@@ -121,7 +121,7 @@ def assert_independent_of_the_contour(pricer, point):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(integral, "ANGLE", 0.15)
         patch.setattr(integral, "FIRST_STEP", 0.03)
-        assert prices.price == pytest.approx(pricer.price(point).price, abs=1e-9)
+        assert prices.price == pytest.approx(pricer.price(point).price, abs=1e-10)
     assert -1 - 1e-7 <= prices.derivatives["strike"][0] <= 1e-7
 
 

@@ -34,8 +34,8 @@ def test_stratified_paths_are_unbiased_and_beat_independent_ones(payoff, antithe
     points, noise = repeated(CALL, 4096), (np.arange(4096)[:, None] + 0.5) / 4096
     pricer = McRegression(payoff=payoff, paths=64, antithetic=antithetic)
     labels, truth = pricer.label(points, noise, ["spot"]), pricer.price(points, ["spot"])
-    assert labels.price.mean() == pytest.approx(truth.price[0], rel=1e-4)
-    assert labels.derivatives["spot"].mean() == pytest.approx(truth.derivatives["spot"][0], rel=1e-4)
+    assert labels.price.mean() == pytest.approx(truth.price[0], rel=2e-5)
+    assert labels.derivatives["spot"].mean() == pytest.approx(truth.derivatives["spot"][0], rel=5e-6)
     single = McRegression(payoff=payoff).label(points, noise).price
     assert labels.price.std() < 0.5 * single.std() / 64**0.5
 
@@ -62,9 +62,11 @@ def test_the_basket_matches_a_simulation_of_each_asset_and_bachelier():
     pricer = Basket(weights=weights.tolist(), vols=vols.tolist(), correlation=correlation)
     (price,) = pricer.price(repeated(point, 1)).price
 
-    assert price == pytest.approx(np.maximum(finals - 1.1, 0).mean(), abs=2e-3)
+    assert price == pytest.approx(np.maximum(finals - 1.1, 0).mean(), abs=6e-4)
     deviation = (weights @ covariance @ weights) ** 0.5
-    assert price == pytest.approx(ql.bachelierBlackFormula(ql.Option.Call, 1.1, spots @ weights, deviation))
+    assert price == pytest.approx(
+        ql.bachelierBlackFormula(ql.Option.Call, 1.1, spots @ weights, deviation), rel=1e-14
+    )
 
 
 def test_a_basket_with_no_size_takes_it_from_the_spots_named():
