@@ -53,7 +53,7 @@ class RoughBergomi(Pricer):
 
     def structure(self, box: Box) -> Structure:
         vanilla = options.vanilla_structure(self.option, box)
-        return replace(vanilla, european=self.option)
+        return replace(vanilla, european=self.option, dynamics="flat-variance")
 
     def cheap_derivatives(self) -> bool:
         return False
