@@ -2,12 +2,15 @@
 
 import numpy as np
 import pytest
+from scipy.integrate import quad
 from scipy.special import hyp2f1, ndtri
 from scipy.stats.qmc import Sobol
 
 from asymcli.maths.black import black
+from asymcli.pricers.numerics import sobol
 from asymcli.pricers.rough import bergomi
 from asymcli.pricers.rough.bergomi import RoughBergomi
+from asymcli.pricers.rough.paths import Driver, simulate
 from asymcli.pricers.rough.rows import take
 from benchmarks.rough_pricers import BERGOMI_BOX, smiles, vol_gaps, vols
 
@@ -66,3 +69,20 @@ def test_the_standard_error_is_the_spread_of_labels():
     labels = RoughBergomi(paths=1024, steps=16).label(points, np.tile(np.linspace(0.1, 0.9, 200), 3)[:, None])
     spread, claimed = labels.price.reshape(3, -1).std(axis=1), labels.std.reshape(3, -1)
     np.testing.assert_allclose(np.sqrt((claimed**2).mean(axis=1)), spread, rtol=0.15)
+
+
+def test_the_paths_have_the_true_forward():
+    prices = RoughBergomi(paths=1024, steps=16).price(smile([5.0], vol_of_vol=1, hurst=0.1))
+    assert max(prices.price[0], prices.std[0]) < 1e-14
+
+
+def test_the_noise_within_a_step_is_integrated_out_to_the_models_own_moments():
+    hurst, eta, steps = 0.03, 1.5, 16
+    sequence = sobol.bisections(steps), sobol.sobol_points(steps), 128, np.zeros(steps, np.int32)
+    still, moving = simulate(Driver.of(hurst, steps), np.array([0.0, eta]), *sequence).reshape(
+        2, -1, 3, sobol.LANES
+    )
+    assert moving[:, 0].mean() / steps == pytest.approx(1.0, rel=3e-3)
+    # The covariance of ∫√v dW with W is the integral of the mean of √v.
+    mean_vol = quad(lambda t: np.exp(-(eta**2) / 8 * t ** (2 * hurst)), 0, 1)[0]
+    assert (moving[:, 2] * still[:, 2]).mean() / steps == pytest.approx(mean_vol, rel=3e-3)
