@@ -1,25 +1,17 @@
-"""What each `auto` becomes. Every choice follows from the labels and the config, never from the clock."""
+"""What `model: auto` and `loss: auto` become. Each follows from the labels and the config."""
 
 from dataclasses import replace
 
-import numpy as np
-
-from asymcli.core import capacity
-from asymcli.core.accuracy import Tolerance
 from asymcli.core.errors import InputError
-from asymcli.fitting.coordinates import Coordinates
-from asymcli.fitting.least_squares.levenberg_marquardt import batch_size
-from asymcli.fitting.least_squares.residuals import Problem
+from asymcli.fitting import contest
 from asymcli.fitting.least_squares.trial import run_trial
 from asymcli.fitting.settings import (
-    Adam,
     Asymptotic,
     AutoModel,
     AutoOptimizer,
     Dml,
     Dnn,
     ImpliedVol,
-    LevenbergMarquardt,
     ModelBlock,
     Recipe,
     Vml,
@@ -31,8 +23,6 @@ from asymcli.labels.dataset import Dataset
 from asymcli.models.domain import Domain
 from asymcli.structure import Structure
 from asymcli.system.progress import log
-
-_OPERATIONS = 2.5e11  # for a fit of up to 10,000 labels: some five seconds on two cores
 
 
 def _best_model(auto: AutoModel, labels: Dataset, structure: Structure) -> ModelBlock:
@@ -67,47 +57,11 @@ def settle_model_and_loss(recipe: Recipe, labels: Dataset, structure: Structure,
     seen = labels if loss.type == "dml" else replace(labels, derivatives={})
     if isinstance(model, AutoModel):
         model = _best_model(model, seen, structure)
+        if isinstance(model, Dnn | ImpliedVol) and contest.is_due(recipe, seen):
+            model = contest.winner(model, seen, structure)
     if isinstance(model, Asymptotic):
         model = asymptotic.settled(model, seen, structure, domain)
     if model.type == "gpr" and (recipe.optimizer.type, recipe.device) != ("auto", "cpu"):
         log.warning("a GP fits by its own solve on the CPU, so optimizer and device do not apply")
         recipe = replace(recipe, optimizer=AutoOptimizer())
     return replace(recipe, model=model, loss=loss)
-
-
-def hidden_layers(labels: Dataset, coordinates: Coordinates, *, is_noise_bound: bool) -> tuple[int, ...]:
-    """As large as the labels can determine and a second-order step can afford."""
-    if is_noise_bound:
-        return 10, 10
-    if len(coordinates.matrix) == 1:
-        return 8, 8, 8
-    if len(labels) > 16384:
-        return 18, 18, 18, 18
-    residuals = len(labels) * (1 + len(coordinates.directions))
-    return (int(np.clip(np.sqrt(residuals / 4), 6, 16)),) * 3
-
-
-def settle_optimizer(recipe: Recipe, problem: Problem, labels: Dataset) -> Adam | LevenbergMarquardt:
-    optimizer = recipe.optimizer
-    if isinstance(optimizer, Adam) or (isinstance(optimizer, LevenbergMarquardt) and optimizer.steps):
-        return optimizer
-    if optimizer.type == "auto" and problem.size > capacity.SECOND_ORDER_WEIGHTS:
-        return Adam()
-    rows = min(batch_size(problem, labels, 0.5), len(labels) * (1 + problem.directions))
-    budget = _OPERATIONS * np.clip(len(labels) / 10_000, 1.0, 6.0)
-    steps = int(np.clip(budget / ((rows + 2 * problem.size) * problem.size**2), 48, 160))
-    # A tolerance ends the fit as soon as it is met, so it may be tried for longer.
-    return LevenbergMarquardt(steps=2 * steps if recipe.tolerance else steps)
-
-
-def held_out_share(
-    labels: Dataset, optimizer: Adam | LevenbergMarquardt, tolerance: Tolerance | None
-) -> float:
-    """Labels are held out only if enough can be spared to say something, or to stop at a tolerance."""
-    if isinstance(optimizer, Adam):
-        share = optimizer.holdout
-    elif tolerance is not None:
-        share = 0.1
-    else:
-        share = 0.0 if labels.noise.present or len(labels) < 1000 else 0.05
-    return min(share, 8192 / len(labels)) if share * len(labels) >= 20 else 0.0

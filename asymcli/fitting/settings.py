@@ -25,6 +25,8 @@ class ModelBlock(Settings):
 class NetworkModel(ModelBlock):
     hidden: Annotated[tuple[Count, ...], Field(min_length=1, max_length=capacity.HIDDEN_LAYERS)] | None = None
     activation: Literal["tanh", "softplus"] = "tanh"
+    members: Annotated[Count, Field(le=16)] = 1
+    regularisation: Literal["auto", "light", "strong"] = "auto"
 
 
 class AutoModel(NetworkModel):
