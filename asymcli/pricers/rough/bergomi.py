@@ -90,12 +90,8 @@ class RoughBergomi(Pricer):
         from asymcli.pricers.rough.paths import Driver, puts, simulate
 
         asset, cash = options.present_values(points)
-        moneyness, maturity, hurst, rho = (
-            log_ratio(asset, cash),
-            points["maturity"],
-            points["hurst"],
-            points["rho"],
-        )
+        moneyness = log_ratio(asset, cash)
+        maturity, hurst, rho = points["maturity"], points["hurst"], points["rho"]
         # The driver is self-similar, so every maturity is a life of 1 with its own η and variance.
         eta, variance = points["vol_of_vol"] * maturity**hurst, points["v0"] * maturity / self.steps
         copies, blocks = sobol.batches(paths, LEAST_COPIES)
@@ -113,7 +109,6 @@ class RoughBergomi(Pricer):
                 for copy, shift in enumerate(shifts):
                     sums = simulate(driver, etas, *sequence, shift)
                     for smile, index in zip(some, which, strict=True):
-                        estimates[copy, smile] = puts(
-                            moneyness[smile], sums[index], variance[smile[0]], rho[smile[0]]
-                        )
+                        row = smile[0]
+                        estimates[copy, smile] = puts(moneyness[smile], sums[index], variance[row], rho[row])
         return cash * estimates

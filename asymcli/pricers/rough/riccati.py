@@ -62,6 +62,7 @@ def _fill_tails(weights: Column, step: float, tails: Column) -> None:
 
 @helper
 def _series(source: complex, linear: complex, square: float, scales: Column, terms: Complex) -> None:
+    """The terms at x = 1, where t^α D^α multiplies x^(n+1) by `scales[n]`."""
     for n in range(TERMS):
         total = linear * terms[n - 1] if n else source
         for k in range(n - 1):
@@ -88,6 +89,7 @@ def _apply(weight: Column, tails: Column, terms: Column, values: Column, now: in
 def _solve(
     source: Complex, linear: Complex, square: float, weight: Column, tails: Column, step: float, out: Complex
 ) -> None:
+    """Step some equations together, from where the fastest of them outgrows its series."""
     count, rate = len(source), START
     for node in range(count):
         rate = max(rate, abs(linear[node]) + math.sqrt(2.0 * square * abs(source[node])))
