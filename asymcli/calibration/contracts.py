@@ -20,30 +20,25 @@ _PARITY_NOISE = 1e-3  # by which even a run that does not scale may be moved to 
 @dataclass(frozen=True)
 class Contracts:
     points: dict[str, Column]  # the run's inputs that quotes give, at a scale that the surrogate covers
-    scale: Column  # of those points, over the quotes' own
+    quoted: dict[str, Column]  # the same at the quotes' scale, where a pricer needs no claim to scale
     asset: Column
     cash: Column
     premium: Column
     sign: float | None  # None if the run gives vols
 
     def part(self, rows: np.ndarray) -> "Contracts":
-        points = {name: column[rows] for name, column in self.points.items()}
-        return Contracts(
-            points, self.scale[rows], self.asset[rows], self.cash[rows], self.premium[rows], self.sign
-        )
+        points, quoted = ({name: each[name][rows] for name in each} for each in (self.points, self.quoted))
+        return Contracts(points, quoted, self.asset[rows], self.cash[rows], self.premium[rows], self.sign)
 
-    def unscaled_points(self) -> dict[str, Column]:
-        moved = ("spot", "forward", "strike")
-        return {
-            name: column / self.scale if name in moved else column for name, column in self.points.items()
-        }
+    @property
+    def price_scale(self) -> Column | float:
+        """From a price at `quoted` to one at `points`."""
+        return self.points["strike"] / self.quoted["strike"] if self.sign else 1.0
 
     @cached_property
     def _constants(self) -> tuple[Column, ...]:
-        margin, intrinsic = (
-            _LEAST_VALUE * self.asset,
-            np.maximum((self.sign or 0) * (self.asset - self.cash), 0.0),
-        )
+        margin = _LEAST_VALUE * self.asset
+        intrinsic = np.maximum((self.sign or 0) * (self.asset - self.cash), 0.0)
         most = intrinsic + np.minimum(self.asset, self.cash) - margin
         return intrinsic + margin, most, np.sqrt(self.points["maturity"]), np.log(self.asset / self.cash)
 
@@ -77,16 +72,27 @@ def contracts_of(chain: Chain, smiles: Smiles, subject: Subject) -> Contracts:
     forward = spot * growth
     points |= {"spot": spot, "forward": forward, **carry}
 
-    scale = _scale(points, subject)
-    points |= {name: points[name] * scale for name in ("spot", "forward", "strike")}
-    points = {name: column for name, column in points.items() if name in ranges}
+    scale, underlying = _scale(points, subject), subject.underlying
+    points, quoted = _scaled(points, scale, subject), _scaled(points, 1.0 if underlying else scale, subject)
+    if underlying and subject.scales and chain.used.any():
+        # One level for all expiries, so that a pricer can share one call among them.
+        level = np.full(len(time), np.median(quoted[underlying][chain.used]))
+        quoted = _scaled(quoted, level / quoted[underlying], subject) | {underlying: level}
     for name in sorted(points, key=lambda name: name == "strike"):
         low, high = ranges[name]
         inside = (points[name] >= low - ROUNDING * abs(low)) & (points[name] <= high + ROUNDING * abs(high))
         chain.drop(f"outside the domain: {name}", ~inside)
     premium = np.zeros(len(time)) if subject.any_option else smiles.premium * scale
     sign = None if subject.output == "vol" else subject.sign
-    return Contracts(points, scale, forward * scale * discount, points["strike"] * discount, premium, sign)
+    return Contracts(points, quoted, forward * scale * discount, points["strike"] * discount, premium, sign)
+
+
+def _scaled(points: dict[str, Column], scale: Column | float, subject: Subject) -> dict[str, Column]:
+    """Those that the run takes."""
+    amounts = ("spot", "forward", "strike")
+    return {
+        n: column * scale if n in amounts else column for n, column in points.items() if n in subject.ranges
+    }
 
 
 def _scale(points: dict[str, Column], subject: Subject) -> Column:
@@ -98,6 +104,4 @@ def _scale(points: dict[str, Column], subject: Subject) -> Column:
     for name in ("strike", underlying):
         low, high = subject.ranges[name]
         scale = np.clip(scale, low / points[name], high / points[name])
-    if set(subject.surrogate.structure.scales_with) == {underlying, "strike"}:
-        return scale
-    return np.where(np.abs(scale - 1.0) < _PARITY_NOISE, scale, 1.0)
+    return np.where(subject.scales | (np.abs(scale - 1.0) < _PARITY_NOISE), scale, 1.0)

@@ -128,6 +128,6 @@ def _advice(chain: Chain, subject: Subject) -> str:
     covered = subject.surrogate.domain_text()
     names = [name for name in covered if f"outside the domain: {name}" in chain.dropped()]
     advice = "".join(f". The run's {name} is {covered[name]}" for name in names)
-    if subject.underlying in names and not subject.surrogate.structure.scales_with:
+    if subject.underlying in names and not subject.scales:
         advice += f". Trained with structure.scales_with: [{subject.underlying}, strike], it would take any"
     return f", and there are {len(subject.free)} parameters to fit{advice}"

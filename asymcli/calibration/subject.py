@@ -43,6 +43,10 @@ class Subject:
         """With none, strikes and prices are shares of the forward."""
         return next((name for name in ("spot", "forward") if name in self.ranges), None)
 
+    @property
+    def scales(self) -> bool:
+        return set(self.surrogate.structure.scales_with) == {self.underlying, "strike"}
+
 
 def subject_of(surrogate: Surrogate, settings: CalibrationSettings, gives_vols: bool) -> Subject:
     structure = surrogate.structure

@@ -13,6 +13,7 @@ from asymcli.calibration.objective import Objective
 from asymcli.calibration.solver import Solution, least_squares
 from asymcli.core.accuracy import rms
 from asymcli.core.box import Box, Column
+from asymcli.core.errors import PricerError
 from asymcli.labels.labelling import Labeller
 
 _PRICINGS = 6
@@ -56,13 +57,16 @@ class _Quality(NamedTuple):
 
 
 def _priced(objective: Objective, solution: Solution, labeller: Labeller) -> tuple[Solution, _Quality]:
-    contracts = objective.contracts
-    # At the quotes' own scale, so that the verdict does not rest on the run's claim to scale.
-    scale = contracts.scale if objective.subject.underlying and contracts.sign else 1.0
-    quoted = contracts.unscaled_points() if objective.subject.underlying else contracts.points
+    contracts, quoted, scale = (
+        objective.contracts,
+        objective.contracts.quoted,
+        objective.contracts.price_scale,
+    )
     others = {name: value for name, value in labeller.box.fixed.items() if name not in quoted}
     others |= objective.parameters(solution.place) | objective.subject.held
     prices = labeller.prices(Box({}, others).filled(quoted))
+    if failed := np.isnan(prices.price).sum():
+        raise PricerError(f"the pricer failed on {failed:,} of the quotes: it {labeller.tally.cause}")
     vols, per_price = contracts.vols(prices.price * scale)
     noise = 0.0 if prices.std is None else float(np.median(prices.std * scale * per_price))
     residuals = (vols - objective.target) * objective.weight

@@ -174,6 +174,16 @@ def open_table(
         yield Table(source, contents, names, columns)
 
 
+def frame_table(frame: Any, names: Collection[str], columns: Mapping[str, str]) -> Table:
+    """A DataFrame or a mapping of columns, read as a file is. Its first row is 1."""
+    try:
+        whole = pa.table(frame)
+    except (pa.ArrowException, TypeError, ValueError) as error:
+        raise InputError(f"expected a file's path, a DataFrame or a mapping of columns: {error}") from error
+    batch = Batch([column.combine_chunks() for column in whole.columns], 1 + np.arange(len(whole)))
+    return Table("the frame", Contents(whole.column_names, iter([batch])), names, columns)
+
+
 def _contents(source: str, stream: Any, names: Collection[str], stack: ExitStack, captions: bool) -> Contents:
     start = stream.peek()
     if start.startswith(b"PAR1\x15"):

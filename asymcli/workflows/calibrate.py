@@ -31,10 +31,12 @@ from asymcli.system.progress import log
 from asymcli.tables.names import parse_columns
 from asymcli.workflows.gathering import labeller_for
 
+_CHEAP_SECONDS = 1e-3
+
 
 def calibrate(
     run: PathLike | Run,
-    quotes: PathLike,
+    quotes: PathLike | Any,
     overrides: Sequence[str] = (),
     *,
     verify: bool = True,
@@ -43,14 +45,14 @@ def calibrate(
     jobs: int | None = None,
     runs_dir: PathLike | None = None,
 ) -> Calibration:
-    """Find the run's parameters that best fit the table `quotes`, and write a folder among the runs.
+    """Fit the run's parameters to `quotes`, a file or DataFrame, and write a folder among the runs.
 
     With `verify`, the run's slow pricer prices the quotes, corrects the fit and gives the errors.
     """
     started, settings, run = time.perf_counter(), _settings(overrides), find_run(run, runs_dir)
     config = load_stored(run.path / CONFIG)
     subject = subject_of(run.surrogate(force=force), settings, _gives_vols(config))
-    chain = read_chain(str(quotes), settings, parse_columns(columns))
+    chain = read_chain(quotes, settings, parse_columns(columns))
     try:
         labeller = _slow_pricer(run, config, jobs, chain.notes) if verify else None
         smiles = screen(chain, subject, settings)
@@ -118,4 +120,7 @@ def _slow_pricer(run: Run, config: Config, jobs: int | None, notes: list[str]) -
         raise InputError(f"{error}; --no-verify calibrates with the surrogate alone") from error
     if changed := changed_files(run.environment["hashes"]):
         notes.append(f"{changed}: the errors are against the pricer as it is now.")
+    if labeller.pricer.seconds_per_label() < _CHEAP_SECONDS:  # loading its compiled code is not verification
+        middle = {name: np.mean(ends, keepdims=True) for name, ends in labeller.box.sampled.items()}
+        labeller.prices(labeller.box.filled(middle))
     return labeller

@@ -20,7 +20,7 @@ from asymcli.tables.cells import shown
 DAYS_A_YEAR = 365
 _LONGEST = 30  # years; longer maturities that are all whole numbers are days
 _YEARS = re.compile(r"[-+]?\d{0,4}([.,]\d*)?([eE]-\d+)?")
-_TENOR = re.compile(r"(\d+(?:\.\d+)?) ?([dwmy])[a-z]*", re.IGNORECASE)
+_TENOR = re.compile(r"(\d+(?:\.\d+)?) ?([dwmy])(?:(?:ay|eek|k|onth|o|ear|r)s?)?", re.IGNORECASE)
 _YEARS_IN = {"d": 1 / DAYS_A_YEAR, "w": 7 / DAYS_A_YEAR, "m": 1 / 12, "y": 1.0}
 _FRIDAY = 4
 

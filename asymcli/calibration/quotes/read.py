@@ -1,6 +1,7 @@
 """A table of quotes, in any vendor's layout, as one `Chain`."""
 
 from collections.abc import Mapping
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from asymcli.calibration.settings import CalibrationSettings
 from asymcli.core.box import Column
 from asymcli.core.errors import InputError, suggestion
 from asymcli.tables.cells import shown
-from asymcli.tables.read import open_table
+from asymcli.tables.read import frame_table, open_table
 
 # The best first: vendors' own vols and last prices are often stale.
 _SOURCES = (("bid", "ask"), ("bid_vol", "ask_vol"), ("implied_vol",), ("price",), ("last",), ("vol",))
@@ -28,11 +29,10 @@ _SIGNS = {
 }
 
 
-def read_chain(path: str | Path, settings: CalibrationSettings, columns: Mapping[str, str]) -> Chain:
-    for name in columns.keys() - set(FIELDS):
-        raise InputError(f"--column: quotes have no '{name}'; {suggestion(name, FIELDS)}")
-    with open_table(path, [*FIELDS, *KNOWN_NAMES], columns, captions=True) as table:
-        sheet = Sheet(table)
+def read_chain(quotes: Any, settings: CalibrationSettings, columns: Mapping[str, str]) -> Chain:
+    """`quotes` is a file's path or a DataFrame."""
+    sheet = _sheet(quotes, columns)
+    table = sheet.table
     chosen = {name: [index] for name in columns if (index := table.find(name)) is not None}
     sides = {sign: _with(chosen, fields) for sign, fields in sides_of(table.header, table.title).items()}
     fields = next(iter(sides.values()))
@@ -62,6 +62,16 @@ def read_chain(path: str | Path, settings: CalibrationSettings, columns: Mapping
     chain.drop("another date", np.repeat(calendar.elsewhen, len(sides)))
     units.settle(chain, settings, [sheet.name(index) for index in fields.get("strike", ())], symbol)
     return chain
+
+
+def _sheet(quotes: Any, columns: Mapping[str, str]) -> Sheet:
+    for name in columns.keys() - set(FIELDS):
+        raise InputError(f"--column: quotes have no '{name}'; {suggestion(name, FIELDS)}")
+    names = [*FIELDS, *KNOWN_NAMES]
+    if not isinstance(quotes, str | PathLike):
+        return Sheet(frame_table(quotes, names, columns))
+    with open_table(Path(quotes), names, columns, captions=True) as table:
+        return Sheet(table)
 
 
 def _with(chosen: Fields, fields: Fields) -> Fields:

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from asymcli.calibration.subject import subject_of
 from asymcli.core.errors import InputError
 from tests.calibration.chains import DIVIDEND, RATE, SPOT, TODAY, chain, saved
 
+REAL = Path(__file__).parents[4] / "shared" / "data" / "quotes"
 Q = chain()
 CALLS, PUTS = (Q[Q.option == kind].reset_index() for kind in ("call", "put"))
 FORWARD = SPOT * np.exp((RATE - DIVIDEND) * Q.maturity)
@@ -214,11 +216,12 @@ def test_vendors_layouts(layout, heston, tmp_path):
     assert_quantlibs(*screened(heston, saved(tmp_path, content), **keys))
 
 
-@pytest.mark.parametrize("suffix", ["parquet", "xlsx"])
+@pytest.mark.parametrize("suffix", ["parquet", "xlsx", None])
 def test_typed_dates_and_numbers(suffix, heston, tmp_path):
     frame, path = Q.drop(columns="maturity").assign(date=TODAY), tmp_path / f"chain.{suffix}"
-    (frame.to_parquet if suffix == "parquet" else frame.to_excel)(path)
-    assert_quantlibs(*screened(heston, path))
+    if suffix:
+        (frame.to_parquet if suffix == "parquet" else frame.to_excel)(path)
+    assert_quantlibs(*screened(heston, path if suffix else frame))
 
 
 def test_named_columns_come_before_known_ones(heston, tmp_path):
@@ -317,3 +320,18 @@ def test_any_cells_give_usable_vols_or_our_error(heston, tmp_path_factory, rows,
         quotes, smiles = screened(heston, saved(tmp_path_factory.getbasetemp(), frame), exercise="european")
         assert (smiles.mid[quotes.used] > 0).all()
         assert quotes.used.sum() + sum(quotes.dropped().values()) == rows
+
+
+@pytest.mark.skipif(not REAL.exists(), reason="the vendors' files are not part of the project")
+@pytest.mark.parametrize(
+    ("name", "keys", "american", "rate"),
+    [
+        ("cboe_spx_2020-03-22.dat", {}, False, 0.005),
+        ("cboe_spx_2025-10-01.csv", {}, False, 0.04),
+        ("yfinance_aapl_2025-10-06.csv", {"spot": 256.69}, True, 0.04),
+    ],
+)
+def test_real_chains_show_their_style_and_their_rate(name, keys, american, rate, heston):
+    quotes, smiles = screened(heston, REAL / name, **keys)
+    assert bool(quotes.american) == american
+    assert smiles.market.rate[quotes.maturity.argmax()] == pytest.approx(rate, abs=0.004)
