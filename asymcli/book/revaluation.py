@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from asymcli import threads
-from asymcli.book.measures import Check, value_at_risk
+from asymcli.book.measures import Check, tail, value_at_risk
 from asymcli.book.moves import Moves
 from asymcli.book.proxy import Proxy
 from asymcli.core.box import Column
@@ -16,6 +16,8 @@ Revalue = Callable[[Mapping[int, np.ndarray]], Iterable[tuple[int, Column]]]
 """From scenarios for each of some trades, to the P&L of one unit of each in them."""
 
 _DEVIATIONS = 3.0  # of the book's error, that must fit within the tolerance in every scenario
+# That bound is itself an estimate, so we aim well below it while the job stays a small share of a full one.
+_SPARE, _CHEAP = 3.0, 0.05
 _AIM = 0.8  # of the tolerance, so that the last steps are not tiny
 _WORST_SCENARIOS = 256  # choose the next trades
 _TAIL_MARGIN = 2.0  # tolerances, beyond the error's bound, within which a scenario might be in the tail
@@ -85,27 +87,35 @@ class Revaluation:
 
     def to_tolerance(self) -> None:
         self._advance(np.arange(len(self.proxies)))
+        most = self._goal.max_calls or np.inf
+        for_each = _CHEAP * len(self.pnl) - len(tail(self.pnl, self._goal.confidence)) - self._check_size - 1
+        self._refine(1.0 / _SPARE, min(most, for_each * len(self.proxies)))
         while True:
-            while self._may_fit() and len(trades := self._least_sure()):
-                self._advance(trades)
-            if len(scenarios := self._in_question()):
-                self._learn(self._revalue_book(scenarios, "tail"))
+            met = self._refine(1.0, most)
+            if len(scenarios := self._in_question(with_doubtful=met)):
+                self._refit(self._revalue_book(scenarios, "tail").trade_errors)
                 continue
             drawn = self._reserve[~self.exact[self._reserve]][: self._check_size]
             if len(drawn) < max(self._check_size, 1):
                 self.in_full()
                 return
             self.checks.append(self._revalue_book(drawn, "checks"))
-            if (self.passed or not self._may_fit()) and not len(self._in_question()):
+            if (self.passed or not met) and not len(self._in_question(with_doubtful=False)):
                 return
-            self._learn(self.checks[-1])
+            self._refit(self.checks[-1].trade_errors)
 
-    def _may_fit(self) -> bool:
-        return self._goal.max_calls is None or self.prices["fitting"] < self._goal.max_calls
+    def _refine(self, share: float, most: float) -> bool:
+        """Fit until the bound is within this share of the tolerance; false if `most` prices are too few."""
+        while len(trades := self._least_sure(share * self.allowed)):
+            costs = np.cumsum([len(self.proxies[trade].wanted) for trade in trades])
+            if not len(trades := trades[self.prices["fitting"] + costs <= most]):
+                return False
+            self._advance(trades)
+        return True
 
-    def _least_sure(self) -> np.ndarray:
-        """The fewest trades, by variance for each call, that might bring every scenario within tolerance."""
-        bound, allowed = self.bound, self.allowed
+    def _least_sure(self, allowed: float) -> np.ndarray:
+        """The fewest trades, by variance for each call, that might bring every scenario within `allowed`."""
+        bound = self.bound
         over = np.flatnonzero((bound > allowed) & ~self._reserved)
         if not len(over := over[np.argsort(-bound[over], kind="stable")[:_WORST_SCENARIOS]]):
             return over
@@ -116,27 +126,27 @@ class Revaluation:
         needed = variances.sum(axis=0) * np.minimum(1.0 - (_AIM * allowed / bound[over]) ** 2, 0.9)
         return order[: np.argmax((np.cumsum(variances[order], axis=0) >= needed).all(axis=1)) + 1]
 
-    def _in_question(self) -> np.ndarray:
+    def _in_question(self, *, with_doubtful: bool) -> np.ndarray:
         """Scenarios that might decide VaR or the shortfall, and reserved ones that no fit could reach."""
         bound, allowed = self.bound, self.allowed
         worst = self.pnl - bound - _TAIL_MARGIN * allowed
         might_decide = worst <= -value_at_risk(self.pnl, self._goal.confidence)
-        return np.flatnonzero(~self.exact & (might_decide | ((bound > allowed) & self._may_fit())))
+        scenarios = np.flatnonzero(~self.exact & (might_decide | ((bound > allowed) & with_doubtful)))
+        # Of very many, the worst come first: what they teach may clear the others.
+        most = max(2 * len(tail(self.pnl, self._goal.confidence)), np.count_nonzero(self.exact))
+        return scenarios[np.argsort(self.pnl[scenarios], kind="stable")[:most]]
 
     def _advance(self, trades: np.ndarray) -> None:
         self._refit(self._label({trade: self.proxies[trade].wanted for trade in trades.tolist()}, "fitting"))
 
     def _revalue_book(self, scenarios: np.ndarray, purpose: str) -> Check:
-        predicted = self.pnl[scenarios]
+        predicted, claimed = self.pnl[scenarios], np.maximum(self.bound[scenarios], self.allowed)
         cases = {trade: np.unique(proxy.moves.case[scenarios]) for trade, proxy in enumerate(self.proxies)}
         errors = self._label(cases, purpose)
         self._total()
-        return Check(scenarios, predicted, self.pnl[scenarios], errors)
-
-    def _learn(self, check: Check) -> None:
-        if check.max_error > self.allowed:  # the fits were surer than they had grounds for
+        if np.any(np.abs(predicted - self.pnl[scenarios]) > claimed):  # the fits were too sure
             self._deviations *= 2.0
-        self._refit(check.trade_errors)
+        return Check(scenarios, predicted, self.pnl[scenarios], errors)
 
     def _label(self, cases: Mapping[int, np.ndarray], purpose: str) -> dict[int, float]:
         """Price those of each trade's cases that are unknown, and return its largest error at them."""

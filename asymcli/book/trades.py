@@ -55,7 +55,7 @@ class Trade:
     inputs: dict[str, float]
     settings: dict[str, Any]  # the pricer's other parameters, which no shock moves
     shocks: dict[str, Shock]  # by input
-    labels: dict[str, str]  # its cells in the columns that the pricer does not take
+    labels: dict[str, str]  # for the report: its text, and its cells that the pricer does not take
 
     @property
     def contract(self) -> tuple[Any, ...]:

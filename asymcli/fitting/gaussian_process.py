@@ -73,9 +73,10 @@ def _shrinking(kernel: str, excess: float) -> float:
     """By how much the length scales shrink when the relative noise grows `excess` times.
 
     Far within its length scale a Matérn 5/2 kernel is a polynomial plus a multiple of r⁵, so its fit hardly
-    changes if the scales shrink by c while the noise grows by c⁵. The squared exponential has no such rule.
+    changes if the scales shrink by c while the noise grows by c⁵. The squared exponential is a power series
+    whose terms of degree k gain c²ᵏ, so no rule keeps its fit; c⁸ smooths no term of degree four or more.
     """
-    return excess**0.2 if kernel == "matern52" else 1.0
+    return float(excess ** {"matern52": 1 / 5, "squared-exponential": 1 / 8}[kernel])
 
 
 def _tamed(observations: Observations, excess: float) -> Observations:

@@ -54,6 +54,7 @@ def read_trades(book: Book) -> list[Trade]:
         words = {
             name: texts(batches, i) for name in ("id", *templated) if (i := table.find(name)) is not None
         }
+        unread |= {name: [cell or "" for cell in c] for name, c in columns.items() if str in map(type, c)}
         rows = np.concatenate([batch.rows for batch in batches]).tolist()
         quantities = np.concatenate([table.numbers(batch, "quantity") for batch in batches]).tolist()
 
