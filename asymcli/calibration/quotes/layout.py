@@ -46,6 +46,7 @@ KNOWN_NAMES = tuple(
     {each for names in _NAMES.values() for n in names.split() for each in (n, n.replace("_", ""))}
 )
 _QUOTED = {"bid", "ask", "bid_vol", "ask_vol", "implied_vol", "price", "last", "vol"}
+_TIMES = {"maturity", "expiry", "days"}
 _SIDES = {"call": 1, "calls": 1, "c": 1, "ce": 1, "put": -1, "puts": -1, "p": -1, "pe": -1}
 
 Fields = dict[str, list[int]]
@@ -69,14 +70,24 @@ def fields_of(names: Mapping[int, str]) -> Fields:
     return {field: indices for field, indices in found.items() if indices}
 
 
-def sides_of(header: Sequence[str], title: Sequence[Sequence[str]]) -> dict[int, Fields]:
-    """The fields of the calls (1) and of the puts (−1), or of both together (0)."""
+def sides_of(header: Sequence[str], title: Sequence[Sequence[str]], chosen: Fields) -> dict[int, Fields]:
+    """The fields of the calls (1) and of the puts (−1), or of both together (0). The user's `chosen` lead."""
     whole = fields_of(dict(enumerate(header)))
+    if _QUOTED & chosen.keys():
+        return {0: _overruled(whole, chosen)}
     named = {sign: fields for sign in (1, -1) if _QUOTED & (fields := _named_for(sign, header)).keys()}
     halves = _halves(header, title, whole)
     if not halves and (len(named) == 2 or not (_QUOTED - {"last", "vol"}) & whole.keys()):
         halves = named
-    return {sign: whole | fields for sign, fields in halves.items()} or {0: whole}
+    return {sign: _overruled(whole | fields, chosen) for sign, fields in (halves or {0: {}}).items()}
+
+
+def _overruled(fields: Fields, chosen: Fields) -> Fields:
+    """A column that the user has named serves no other field, and replaces the other ways to give its own."""
+    taken = {index for (index,) in chosen.values()}
+    replaced = {"symbol", *_TIMES} if _TIMES & chosen.keys() else {"symbol"} if "option" in chosen else ()
+    free = {name: [index for index in indices if index not in taken] for name, indices in fields.items()}
+    return {name: indices for name, indices in free.items() if indices and name not in replaced} | chosen
 
 
 def _named_for(sign: int, header: Sequence[str]) -> Fields:
