@@ -95,7 +95,7 @@ def rough(run: asymcli.Run, path: str, keys: list[str]) -> None:
     ]
 
     def errors(values: np.ndarray, approximation: int) -> np.ndarray:
-        # One engine for all the options, so that it solves once for each expiry.
+        # The options are built once, and share one engine, so that it solves once for each expiry.
         parameters = dict(zip(ROUGH_START, values.tolist(), strict=True))
         model = ql.RoughHestonModel(process(parameters), parameters["hurst"])
         engine = ql.AnalyticRoughHestonEngine(model, 128, 256, approximation)

@@ -19,6 +19,7 @@ from asymcli.labels.labelling import Labeller
 _PRICINGS = 6
 # Another pricing must promise to cut the RMSE by this share of it, and by this much vol.
 _WORTH_SHARE, _WORTH_VOL = 1e-4, 1e-6
+_WORTH_NOISE = 0.5  # and by this share of a simulation's noise, or the luckiest of several would be reported
 
 
 def verify(
@@ -30,7 +31,7 @@ def verify(
     hoped = rms(trial.residuals)
     while pricings < _PRICINGS:
         error = rms(best.residuals)
-        if error - hoped < _WORTH_SHARE * error + _WORTH_VOL + 0.1 * priced.noise:
+        if error - hoped < _WORTH_SHARE * error + _WORTH_VOL + _WORTH_NOISE * priced.noise:
             break
         plain = _by_surrogate(objective, trial.place, trial.converged)
         true, its = _priced(objective, plain, labeller)
