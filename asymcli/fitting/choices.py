@@ -13,6 +13,7 @@ from asymcli.fitting.settings import (
     Dnn,
     ImpliedVol,
     ModelBlock,
+    NetworkModel,
     Recipe,
     Vml,
 )
@@ -46,10 +47,26 @@ def _best_model(auto: AutoModel, labels: Dataset, structure: Structure) -> Model
     return Dnn(**shared)
 
 
+def _measure(recipe: Recipe, model: ModelBlock, structure: Structure) -> str:
+    has_vol = bool(structure.european) or isinstance(model, ImpliedVol)
+    can_weigh = isinstance(model, NetworkModel) and recipe.optimizer.type != "adam"
+    if recipe.loss.measure == "auto":
+        return "vol" if has_vol and can_weigh and recipe.tolerance and recipe.tolerance.vol else "price"
+    if recipe.loss.measure == "vol" and not has_vol:
+        raise InputError(
+            "loss.measure: vol needs a European option; declare `structure: {european: call}` or `put`"
+        )
+    if recipe.loss.measure == "vol" and not can_weigh:
+        raise InputError("loss.measure: vol needs a network under levenberg-marquardt")
+    return recipe.loss.measure
+
+
 def settle_model_and_loss(recipe: Recipe, labels: Dataset, structure: Structure, domain: Domain) -> Recipe:
     model, loss = recipe.model, recipe.loss
     if loss.type == "auto":
-        loss = Dml() if recipe.fits_derivatives(at_hand=bool(labels.derivatives)) else Vml()
+        loss = (Dml if recipe.fits_derivatives(at_hand=bool(labels.derivatives)) else Vml)(
+            measure=loss.measure
+        )
     if loss.type == "dml" and not labels.derivatives:
         raise InputError(
             "loss: dml needs derivatives, and the labels have none; add d_<input> columns, or use vml"
@@ -64,4 +81,5 @@ def settle_model_and_loss(recipe: Recipe, labels: Dataset, structure: Structure,
     if model.type == "gpr" and (recipe.optimizer.type, recipe.device) != ("auto", "cpu"):
         log.warning("a GP fits by its own solve on the CPU, so optimizer and device do not apply")
         recipe = replace(recipe, optimizer=AutoOptimizer())
+    loss = loss.model_copy(update={"measure": _measure(recipe, model, structure)})
     return replace(recipe, model=model, loss=loss)

@@ -24,7 +24,9 @@ _ROWS = 512
 def is_due(recipe: Recipe, labels: Dataset) -> bool:
     """For a small file of prices alone, if the config leaves the core and its fit open."""
     is_open = not recipe.model.model_dump(exclude_defaults=True, exclude={"clip", "features"})
-    is_open = is_open and (recipe.optimizer.type, recipe.device) == ("auto", "cpu")
+    is_open = (
+        is_open and (recipe.optimizer.type, recipe.device) == ("auto", "cpu") and recipe.loss.measure != "vol"
+    )
     if not is_open or labels.groups is None or labels.derivatives or len(labels) > _ROWS:
         return False
     return len(np.unique(labels.groups)) >= 2 * _FOLDS
@@ -60,7 +62,7 @@ def winner(network: NetworkModel, labels: Dataset, structure: Structure) -> Mode
             model = network.model_copy(
                 update={"hidden": hidden, "members": _FOLDS, "regularisation": regularisation}
             )
-            own = unseen_errors(shape, labels, Recipe(model))
+            own = unseen_errors(shape, labels, structure, Recipe(model))
             if np.abs(own).mean() < np.abs(errors).mean() and rms(own) < rms(errors):
                 best, errors = model, own
     return best

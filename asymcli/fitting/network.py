@@ -19,6 +19,7 @@ from asymcli.fitting.settings import DEFAULT_SLOPE_WEIGHT, Adam, LevenbergMarqua
 from asymcli.labels.dataset import Dataset
 from asymcli.models.cores.network import Network
 from asymcli.models.model import Shape
+from asymcli.structure import Structure
 
 _ASSUMED = {"light": Noise("absent"), "strong": Noise("present")}
 
@@ -38,7 +39,9 @@ def folds(labels: Dataset, count: int) -> np.ndarray:
     return np.random.default_rng(0).permutation(len(known))[places] % count
 
 
-def _prepared(shape: Shape, labels: Dataset, recipe: Recipe) -> tuple[Problem, Dataset, Recipe]:
+def _prepared(
+    shape: Shape, labels: Dataset, structure: Structure, recipe: Recipe
+) -> tuple[Problem, Dataset, Recipe]:
     """The problem, the labels with the noise that the fit assumes, and the recipe with its sizes settled."""
     model = recipe.model
     assert isinstance(model, NetworkModel)
@@ -51,7 +54,16 @@ def _prepared(shape: Shape, labels: Dataset, recipe: Recipe) -> tuple[Problem, D
         labels = labels if labels.noise.present or not found.present else replace(labels, noise=found)
     hidden = model.hidden or sizes.hidden_layers(labels, coordinates, recipe, is_noise_bound=found.present)
     trains_form = model.type == "asymptotic-trainable" and bool(shape.form.parameters)
-    problem = Problem(shape, coordinates, hidden, model.activation, trains_form, Backend())
+    problem = Problem(
+        shape,
+        coordinates,
+        hidden,
+        model.activation,
+        trains_form,
+        Backend(),
+        structure,
+        recipe.loss.measure == "vol",
+    )
     optimizer = sizes.settle_optimizer(recipe, problem, labels)
     backend = Backend.choose(recipe.device, needs_autograd=isinstance(optimizer, Adam))
     recipe = replace(recipe, model=model.model_copy(update={"hidden": hidden}), optimizer=optimizer)
@@ -85,11 +97,11 @@ def _committee(problem: Problem, labels: Dataset, recipe: Recipe, count: int) ->
     return [_member(problem, labels.take(fold != place), own, None) for place, own in enumerate(recipes)]
 
 
-def unseen_errors(shape: Shape, labels: Dataset, recipe: Recipe) -> np.ndarray:
+def unseen_errors(shape: Shape, labels: Dataset, structure: Structure, recipe: Recipe) -> np.ndarray:
     """Each label's error under the member that left it out."""
     assert isinstance(recipe.model, NetworkModel)
     count = recipe.model.members
-    problem, labels, recipe = _prepared(shape, labels, recipe)
+    problem, labels, recipe = _prepared(shape, labels, structure, recipe)
     rows = problem.rows(labels)
     residuals = [
         problem.residuals(member.theta, rows) for member in _committee(problem, labels, recipe, count)
@@ -98,12 +110,12 @@ def unseen_errors(shape: Shape, labels: Dataset, recipe: Recipe) -> np.ndarray:
 
 
 def fit_network(
-    shape: Shape, labels: Dataset, recipe: Recipe, checkpoint: Path | None
+    shape: Shape, labels: Dataset, recipe: Recipe, checkpoint: Path | None, structure: Structure | None = None
 ) -> tuple[Recipe, Shape, Network, Monitor, str]:
     """The recipe with its sizes settled, the fitted parts, the last member's monitor, and why it stopped."""
     model = recipe.model
     assert isinstance(model, NetworkModel)
-    problem, assumed, recipe = _prepared(shape, labels, recipe)
+    problem, assumed, recipe = _prepared(shape, labels, structure or Structure(), recipe)
     if model.members == 1:
         members = [_member(problem, assumed, recipe, checkpoint)]
     else:

@@ -67,15 +67,20 @@ class Gpr(ModelBlock):
     mean: Literal["zero", "constant", "linear", "quadratic"] = "linear"
 
 
-class AutoLoss(Settings):
+class LossBlock(Settings):
+    type: str
+    measure: Literal["auto", "price", "vol"] = "auto"
+
+
+class AutoLoss(LossBlock):
     type: Literal["auto"] = "auto"
 
 
-class Vml(Settings):
+class Vml(LossBlock):
     type: Literal["vml"] = "vml"
 
 
-class Dml(Settings):
+class Dml(LossBlock):
     type: Literal["dml"] = "dml"
     weight: Positive | None = None
 

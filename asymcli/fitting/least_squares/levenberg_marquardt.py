@@ -11,6 +11,7 @@ import numpy as np
 from asymcli import threads
 from asymcli.fitting.least_squares import regularisation
 from asymcli.fitting.least_squares.batches import ROUNDING, SelectedResiduals, Selection
+from asymcli.fitting.least_squares.in_vol import vega_weights
 from asymcli.fitting.least_squares.monitor import TOLERANCE_MET, Monitor
 from asymcli.fitting.least_squares.precision import precision_weights
 from asymcli.fitting.least_squares.residuals import Problem
@@ -23,6 +24,7 @@ _STEPS_PER_BATCH = 2  # more would fit the batch and not the labels
 _SURVEY = 2**16  # residuals at most, unless the batch is larger
 _ROWS_PER_WEIGHT = (2.5, 7.0)  # in a batch, at the first step and at the last
 _NOISY_ROWS = 2**15  # noise averages out only over many rows, so start with these
+_LEAST_OF_SLOPES = 0.03  # of the weight that evens out the variances
 _STALL = 2e-3  # the fall in the residuals' mean log variance that still counts as progress
 
 
@@ -73,6 +75,8 @@ def minimise(
             surveyed = max(count, min(12 * count, _SURVEY))
             pool = Selection.evenly(len(labels), problem.directions, surveyed, rng)
             residuals = SelectedResiduals(problem, labels, pool, reused=False).residuals(state.theta)
+            if problem.is_in_vol:
+                pool = pool.times(vega_weights(problem, labels, state.theta, pool))
             variances = pool.variances(residuals)
             state.scores.append(float(np.mean(np.log(variances))))
             rmse = float(np.sqrt(variances[0])) * problem.coordinates.price_scale
@@ -83,6 +87,9 @@ def minimise(
                 pool = pool.times(precision_weights(problem, labels, state.theta, pool, residuals))
                 variances = pool.variances(residuals)
             weights = regularisation.kind_weights(variances, slope_weight)
+            if slope_weight is None and not labels.noise.present:
+                # Where values alone pin the weights down, rougher slopes only draw the fit away from them.
+                weights[1:] *= np.clip(problem.size / len(labels), _LEAST_OF_SLOPES, 1.0)
 
             if monitor.observe(state.steps, state.theta, loss):
                 state.stopped = TOLERANCE_MET

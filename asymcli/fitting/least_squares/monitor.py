@@ -12,13 +12,12 @@ from asymcli.core.errors import FitError
 from asymcli.core.noise import Noise
 from asymcli.core.quantity import Quantity
 from asymcli.fitting.least_squares.checkpoint import Checkpoint
+from asymcli.fitting.least_squares.in_vol import vol_errors
 from asymcli.fitting.least_squares.residuals import Problem
 from asymcli.labels.dataset import Dataset
 from asymcli.maths.dual import differentiate
-from asymcli.models.domain import Domain
-from asymcli.models.model import Model
 from asymcli.pricers.base import Prices
-from asymcli.structure import Structure
+from asymcli.serving.volatility import option_sign
 
 TOLERANCE_MET = "the tolerance was safely met on held-out labels"
 
@@ -47,19 +46,26 @@ class Monitor:
 
     def _errors(self, theta: np.ndarray) -> dict[str, np.ndarray]:
         labels = self._held_out
-        model = Model("", *self._problem.finished(theta), Structure(), Domain({}, {}))
+        model = self._problem.model(theta)
         limited = self._tolerance.greeks if self._tolerance else {}
         truth, asked = (
             labels.columns(),
             [name for name in labels.derivatives if Quantity(name).name in limited],
         )
         price, slopes = differentiate(model.fitted, labels.fixed | labels.inputs, asked)
-        return {name: column - truth[name] for name, column in Prices(price, dict(slopes)).columns().items()}
+        errors = {
+            name: column - truth[name] for name, column in Prices(price, dict(slopes)).columns().items()
+        }
+        if self._problem.is_in_vol or (self._tolerance and self._tolerance.vol):
+            sign = option_sign(model)
+            if sign and len(of_vol := vol_errors(labels, price, sign)):
+                errors["vol"] = of_vol
+        return errors
 
     def observe(self, step: int, theta: np.ndarray, loss: float) -> bool:
         """Record a point of the fit, and say whether it safely meets the tolerance."""
         errors = self._errors(theta) if len(self._held_out) else None
-        rmse = rms(errors["price"]) if errors else None
+        rmse = rms(errors.get("vol", errors["price"])) if errors else None
         if not np.isfinite([loss, rmse or 0.0]).all():
             return False
         seconds = time.perf_counter() - self._started

@@ -32,7 +32,7 @@ def _smoothed(squares: np.ndarray, columns: list[np.ndarray]) -> np.ndarray:
     return variance
 
 
-def _fitted_prices(problem: Problem, labels: Dataset, theta: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+def fitted_prices(problem: Problem, labels: Dataset, theta: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """Never the labels' own prices: a weight that follows a label's own noise biases the fit."""
     rows, places = np.unique(wanted, return_inverse=True)
     values = Selection(rows, np.zeros_like(rows), np.ones(len(rows)))
@@ -51,7 +51,7 @@ def precision_weights(
     problem: Problem, labels: Dataset, theta: np.ndarray, pool: Selection, residuals: np.ndarray
 ) -> np.ndarray:
     """For each residual, its kind's mean variance over its own."""
-    fitted = _fitted_prices(problem, labels, theta, pool.label)
+    fitted = fitted_prices(problem, labels, theta, pool.label)
     weights = np.ones(len(pool))
     for kind in np.unique(pool.kind):
         rows = np.flatnonzero(pool.kind == kind)

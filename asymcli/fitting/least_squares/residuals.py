@@ -6,7 +6,7 @@ network's output and `ṅ` its derivative along that direction, dual numbers giv
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
 
@@ -20,8 +20,10 @@ from asymcli.labels.dataset import Dataset
 from asymcli.maths import ops
 from asymcli.maths.dual import Dual, Point, Value, linear, plain, split
 from asymcli.models.cores.network import Network
+from asymcli.models.domain import Domain
 from asymcli.models.forms.base import Form
-from asymcli.models.model import Shape
+from asymcli.models.model import Model, Shape
+from asymcli.structure import Structure
 
 _SEEDS, _ALONG = 1, 2  # the levels of the two kinds of dual number
 
@@ -78,6 +80,8 @@ class Problem:
     activation: Any
     trains_form: bool
     backend: Backend
+    structure: Structure = field(default_factory=Structure)
+    is_in_vol: bool = False  # whether residuals are weighed so as to be errors in Black vol
 
     @property
     def directions(self) -> int:
@@ -131,6 +135,9 @@ class Problem:
         return replace(self.shape, form=form), replace(
             network, weights=(first, *network.weights[1:]), biases=biases
         )
+
+    def model(self, theta: np.ndarray) -> Model:
+        return Model("", *self.finished(theta), self.structure, Domain({}, {}))
 
     def rows(self, labels: Dataset, direction: np.ndarray | None = None) -> Rows:
         """The labels' value residuals, or their derivative residuals, each along its own direction."""
