@@ -52,7 +52,9 @@ def _prepared(
     elif not labels.noise.absent and recipe.optimizer.type != "adam":
         found = run_trial(shape, labels)[1]
         labels = labels if labels.noise.present or not found.present else replace(labels, noise=found)
-    hidden = model.hidden or sizes.hidden_layers(labels, coordinates, recipe, is_noise_bound=found.present)
+    hidden = model.hidden or sizes.hidden_layers(
+        shape, labels, coordinates, recipe, is_noise_bound=found.present
+    )
     trains_form = model.type == "asymptotic-trainable" and bool(shape.form.parameters)
     problem = Problem(
         shape,

@@ -1,34 +1,53 @@
 """A network's size and its optimiser's effort. They follow from the labels, never from the clock."""
 
+from itertools import count
+
 import numpy as np
 
 from asymcli.core import capacity
+from asymcli.fitting.checks import weight_count
 from asymcli.fitting.coordinates import Coordinates
 from asymcli.fitting.least_squares.levenberg_marquardt import batch_size
 from asymcli.fitting.least_squares.residuals import Problem
 from asymcli.fitting.settings import Adam, LevenbergMarquardt, Recipe
 from asymcli.labels.dataset import Dataset
+from asymcli.models.model import Shape
 
 _OPERATIONS = 2.5e11  # for a fit of up to 10,000 labels: some five seconds on two cores
+_MOST_EFFORT = 20.0  # times that
+_SHARP = 8.0  # times the effort for each label, for a price that turns sharply somewhere in its box
+_LAST_DAYS = 0.01  # of the longest maturity
+_COST = 600.0  # a fit's operations over the cube of its weights, where size and steps are in balance
 
 
-def _affordable(labels: Dataset, coordinates: Coordinates, *, is_noise_bound: bool) -> tuple[int, ...]:
+def _operations(shape: Shape, labels: Dataset) -> float:
+    """What a fit may spend."""
+    maturity = labels.inputs.get(labels.roles.maturity or "") if shape.market else None
+    is_sharp = shape.features.pieces or (
+        maturity is not None and maturity.min() < _LAST_DAYS * maturity.max()
+    )
+    return _OPERATIONS * float(
+        np.clip(len(labels) / 10_000 * (_SHARP if is_sharp else 1.0), 1.0, _MOST_EFFORT)
+    )
+
+
+def _affordable(shape: Shape, labels: Dataset, coordinates: Coordinates) -> tuple[int, ...]:
     """As large as the labels can determine and a second-order step can afford."""
-    if is_noise_bound:
-        return 10, 10
-    if len(coordinates.matrix) == 1:
+    inputs, residuals = len(coordinates.matrix), len(labels) * (1 + len(coordinates.directions))
+    if inputs == 1:
         return 8, 8, 8
-    if len(labels) > 16384:
-        return 18, 18, 18, 18
-    residuals = len(labels) * (1 + len(coordinates.directions))
-    return (int(np.clip(np.sqrt(residuals / 4), 6, 16)),) * 3
+    weights = min((_operations(shape, labels) / _COST) ** (1 / 3), residuals / 8)
+    if weights < 1000:
+        return (int(np.clip(np.sqrt(residuals / 4), 6, 16)),) * 3
+    affordable = (width for width in count(16) if weight_count(inputs, (width + 1,) * 4) > weights)
+    return (next(affordable),) * 4
 
 
 def hidden_layers(
-    labels: Dataset, coordinates: Coordinates, recipe: Recipe, *, is_noise_bound: bool
+    shape: Shape, labels: Dataset, coordinates: Coordinates, recipe: Recipe, *, is_noise_bound: bool
 ) -> tuple[int, ...]:
     """With room for the units of any earlier fit of the same depth."""
-    hidden = _affordable(labels, coordinates, is_noise_bound=is_noise_bound)
+    hidden = (10, 10) if is_noise_bound else _affordable(shape, labels, coordinates)
     earlier = [network.hidden for _, network in recipe.starts if len(network.hidden) == len(hidden)]
     return tuple(map(max, zip(hidden, *earlier, strict=True)))
 
@@ -40,7 +59,7 @@ def settle_optimizer(recipe: Recipe, problem: Problem, labels: Dataset) -> Adam 
     if optimizer.type == "auto" and problem.size > capacity.SECOND_ORDER_WEIGHTS:
         return Adam()
     rows = min(batch_size(problem, labels, 0.5), len(labels) * (1 + problem.directions))
-    budget = _OPERATIONS * np.clip(len(labels) / 10_000, 1.0, 6.0)
+    budget = _operations(problem.shape, labels)
     steps = int(np.clip(budget / ((rows + 2 * problem.size) * problem.size**2), 48, 160))
     # A tolerance ends the fit as soon as it is met, so it may be tried for longer.
     return LevenbergMarquardt(steps=2 * steps if recipe.tolerance else steps)

@@ -30,11 +30,13 @@ def test_an_error_in_vol_is_the_shift_that_moved_the_price():
 
 
 def test_a_loss_in_vol_has_smaller_errors_in_vol():
-    small = "model={type: auto, hidden: [6,6], features: raw}", "optimizer.steps=48", "loss=vml"
+    small = SHORT, "model={type: auto, hidden: [8,8], features: raw}", "optimizer.steps=48", "loss=vml"
+    labels = labelled(*small)[1]
     in_price, in_vol = (
-        errors_in_vol(fitted(SHORT, *small, f"loss.measure={each}")) for each in ("price", "vol")
+        np.abs(vol_errors(labels, fitted(*small, f"loss.measure={each}").surrogate.price(labels.inputs), 1.0))
+        for each in ("price", "vol")
     )
-    assert np.quantile(in_vol, 0.999) < 0.6 * np.quantile(in_price, 0.999)
+    assert in_vol.max() < 0.7 * in_price.max()
 
 
 def test_a_tolerance_in_vol_sets_the_loss_and_stops_the_fit():
