@@ -55,6 +55,12 @@ class Level:
     def value(self, point: Point) -> Value:
         return evaluate((Term(self.weight, self.input),), point)
 
+    def along(self, name: str) -> "Level | None":
+        """The same place as a value of `name`, if that is the axis or the input."""
+        if name == self.input:
+            return Level(name, 1.0 / self.weight, self.axis, self.barrier)
+        return self if name == self.axis else None
+
     def written(self) -> float | str:
         """As in a config."""
         if self.input is None:

@@ -54,27 +54,34 @@ class PieceSettings(Settings):
     at_date: Literal["before", "after"] | None = None
     expiry: Annotated[dict[str, Number], Field(max_length=1)] | None = None
 
-    def _time(self, inputs: Sequence[str]) -> str | None:
+    def time_input(self, inputs: Sequence[str]) -> str | None:
         return (
             next(iter(self.expiry or ()), None)
             or Roles.of(inputs).maturity
             or next(iter(self.dates or ()), None)
         )
 
+    def end_of(self, time: str) -> float:
+        return (self.expiry or {}).get(time, 0.0)
+
     def all_levels(self, inputs: Sequence[str]) -> tuple[Level, ...]:
         """A date along an input that is not the time breaks the price just as a barrier does."""
-        elsewhere = {name: dates for name, dates in (self.dates or {}).items() if name != self._time(inputs)}
+        elsewhere = {
+            name: dates for name, dates in (self.dates or {}).items() if name != self.time_input(inputs)
+        }
         barriers = [*_each(self.barriers), *_each(elsewhere)]
         return tuple(
             Level(*each, each in barriers) for each in dict.fromkeys([*_each(self.levels), *barriers])
         )
 
     def schedule(self, inputs: Sequence[str]) -> Schedule | None:
-        time = self._time(inputs)
+        time = self.time_input(inputs)
         if time is None or not (self.levels or self.barriers or self.dates):
             return None
-        expiry = (self.expiry or {}).get(time, 0.0)
-        dates = {date for date in (self.dates or {}).get(time, ()) if (date < expiry if expiry else date > 0)}
+        expiry = self.end_of(time)
+        dates = {
+            date for date in (self.dates or {}).get(time, ()) if (date <= expiry if expiry else date >= 0)
+        }
         return Schedule(time, tuple(sorted(dates, reverse=bool(expiry))), expiry, self.at_date == "before")
 
     def named_inputs(self) -> list[tuple[str, str]]:

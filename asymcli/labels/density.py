@@ -28,7 +28,7 @@ def from_unit(
     unit: np.ndarray, box: Box, structure: Structure | None = None, crowded: float = CROWDED
 ) -> dict[str, Column]:
     """A column for each sampled input, from its row of `unit`. With no `structure` they are uniform."""
-    levels, schedule = _landmarks(box, structure) if structure else ((), None)
+    levels, schedule = landmarks(box, structure) if structure else ((), None)
     if levels or schedule:
         unit = np.clip((unit - _ON_FACE) / (1.0 - 2.0 * _ON_FACE), 0.0, 1.0)
     shares = dict(zip(box.sampled, unit, strict=True))
@@ -43,7 +43,10 @@ def from_unit(
                 shares[name] < 1.0, np.minimum(low + (high - low) * shares[name], high), high
             )
 
-    levels = tuple(_on_sampled_axis(level, box) for level in levels)
+    # With the spot fixed, it is the strike that crowds around it.
+    levels = tuple(
+        level if level.axis in columns else level.along(str(level.input)) or level for level in levels
+    )
     # An axis that another's levels depend on is settled first.
     for axis in sorted(box.sampled, key=lambda name: name not in [level.input for level in levels]):
         point = box.fixed | columns
@@ -54,7 +57,7 @@ def from_unit(
     return columns
 
 
-def _landmarks(box: Box, structure: Structure) -> tuple[tuple[Level, ...], Schedule | None]:
+def landmarks(box: Box, structure: Structure) -> tuple[tuple[Level, ...], Schedule | None]:
     """A plain option's strike is a level too, if the box reaches its last days."""
     if structure.has_pieces:
         return structure.levels, structure.schedule
@@ -64,13 +67,6 @@ def _landmarks(box: Box, structure: Structure) -> tuple[tuple[Level, ...], Sched
         if _DECADES * low < high:
             return (Level(spot, 1.0, strike),), Schedule(maturity)
     return (), None
-
-
-def _on_sampled_axis(level: Level, box: Box) -> Level:
-    """With the spot fixed, it is the strike that crowds around it."""
-    if level.axis in box.sampled or level.input is None:
-        return level
-    return Level(level.input, 1.0 / level.weight, level.axis)
 
 
 def _share_of_life(schedule: Schedule | None, point: dict[str, Column | float], box: Box) -> Column | float:

@@ -1,0 +1,4 @@
+"""Find a function's levels and dates by pricing along a few lines through its box.
+
+It may import `core`, `maths` and `structure`.
+"""

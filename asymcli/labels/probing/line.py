@@ -1,0 +1,156 @@
+"""The sharp places on one line: halve the cells where prices are not smooth, then look at the finest."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.ndimage import maximum_filter1d, uniform_filter1d
+
+from asymcli.core.box import Column
+from asymcli.labels.probing.prober import Anchor, Prober
+from asymcli.labels.probing.template import Break, locate
+
+FINEST = 1 / 2048  # of the range, as are these two
+BLUNT = 1 / 50  # a network follows a wider turn unaided
+_REFINED = 1 / 48
+# Of the prices' range. Roughness below the first is ignored. Up to the second it must stand out from the
+# rest of the line, which a tree's wiggles and whole days' steps do not.
+SLIGHT, _PLAIN = 2e-4, 3e-3
+_STANDS_OUT = 7.0  # times the median, which for noise is about five standard deviations
+_RESOLVED = 0.2  # a smooth curve's fourth differences are below this share of its second ones
+_DETAIL = 0.02  # of a break's first fourth difference: less is a tree's node or one path's jump
+_NOISE = 2.5  # standard deviations
+_ROUNDS, _PEAKS = 12, 8  # these bound the cost of a line that is rough all along
+_NEAREST = (12, 24, 48)  # prices for a template, as the nearest may show only a simulation's grain
+_DENOMINATORS = (1, 2, 4, 10, 12, 20, 52, 100, 252, 360, 365, 1000, 10_000)
+
+
+def _differences(x: Column, y: Column, order: int) -> Column:
+    """The size of each window's divided difference, scaled so that noise keeps its own size."""
+    nodes = sliding_window_view(x, order + 1)
+    gaps = (nodes[:, :, None] - nodes[:, None, :]) / np.ptp(nodes, axis=1)[:, None, None]
+    weights = 1.0 / np.prod(gaps + np.eye(order + 1), axis=2)
+    return np.abs(np.sum(weights * sliding_window_view(y, order + 1), axis=1)) / np.linalg.norm(
+        weights, axis=1
+    )
+
+
+@dataclass(frozen=True)
+class Line:
+    prober: Prober
+    anchor: Anchor
+    name: str
+
+    def prices(self, x: Column | list[float]) -> Column:
+        return self.prober.along(self.anchor, self.name, x)
+
+    def breaks(self, nodes: int, gaps: Sequence[tuple[float, float]] = ()) -> Iterator[Break]:
+        """`gaps` hold breaks that are known already."""
+        (low, high), span = self.prober.box.sampled[self.name], self.prober.span(self.name)
+        ends = np.clip([low, *(end for gap in sorted(gaps) for end in gap), high], low, high)
+        parts = [
+            _uneven(a, b, nodes * (b - a) / span)
+            for a, b in list(pairwise(ends))[::2]
+            if b - a > FINEST * span
+        ]
+        self.prices(np.concatenate([[low], *parts]))  # in one batch
+        usual = np.median(np.concatenate([[0.0], *(_differences(x, self.prices(x), 4) for x in parts)]))
+        rough = np.clip(_STANDS_OUT * usual, SLIGHT * self.prober.scale, _PLAIN * self.prober.scale)
+        for x in parts:
+            least = np.maximum(rough, _NOISE * self._noise(x))
+            yield from self._sharpest_first(*self._refined(x, least))
+
+    def _noise(self, x: Column) -> Column:
+        """Near each node, as a simulation's varies a lot along a line."""
+        if not self.prober.is_noisy:
+            return np.zeros(len(x))
+        twins = self.prices(x + 1e-7 * (x.mean() - x)) - self.prices(x)
+        return maximum_filter1d(np.sqrt(np.abs(uniform_filter1d(0.5 * twins**2, 7))), 3)
+
+    def _refined(self, nodes: Column, least: Column) -> tuple[Column, Column]:
+        """More nodes, and the least fourth difference that means anything at each."""
+        x, finest = nodes, FINEST * self.prober.span(self.name)
+        first = maximum_filter1d(np.pad(_differences(x, self.prices(x), 4), 2, "edge"), 3)
+        least = np.maximum(least, _DETAIL * first)
+        for _ in range(_ROUNDS):
+            y, cells = self.prices(x), sliding_window_view(np.diff(x), 4)
+            fourth, second = _differences(x, y, 4), sliding_window_view(_differences(x, y, 2), 3).max(axis=1)
+            is_rough = fourth > np.maximum(_RESOLVED * second, np.interp(x[2:-2], nodes, least))
+            sizes = fourth * (is_rough & (cells.max(axis=1) > finest))
+            peaks = np.flatnonzero((sizes > 0) & (sizes >= maximum_filter1d(sizes, 5)))
+            peaks = peaks[np.argsort(-sizes[peaks])[:_PEAKS]]
+            peak, cell = np.nonzero(
+                cells[peaks] > np.maximum(0.6 * cells[peaks].max(axis=1, keepdims=True), finest)
+            )
+            x = np.union1d(x, 0.5 * (x[peaks[peak] + cell] + x[peaks[peak] + cell + 1]))
+        return x, np.interp(x, nodes, least)
+
+    def _sharpest_first(self, x: Column, least: Column) -> Iterator[Break]:
+        y, span = self.prices(x), self.prober.span(self.name)
+        middles, widths = x[2:-2], x[4:] - x[:-4]
+        sharpness = _differences(x, y, 4) / widths**2 * (widths < 4 * _REFINED * span)
+        found: list[Break] = []
+        while sharpness.max() > 0:
+            middle = middles[np.argmax(sharpness)]
+            nearest = np.argsort(np.abs(x - middle))
+            sharpness[np.abs(middles - middle) <= np.abs(x[nearest[: _NEAREST[0]]] - middle).max()] = 0.0
+            for count in _NEAREST:
+                near = np.sort(nearest[:count])
+                if len(near) < count or any(x[near[0]] <= old.place <= x[near[-1]] for old in found):
+                    break
+                if new := locate(x[near], y[near], least[near].mean()):
+                    if self._is_sharp(new) and all(
+                        abs(new.place - old.place) > 3.0 * max(new.blur, old.blur) for old in found
+                    ):
+                        found.append(new)
+                        yield new
+                    break
+
+    def _is_sharp(self, found: Break) -> bool:
+        """Beside the range, and beside its own place: a network takes a wide range by its logarithm."""
+        low, high = self.prober.box.sampled[self.name]
+        return found.blur <= max(
+            BLUNT * min(high - low, 1.5 * found.place if low >= 0 else np.inf), FINEST * (high - low)
+        )
+
+    def switch(self, place: float, reach: float) -> tuple[float, float, float] | None:
+        """The floats on either side of a jump near `place`, and its round value. None if it is only steep."""
+        low, high = self.prober.box.sampled[self.name]
+        rounding = float(np.spacing(max(abs(low), abs(high))))
+        x = np.clip([place - reach, place + reach], low, high)
+        y, guess = self.prices(x), place
+        jump, step = abs(y[1] - y[0]), 0
+        while x[1] - x[0] > rounding / 16 and np.nextafter(*x) < x[1]:
+            tried = [x.mean()]
+            if step % 4 == 0 and x[1] - x[0] > 16 * rounding and (simple := _simplest(*x)) is not None:
+                guess, tried = simple, [simple - 2 * rounding, simple, simple + 2 * rounding]
+            x = np.union1d(x, np.clip(tried, *x))
+            y = self.prices(x)
+            cell = int(np.argmax(np.abs(np.diff(y))))
+            if abs(y[cell + 1] - y[cell]) < 0.5 * jump:
+                return None
+            x, step = x[cell : cell + 2], step + 1
+        return float(x[0]), float(x[1]), guess
+
+
+def _uneven(start: float, end: float, nodes: float) -> Column:
+    """Evenly spaced dates would make one straight line of evenly spaced prices."""
+    places = np.arange(max(round(nodes), 5), dtype=float)
+    places[1:-1] += 0.3 * np.sin(2.4 * places[1:-1])
+    return np.interp(places, places[[0, -1]], [start, end])
+
+
+def _simplest(low: float, high: float) -> float | None:
+    """A whole number of tenths, months, days and so on."""
+    multiples = (round(0.5 * (low + high) * parts) / parts for parts in _DENOMINATORS)
+    return next((value for value in multiples if low <= value <= high), None)
+
+
+def roundest(value: float, doubt: float) -> float:
+    """The number with the fewest digits within `doubt` of `value`."""
+    return (
+        next(r for digits in range(-15, 330) if abs((r := round(float(value), digits)) - value) <= doubt)
+        + 0.0
+    )

@@ -1,0 +1,89 @@
+"""Fill in the levels and dates that a config leaves out, by probing the user's function."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from asymcli.config.schema import Config
+from asymcli.core.box import Column, Points
+from asymcli.core.roles import Roles
+from asymcli.labels.labelling import Labeller
+from asymcli.labels.probing.prober import NoPrice, Prober
+from asymcli.labels.probing.search import FEWEST_NODES, Search
+from asymcli.structure import Level, Schedule
+from asymcli.system import progress
+
+_FEWEST_SAMPLES = 256  # below this, probes would not be few beside the labels
+_SAMPLES_PER_NODE, _MOST_NODES = 48, 33
+
+
+def probe(config: Config, labeller: Labeller) -> dict[str, Any] | None:
+    """The `structure` keys that were found, and the `calls` that it took. None if there is nothing to ask."""
+    samples, settings = config.samples or 0, config.structure
+    if not labeller.pricer.opaque or settings.european or samples < _FEWEST_SAMPLES:
+        return None
+
+    def price(points: Points) -> Column:
+        with progress.shown_by(progress.silent):
+            return labeller.prices(points).price
+
+    inputs, box = config.input_names(), labeller.box
+    time = settings.time_input(inputs)
+    is_guess = settings.expiry is None and time != Roles.of(box.sampled).maturity
+    schedule = settings.schedule(inputs) or (Schedule(time, expiry=settings.end_of(time)) if time else None)
+    prober = Prober(price, box, samples // 2)
+    nodes = int(np.clip(samples // _SAMPLES_PER_NODE, FEWEST_NODES, _MOST_NODES))
+    search = Search(prober, nodes, schedule, list(settings.all_levels(inputs)))
+
+    is_open = settings.levels is None or settings.dates is None
+    steps: list[tuple[bool, Callable[[], None]]] = [
+        (is_open and settings.expiry is None and time not in box.sampled, search.find_time),
+        (settings.dates is None, search.find_dates),
+        (bool(settings.dates), partial(search.take_dates, settle=settings.at_date is None)),
+        (is_open and (is_guess or not time), search.find_direction),
+        (settings.levels is None, search.find_levels),
+        (settings.barriers is None, search.find_barriers),
+    ]
+    with progress.task("Probing for levels and dates", None):
+        for is_wanted, step in steps:
+            with suppress(NoPrice):
+                step() if is_wanted else None
+    if prober.is_spent:
+        progress.log.warning(
+            "Probing stopped at %d calls, half of samples: declare structure.levels and structure.dates",
+            prober.calls,
+        )
+    return {"calls": prober.calls, "structure": _keys(config, search)} if prober.calls else None
+
+
+def with_found(config: Config, probing: dict[str, Any] | None) -> Config:
+    if probing is None:
+        return config
+    keys = config.structure.model_dump() | probing["structure"]
+    return config.model_copy(update={"structure": type(config.structure)(**keys)})
+
+
+def _keys(config: Config, search: Search) -> dict[str, Any]:
+    settings, schedule = config.structure, search.found_schedule()
+    keys: dict[str, Any] = {"levels": _written(search.levels), "dates": dict(settings.dates or {})}
+    if search.levels:
+        keys["barriers"] = _written(level for level in search.levels if level.barrier)
+    if schedule and schedule.dates:
+        keys["dates"][schedule.input] = sorted(schedule.dates)
+        keys["at_date"] = settings.at_date or ("before" if schedule.before else "after")
+    is_usual = schedule is None or (
+        schedule.input == Roles.of([schedule.input]).maturity and not schedule.expiry
+    )
+    if schedule and not is_usual and (search.levels or schedule.dates):
+        keys["expiry"] = {schedule.input: schedule.expiry}
+    return keys
+
+
+def _written(levels: Iterable[Level]) -> dict[str, list[float | str]]:
+    by_axis: dict[str, list[float | str]] = {}
+    for level in sorted(levels, key=lambda level: (level.axis, level.input or "", level.weight)):
+        by_axis.setdefault(level.axis, []).append(level.written())
+    return by_axis
