@@ -21,29 +21,44 @@ def _asinh(x: Value) -> Value:
     return sign * ops.log(sign * x + ops.sqrt(x * x + 1.0))
 
 
+def _matching_variance(point: Point, power: float) -> Value:
+    """About the total variance at which a lognormal spot has the same mean of this power as Heston's has."""
+    time = point["maturity"]
+    decay, shock = point["kappa"] * time, point["vol_of_vol"] * time
+    pull, spread = decay - power * point["rho"] * shock, power * (1.0 - power) * shock * shock
+    root = ops.sqrt(pull * pull + spread + _LEAST_VARIANCE)
+    kept, per_sum = memory(root), 1.0 / (root + pull)
+    share = 0.5 * spread * per_sum * kept
+    logarithm = (6.0 - share) / (6.0 - 4.0 * share)  # Padé's −log(1 − share) / share, which cannot cancel
+    of_level = 2.0 * per_sum * decay * (1.0 - kept * logarithm)
+    return time * (point["v0"] * kept / (1.0 - share) + point["long_var"] * of_level) + _LEAST_VARIANCE
+
+
 def _heston(point: Point, guide: Point) -> list[Value]:
     """Where the variance is itself volatile, the log spot is near a normal-inverse-Gaussian law.
 
-    Its density has a sharp peak, whose place and width follow from `rho`, and exponential wings.
+    Its density has exponential wings and a sharp peak, whose place and width the characteristic
+    function's decay gives.
     """
-    time, rho = point["maturity"], point["rho"]
+    time, rho, vol_of_vol = point["maturity"], point["rho"], point["vol_of_vol"]
     decay = point["kappa"] * time
     of_today = point["v0"] * time * memory(decay)
     variance = of_today + point["long_var"] * time * (1.0 - memory(decay)) + _LEAST_VARIANCE
-    deviation = ops.sqrt(variance)
-    moneyness = log_ratio(guide["asset"], guide["cash"]) / deviation
+    deviation, moneyness = ops.sqrt(variance), log_ratio(guide["asset"], guide["cash"])
     # About the standard deviation of the total variance, over its mean.
-    unrest = 1.3 * point["vol_of_vol"] * time / ((3.0**0.5 + decay) * deviation)
-    width = ops.sqrt(1.01 - rho * rho)
-    from_peak = (rho - moneyness * unrest) / width
+    unrest = vol_of_vol * time / ((3.0**0.5 + decay) * deviation)
+    supply, width = point["v0"] + point["long_var"] * decay + _LEAST_VARIANCE, ops.sqrt(1.01 - rho * rho)
+    from_peak = (rho - moneyness * vol_of_vol / supply) / width
     return [
         ops.log(deviation),
         ops.log(1.0 + decay),
         of_today / variance,
-        ops.log(0.4 + unrest),
+        ops.log((supply * time + _LEAST_VARIANCE) / variance),
+        ops.log(0.3 + unrest),
         ops.log(width),
         rho * unrest * deviation / (1.0 + unrest * deviation),
-        _asinh(moneyness),
+        *(ops.log(_matching_variance(point, power) / variance) for power in (0.5, 0.95)),
+        _asinh(moneyness / deviation),
         _asinh(from_peak),
         ops.log(ops.sqrt(1.0 + from_peak * from_peak) + rho * from_peak + width),
     ]
