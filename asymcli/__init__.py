@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 from asymcli.core.errors import AsymcliError, FitError, InputError, OutOfDomain, PricerError
 
 if TYPE_CHECKING:
+    from asymcli.calibration.result import Calibration
     from asymcli.runs import Evaluation, Run
     from asymcli.serving.surrogate import Surrogate
+    from asymcli.workflows.calibrate import calibrate
     from asymcli.workflows.evaluate import evaluate
     from asymcli.workflows.export import export
     from asymcli.workflows.load import load
@@ -23,6 +25,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "AsymcliError",
+    "Calibration",
     "Evaluation",
     "FitError",
     "InputError",
@@ -30,6 +33,7 @@ __all__ = [
     "PricerError",
     "Run",
     "Surrogate",
+    "calibrate",
     "evaluate",
     "export",
     "load",
@@ -39,7 +43,12 @@ __all__ = [
     "train",
 ]
 
-_CLASS_MODULES = {"Surrogate": "serving.surrogate", "Run": "runs", "Evaluation": "runs"}
+_CLASS_MODULES = {
+    "Surrogate": "serving.surrogate",
+    "Run": "runs",
+    "Evaluation": "runs",
+    "Calibration": "calibration.result",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from asymcli import __version__
-from asymcli.cli import browsing, export, pricing, sweep, training
+from asymcli.cli import browsing, calibrate, export, pricing, sweep, training
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -50,6 +50,7 @@ _add("eval", training.evaluate)
 _add("sweep", sweep.sweep)
 _add("predict", pricing.predict)
 _add("price", pricing.price)
+_add("calibrate", calibrate.calibrate)
 _add("export", export.export)
 _add("check", browsing.check)
 _add("init", browsing.init)

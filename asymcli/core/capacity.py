@@ -10,6 +10,7 @@ HIDDEN_LAYERS = 16
 NETWORK_WEIGHTS = 2_000_000
 SECOND_ORDER_WEIGHTS = 5_000  # Levenberg–Marquardt factors a matrix of this order at each step
 GP_ROWS = 20_480  # an exact GP factors a matrix of this order: 3.4 GB
+QUOTE_ROWS = 2_000_000
 SWEEP_CELLS = 2_000
 CONFIG_BYTES = 256_000
 CONFIG_NODES = 100_000  # after YAML aliases are expanded
