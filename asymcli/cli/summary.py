@@ -71,7 +71,11 @@ def _errors(metrics: Metrics) -> Table:
         for region, scored in metrics["regions"].items():
             add(f"  {scored['points']:,} {_REGIONS[region]}", scored["price"])
     add("  faces and corners", metrics["edges"] and metrics["edges"]["price"])
+    add("  tails", metrics["tails"] and metrics["tails"]["price"])
+    for name, between in metrics["between_levels"].items():
+        add(f"  between levels of {name}", between["price"])
     add("  training labels", metrics["in_sample"], "dim")
+    add("implied vol", metrics["vol"])
     greeks = [name for name in metrics["greeks"] if Quantity.named(name).order == 1][:_GREEKS_SHOWN]
     second = [name for name in metrics["greeks"] if Quantity.named(name).order == 2]
     greeks += second[:1]  # validation puts gamma first
@@ -85,6 +89,8 @@ def _errors(metrics: Metrics) -> Table:
 def _facts(metrics: Metrics) -> Iterator[tuple[str, str]]:
     yield "Run", metrics["run"] + (f", evaluation {metrics['evaluation']}" if "evaluation" in metrics else "")
     yield "Model", f"{metrics['model']}, {metrics['loss']} on {metrics['samples']:,} labels"
+    if metrics["pricer_calls"]:
+        yield "Pricer", f"{metrics['pricer_calls']:,} calls in all"
     if "evaluation" not in metrics:
         yield "Stopped", metrics["stopped"]
     yield (
@@ -102,7 +108,8 @@ def _facts(metrics: Metrics) -> Iterator[tuple[str, str]]:
     if noise := metrics["noise"]:
         own = error_size(noise["rmse"])
         net = error_size(noise["net_rmse"]) if noise["net_rmse"] != 0 else "too small to measure"
-        yield "Noise", f"the test prices' own rmse is {own}; without it, the surrogate's is {net}"
+        effect = "all labels share it, and with it" if noise["shared"] else "without it,"
+        yield "Noise", f"the test prices' own rmse is {own}; {effect} the surrogate's is {net}"
 
 
 def _speed(speed: Metrics) -> str:

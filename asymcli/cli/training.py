@@ -46,6 +46,7 @@ def evaluate(
         list[str] | None, Argument(metavar="KEY=VALUE", help="Changes to 'tolerance' and 'test'.")
     ] = None,
     data: Annotated[Path | None, Option(metavar="FILE", help="Score against this table of prices.")] = None,
+    columns: options.Columns = None,
     samples: Annotated[int | None, Option(metavar="N", help="The number of points.")] = None,
     seed: Annotated[
         int | None, Option(metavar="N", help="Fix the points; else they are new each time.")
@@ -56,7 +57,14 @@ def evaluate(
 ) -> None:
     """Validate a run again, on fresh points or a file of prices."""
     evaluation = asymcli.evaluate(
-        run, overrides or (), data=data, samples=samples, seed=seed, jobs=jobs, runs_dir=runs_dir
+        run,
+        overrides or (),
+        data=data,
+        columns=columns or (),
+        samples=samples,
+        seed=seed,
+        jobs=jobs,
+        runs_dir=runs_dir,
     )
     _conclude(evaluation, as_json)
 

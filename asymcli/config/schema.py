@@ -85,7 +85,8 @@ class Config(Settings):
     def test_plan(self) -> TestPlan:
         """Every Greek is tested, but a user's function is bumped only for those that are asked for."""
         box, limited = self.box(), self.tolerance.greeks if self.tolerance else {}
-        assert self.pricer and box
+        if not (self.pricer and box):
+            return TestPlan(Box({}), None, [], self.test_seed())
         greeks = self.full_structure().greek_inputs(box.sampled)
         if self.pricer.opaque and self.loss.type != "dml":
             greeks = [name for name in greeks if limited.keys() & greek_names([name])]

@@ -7,14 +7,12 @@ import numpy as np
 
 from asymcli import threads
 from asymcli.core.box import Box
-from asymcli.fitting.coordinates import sample_of, spread
+from asymcli.fitting.coordinates import sample_of
 from asymcli.labels.dataset import Dataset
 from asymcli.models.domain import Cloud, Domain
 
 _MARGIN = 0.01  # of a file's range
 _CLOUD_MARGIN = 1.25  # over the farthest row's distance: enough to reach the corners of an evenly filled box
-_DRIFT = 0.01  # of the prices' spread: how far three standard errors of an estimated tail may drift
-_ENDLESS = 1000.0  # ranges
 
 
 def _with_margin(low: float, high: float) -> tuple[float, float]:
@@ -65,15 +63,3 @@ def domain_of(labels: Dataset, box: Box | None) -> Domain:
     return Domain(
         trained, dict(allowed), dict(labels.fixed), categories, cloud, None, tuple(_narrower(labels, trained))
     )
-
-
-def opened(domain: Domain, axis: str, slope_doubts: list[float], labels: Dataset) -> Domain:
-    """The domain reaching along the axis as far as each asymptote can be trusted."""
-    low, high = domain.trained[axis]
-    reaches = [_DRIFT * spread(labels.price) / (3.0 * doubt) if doubt else np.inf for doubt in slope_doubts]
-    below, above = (reach if reach < _ENDLESS * (high - low) else np.inf for reach in reaches)
-    wide_low, wide_high = domain.allowed[axis]
-    assert wide_low is not None and wide_high is not None
-    ends = max(min(low - below, wide_low), 0.0 if low >= 0 else -np.inf), max(high + above, wide_high)
-    allowed = tuple(float(end) if np.isfinite(end) else None for end in ends)
-    return replace(domain, allowed={**domain.allowed, axis: (allowed[0], allowed[1])}, axis=axis)

@@ -29,8 +29,6 @@ def _asymptotic_problems(model: Asymptotic, inputs: Sequence[str], structure: St
         yield f"model.asymptotes: the pricer declares none along {axis}; use least-squares, or give them"
     if isinstance(model.asymptotes, GivenLines) and model.limits == "auto":
         yield "model.limits: given asymptotes need given limits, as an intercept is the value at its limit"
-    if model.tails == "straight" and len(inputs) > 1:
-        yield "model.tails: straight tails are for one sampled input; with more, use exponential"
 
 
 def recipe_problems(

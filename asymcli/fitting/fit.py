@@ -82,7 +82,7 @@ def fit(
     if isinstance(settings, Asymptotic):
         # Adam's loss is the paper's, which averages over the tails too.
         shape, seen = asymptotic.prepared(
-            shape, labels, structure, settings, keep_all=recipe.optimizer.type == "adam"
+            labels, structure, domain, settings, keep_all=recipe.optimizer.type == "adam"
         )
 
     core: Core

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -32,8 +33,12 @@ class Dataset:
         return len(self.price)
 
     @property
+    def numeric(self) -> list[str]:
+        return [name for name in self.inputs if name not in self.categories]
+
+    @property
     def roles(self) -> Roles:
-        return Roles.of((self.fixed | self.inputs).keys() - self.categories.keys())
+        return Roles.of([*self.fixed, *self.numeric])
 
     def columns(self) -> dict[str, Column]:
         """The labels by the name of their quantity."""
@@ -45,6 +50,28 @@ class Dataset:
         changes = {key: {n: c[index] for n, c in getattr(self, key).items()} for key in _NAMED_COLUMNS}
         changes |= {key: getattr(self, key)[index] for key in _COLUMNS if getattr(self, key) is not None}
         return replace(self, **changes)  # type: ignore[arg-type]
+
+    def joined(self, *others: "Dataset") -> "Dataset":
+        """These rows and then the others', with the columns that all have."""
+        parts = (self, *others)
+        changes: dict[str, Any] = {
+            key: {
+                name: np.concatenate([getattr(part, key)[name] for part in parts])
+                for name in getattr(self, key)
+                if all(name in getattr(part, key) for part in parts)
+            }
+            for key in _NAMED_COLUMNS
+        }
+        for key in _COLUMNS:
+            columns = [getattr(part, key) for part in parts]
+            if key == "groups" and self.groups is not None:
+                starts = np.cumsum([0, *(part.max(initial=0) + 1 for part in columns if part is not None)])
+                columns = [
+                    part if part is None else part + start
+                    for part, start in zip(columns, starts, strict=False)
+                ]
+            changes[key] = None if any(column is None for column in columns) else np.concatenate(columns)
+        return replace(self, **changes)
 
     def split(self, share: float, seed: int) -> tuple["Dataset", "Dataset"]:
         """The rows to keep and about `share` of them to hold out.

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
-from operator import or_
+from operator import and_, or_
 
 from asymcli.core.roles import Roles
 from asymcli.maths import ops
@@ -89,9 +89,11 @@ class Domain:
             )
         if self.cloud is not None:
             inside = inside & (self.cloud.distance(point) <= self.cloud.radius)
-        for hole in self.holes:
-            inside = inside & clear_of(hole, point)
-        return inside
+        return inside & self.clear(point) if self.holes else inside
+
+    def clear(self, point: Point) -> Value:
+        """Whether each point is in none of the holes."""
+        return reduce(and_, [clear_of(hole, point) for hole in self.holes] or [True])
 
     def ends(self, name: str) -> list[float]:
         """The values of an input at which the domain begins or ends."""

@@ -1,14 +1,17 @@
 """The labels that a run stores: those for training, and the test sets."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from asymcli.labels.dataset import Dataset
 from asymcli.runs.run import read_record
 from asymcli.runs.writing import whole_folder, write_record
 
-_DATASETS = ("train", "test", "edges")
+_DATASETS = ("train", "test", "edges", "failed")
 _FACTS = ("tested_on", "notes", "hashes", "pricer_seconds", "label_seconds")
+_LATER_FACTS = ("pricer_calls", "anchor_range")  # from format 2
 
 
 @dataclass(frozen=True)
@@ -21,21 +24,24 @@ class Material:
     hashes: dict[str, str] = field(default_factory=dict)
     pricer_seconds: float | None = None  # for one price; None if the test prices come from a file
     label_seconds: float = 0.0
+    pricer_calls: int = 0
+    failed: Dataset | None = None  # the points that the pricer could not price
+    anchor_range: Sequence[float] | None = None  # where a declared scaling was confirmed
 
     def save(self, folder: Path) -> None:
         with whole_folder(folder) as scratch:
             for name in _DATASETS:
                 if (dataset := getattr(self, name)) is not None:
                     dataset.save(scratch / f"{name}.safetensors")
-            write_record(scratch / "facts.json", {name: getattr(self, name) for name in _FACTS})
+            write_record(
+                scratch / "facts.json", {name: getattr(self, name) for name in _FACTS + _LATER_FACTS}
+            )
 
     @classmethod
     def load(cls, folder: Path) -> "Material":
         facts = read_record(folder / "facts.json", *_FACTS)
-        train, test, edges = (folder / f"{name}.safetensors" for name in _DATASETS)
-        return cls(
-            train=Dataset.load(train),
-            test=Dataset.load(test),
-            edges=Dataset.load(edges) if edges.exists() else None,
-            **{name: facts[name] for name in _FACTS},
-        )
+        paths = {name: folder / f"{name}.safetensors" for name in _DATASETS}
+        sets: dict[str, Any] = {
+            name: Dataset.load(path) for name, path in paths.items() if name in _DATASETS[:2] or path.exists()
+        }
+        return cls(**sets, **{name: facts[name] for name in _FACTS + _LATER_FACTS if name in facts})

@@ -8,7 +8,6 @@ from asymcli.validation.evidence import Evidence
 
 FEW_POINTS = 200  # p99 then rests on the two largest errors
 COVERED, COVERED_BY_ROWS = 0.99, 0.5  # of a training range; without faces, a sample falls short by chance
-NOISY = 0.3  # of the RMSE
 
 
 def caveats(surrogate: Surrogate, evidence: Evidence, metrics: Mapping[str, Any]) -> Iterator[str]:
@@ -28,10 +27,8 @@ def caveats(surrogate: Surrogate, evidence: Evidence, metrics: Mapping[str, Any]
     if narrow := list(_narrow_ranges(surrogate, evidence)):
         more = f" and {len(narrow) - 3} more inputs" if len(narrow) > 3 else ""
         yield f"The test points cover only part of the training box: {'; '.join(narrow[:3])}{more}."
-    if surrogate.axis is not None and list(metrics["regions"]) == ["inside"]:
-        remedy = " Widen test.inputs to score the asymptotes." if evidence.reference else ""
-        yield f"No test point lies past the training range of {surrogate.axis}.{remedy}"
-    yield from _noise(evidence, metrics)
+    if evidence.labeller is None and evidence.test.std is None:
+        yield "Any noise in the file's prices counts as error, as it gives no standard errors (data.std)."
     for line in metrics["verdict"]:
         greek = line["name"].removeprefix("greeks.").rpartition(".")[0]
         if skipped := metrics["details"].get(greek, {}).get("skipped"):
@@ -44,17 +41,3 @@ def _narrow_ranges(surrogate: Surrogate, evidence: Evidence) -> Iterator[str]:
         start, end = evidence.tested[name]
         if name not in rescaled and min(end, high) - max(start, low) < enough * (high - low):
             yield f"{name} from {start:.4g} to {end:.4g}, against {low:.4g} to {high:.4g}"
-
-
-def _noise(evidence: Evidence, metrics: Mapping[str, Any]) -> Iterator[str]:
-    noise, rmse = metrics["noise"], metrics["price"]["rmse"]
-    if noise and rmse is not None and noise["rmse"] > NOISY * rmse:
-        rest = f"about {noise['net_rmse']:.2g}" if noise["net_rmse"] else "too small to tell from it"
-        yield (
-            f"The test labels' own noise (RMSE {noise['rmse']:.2g}) is part of every error measured, "
-            f"and counts against any limit. The surrogate's own RMSE is {rest}."
-        )
-    if noise and metrics["greeks"]:
-        yield "The reference's Greeks come from noisy prices, and their own noise counts as error."
-    if evidence.reference is None and evidence.test.std is None:
-        yield "Any noise in the file's prices counts as error, as it gives no standard errors (data.std)."

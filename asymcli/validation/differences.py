@@ -15,7 +15,14 @@ _FOURTH_DIFFERENCE = np.array([1, -4, 6, -4, 1])
 
 
 def differences(
-    reference: Reference, points: Points, name: str, span: Span, scale: float, *, has_slopes: bool
+    reference: Reference,
+    points: Points,
+    name: str,
+    span: Span,
+    scale: float,
+    *,
+    has_slopes: bool,
+    least_step: float | None = None,
 ) -> dict[str, Column]:
     """`d2_<name>` from the reference's first derivative, or that and `d_<name>` from its prices.
 
@@ -23,7 +30,7 @@ def differences(
     unless it has no width: that is the spot of a price that scales.
     """
     low, high = span if span[1] > span[0] else (-np.inf, np.inf)
-    step = min(STEP * scale, (high - low) / (2 * NODES))
+    step = min(max(STEP * scale, least_step or 0.0), (high - low) / (2 * NODES))
     stencil = Stencil(points, {name: step}, {name: (low, high)}, NODES - 1)
     prices = reference(
         {key: rows.ravel() for key, rows in stencil.points.items()}, [name] if has_slopes else []

@@ -1,14 +1,17 @@
 """What a surrogate is judged against."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from asymcli.core.box import Column, Points
+from asymcli.core.noise import Noise
 from asymcli.labels.dataset import Dataset
-from asymcli.pricers.base import Pricer, Prices
+from asymcli.labels.labelling import Labeller
+from asymcli.pricers.base import Prices
 from asymcli.serving.surrogate import Surrogate
 
 Span = tuple[float, float]
@@ -21,15 +24,32 @@ class Evidence:
     test: Dataset  # points that the fit never saw
     edges: Dataset | None = None  # the faces and corners of the test box
     train: Dataset | None = None
-    reference: Reference | None = None
+    labeller: Labeller | None = None  # None if the test prices come from a file
     pricer_seconds: float | None = None  # for one price on one core
     training_seconds: float | None = None
-    pricer: Pricer | None = None  # the one behind `reference`, which says what points are valid
+    tails: Dataset | None = None  # all along those that are served
+    between_levels: Mapping[str, Any] = field(default_factory=dict)  # for each input of a grid, statistics
+
+    @property
+    def noise(self) -> Noise:
+        """The reference's. Only a function's labels are of the same kind as its test prices."""
+        return (
+            self.train.noise
+            if self.train and self.labeller and self.labeller.pricer.opaque
+            else self.test.noise
+        )
+
+    def sets(self) -> dict[str, Dataset]:
+        return {
+            key: labels
+            for key, labels in (("test", self.test), ("edges", self.edges), ("tails", self.tails))
+            if labels
+        }
 
     @cached_property
     def tested(self) -> dict[str, Span]:
         """The range of each numeric input over the test points, faces and corners included."""
-        sets = [self.test] if self.edges is None else [self.test, self.edges]
+        sets = [labels for key, labels in self.sets().items() if key != "tails"]
         varied = {
             name: (
                 min(float(s.inputs[name].min()) for s in sets),

@@ -35,15 +35,15 @@ def affordable_rows(surrogate: Surrogate, order: int) -> int:
 
 def score_with_greeks(
     surrogate: Surrogate, evidence: Evidence, tolerance: Tolerance, seed: int
-) -> list[Scores]:
-    """The scores of the test points, then those of the faces and corners if there are any."""
+) -> dict[str, Scores]:
+    """The scores of each of the evidence's sets of points."""
     differenced = dict(_differenced(surrogate, evidence, tolerance))
     wanted = _wanted(surrogate, evidence.test, tolerance, differenced)
-    sets = [score(surrogate, labels, wanted, seed) for labels in (evidence.test, evidence.edges) if labels]
+    sets = {key: score(surrogate, labels, wanted, seed) for key, labels in evidence.sets().items()}
     if differenced:
         with task("Differencing the pricer", len(differenced)) as advance, shown_by(silent):
             for name, rows in differenced.items():
-                _add_differences(sets, surrogate, evidence, name, rows)
+                _add_differences(list(sets.values()), surrogate, evidence, name, rows)
                 advance(1, name)
     return sets
 
@@ -52,19 +52,23 @@ def _add_differences(
     sets: list[Scores], surrogate: Surrogate, evidence: Evidence, name: str, rows: int
 ) -> None:
     """Extend each set's reference columns, unless the pricer fails or is too rough."""
-    assert evidence.reference
-    parts = [points_at(s.labels, s.order[:count]) for s, count in zip(sets, (rows, rows // 4), strict=False)]
+    assert evidence.labeller
+    parts = [
+        points_at(s.labels, s.order[:count]) for s in sets for count in [rows if s is sets[0] else rows // 4]
+    ]
     points = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
     span, scale = evidence.spans(surrogate)[name], evidence.scales(surrogate)[name]
+    span = min(span[0], points[name].min()), max(span[1], points[name].max())
     try:
+        has_slopes, least = name in evidence.test.derivatives, evidence.labeller.step(name, points)
         greeks = differences(
-            evidence.reference, points, name, span, scale, has_slopes=name in evidence.test.derivatives
+            evidence.labeller.prices, points, name, span, scale, has_slopes=has_slopes, least_step=least
         )
     except AsymcliError as error:
         log.warning("Derivatives in %s are not all validated: %s", name, error)
         return
     for greek, column in greeks.items():
-        truths = np.split(column, [len(parts[0][name])])
+        truths = np.split(column, np.cumsum([len(part[name]) for part in parts]))
         if np.isnan(truths[0]).mean() <= MOST_SKIPPED:
             for scores, truth in zip(sets, truths, strict=False):
                 scores.reference[greek] = truth
@@ -101,7 +105,7 @@ def _differenced(surrogate: Surrogate, evidence: Evidence, tolerance: Tolerance)
     many again. That is halved for a user's function without derivatives, which is apt to be slow.
     """
     test = evidence.test
-    if evidence.reference is None or (test.std is not None and test.std.any()):
+    if evidence.labeller is None or evidence.noise.present or (test.std is not None and test.std.any()):
         return
     spans = evidence.spans(surrogate)
     names = [name for name in _spot_first(surrogate) if name in test.derivatives or np.ptp(spans[name])]

@@ -13,6 +13,7 @@ from asymcli.core.quantity import Quantity
 from asymcli.labels.dataset import Dataset
 from asymcli.serving.surrogate import Surrogate
 from asymcli.validation.evidence import inputs_at, points_at, taken_by
+from asymcli.validation.vol import with_vol
 
 REGIONS = ("inside", "tails", "outside")
 INSIDE, TAILS, OUTSIDE = range(3)
@@ -24,9 +25,13 @@ def statistics(errors: Column) -> dict[str, float]:
     return error_statistics(errors) if np.isfinite(errors).all() else dict.fromkeys(STATISTICS, np.nan)
 
 
+def statistics_of(summary: Mapping[str, Any], quantity: str) -> Mapping[str, Any] | None:
+    return summary["greeks"].get(quantity) if Quantity.named(quantity).order else summary.get(quantity)
+
+
 @dataclass(frozen=True)
 class Scores:
-    """Columns by quantity: `price`, `d_<input>` and `d2_<input>`.
+    """Columns by quantity: `price`, `vol`, `d_<input>` and `d2_<input>`.
 
     The rows are those of `labels` in the shuffled `order`. A costly column stops early, and is
     still a fair sample. A reference value is NaN where the reference could not say.
@@ -37,9 +42,13 @@ class Scores:
     region: np.ndarray  # indexes REGIONS
     surrogate: dict[str, Column]
     reference: dict[str, Column]
+    noise: dict[str, Column]  # the reference's standard errors, where it states any
 
     def known(self, quantity: str) -> np.ndarray:
-        return np.flatnonzero(np.isfinite(self.reference[quantity]))
+        """The rows that have a reference, less those at which the surrogate declines to give a Greek."""
+        reference = self.reference.get(quantity, np.empty(0))
+        declined = Quantity.named(quantity).order and np.isnan(self.surrogate[quantity][: len(reference)])
+        return np.flatnonzero(np.isfinite(reference) & np.logical_not(declined))
 
     def errors(self, quantity: str, rows: np.ndarray) -> Column:
         return self.surrogate[quantity][rows] - self.reference[quantity][rows]
@@ -52,7 +61,12 @@ class Scores:
             rows = self.known(quantity)
             if len(rows := rows[chosen[rows]]):
                 greeks[quantity] = statistics(self.errors(quantity, rows))
-        return {"points": int(chosen.sum()), "price": greeks.pop("price"), "greeks": greeks}
+        return {
+            "points": int(chosen.sum()),
+            "price": greeks.pop("price", None),
+            "vol": greeks.pop("vol", None),
+            "greeks": greeks,
+        }
 
     def worst_rows(self, quantity: str, count: int) -> np.ndarray:
         rows = self.known(quantity)
@@ -92,7 +106,13 @@ def score(surrogate: Surrogate, labels: Dataset, wanted: Mapping[str, int], seed
         region[start:stop] = _regions(surrogate, points)
     given = labels.columns()
     reference = {name: given[name][order[:rows]] for name, rows in counts.items() if name in given}
-    return Scores(labels, order, region, values, reference)
+    at = {name: column[order] for name, column in labels.inputs.items()} | labels.fixed
+    values, reference = with_vol(surrogate, at, values), with_vol(surrogate, at, reference, as_reference=True)
+    noise = {}
+    if labels.std is not None and labels.std.any():
+        moved = with_vol(surrogate, at, {"price": reference["price"] + labels.std[order]})
+        noise = {quantity: np.nan_to_num(column - reference[quantity]) for quantity, column in moved.items()}
+    return Scores(labels, order, region, values, reference, noise)
 
 
 def _compute(surrogate: Surrogate, points: Points, needed: list[str]) -> dict[str, Column]:

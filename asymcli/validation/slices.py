@@ -52,7 +52,7 @@ def slices(surrogate: Surrogate, evidence: Evidence) -> tuple[dict[str, Any], di
 
 def _centre(surrogate: Surrogate, evidence: Evidence) -> tuple[Centre, dict[str, Any]]:
     """The middle of the training box. For a file that may be far from any row, so its most central row."""
-    if evidence.reference is not None:
+    if evidence.labeller:
         middle = {name: (low + high) / 2 for name, (low, high) in surrogate.ranges.items()}
         return surrogate.fixed | middle, dict(middle)
     rows = evidence.train or evidence.test
@@ -72,15 +72,15 @@ def _widened(surrogate: Surrogate, evidence: Evidence, name: str, span: Span) ->
     """Past the training range, but not to where the input has no meaning."""
     low, high = surrogate.ranges[name]
     start, end = min(span[0], low - BEYOND * (high - low)), max(span[1], high + BEYOND * (high - low))
-    if evidence.pricer is not None and (inputs := evidence.pricer.inputs()):
+    if evidence.labeller and (inputs := evidence.labeller.pricer.inputs()):
         return max(start, inputs[name].low), min(end, inputs[name].high)
     return (max(start, 0.0) if span[0] >= 0 else start), end
 
 
 def _priceable(evidence: Evidence, centre: Centre, name: str, span: Span, drawn: Span) -> Span:
     """As much of `drawn` as the pricer accepts. A user's function is only called where the config says."""
-    pricer = evidence.pricer
-    if pricer is None or pricer.inputs() is None:
+    pricer = evidence.labeller and evidence.labeller.pricer
+    if not pricer or pricer.inputs() is None:
         return span
     others = {other: value for other, value in centre.items() if other != name}
     choices = (drawn, (span[0], drawn[1]), (drawn[0], span[1]))
@@ -91,12 +91,12 @@ def _reference_columns(
     evidence: Evidence, centre: Centre, priced: dict[str, Column], derivatives: list[str]
 ) -> dict[str, Column]:
     """By quantity, a row for each slice. A figure is not worth a run, so a pricer's failure gives none."""
-    if evidence.reference is None:
+    if evidence.labeller is None:
         return {}
     lines = [_line(centre, name, x) for name, x in priced.items()]
     points = {name: np.concatenate([line[name] for line in lines]) for name in centre}
     try:
-        truth = evidence.reference(points, derivatives)
+        truth = evidence.labeller.prices(points, derivatives)
     except AsymcliError as error:
         log.warning("The report's curves have no reference prices: %s", error)
         return {}

@@ -1,10 +1,9 @@
-"""The test labels' own noise, and how far a GP's band can be trusted."""
+"""How far a GP's band can be trusted."""
 
 from typing import Any
 
 import numpy as np
 
-from asymcli.core.accuracy import rms
 from asymcli.core.box import Column
 from asymcli.serving.surrogate import Surrogate
 from asymcli.validation.evidence import points_at, taken_by
@@ -13,14 +12,6 @@ from asymcli.validation.scores import Scores
 BAND_ROWS = (300, 1_000)  # fewer for a larger GP, whose std costs the square of its labels for each row
 WORST_BAND_ROWS = 100
 BAND_WIDTH = 1.96  # standard deviations each side of a 95% band
-
-
-def noise(test: Scores, rmse: float) -> dict[str, float] | None:
-    """The labels' RMS standard error, and the RMSE without it: independent errors add in squares."""
-    if test.labels.std is None or not test.labels.std.any():
-        return None
-    own = rms(test.labels.std)
-    return {"rmse": own, "net_rmse": np.sqrt(np.maximum(rmse * rmse - own * own, 0.0))}
 
 
 def band(surrogate: Surrogate, test: Scores) -> tuple[dict[str, Any] | None, dict[str, Column]]:

@@ -12,11 +12,12 @@ from asymcli.serving.surrogate import Surrogate
 from asymcli.validation.caveats import caveats
 from asymcli.validation.evidence import Evidence
 from asymcli.validation.greeks import affordable_rows, score_with_greeks
+from asymcli.validation.own_error import noise
 from asymcli.validation.samples import drawn_rows, exceedance
 from asymcli.validation.scores import OUTSIDE, REGIONS, Scores, score
 from asymcli.validation.slices import slices
 from asymcli.validation.speed import speed
-from asymcli.validation.uncertainty import band, noise
+from asymcli.validation.uncertainty import band
 from asymcli.validation.verdict import tolerance_problems, verdict
 from asymcli.validation.violations import violations
 
@@ -30,14 +31,15 @@ DRAWN_LABELS = 600
 class Validation:
     metrics: dict[str, Any]  # strict JSON: None stands for a value that is not finite
     arrays: dict[str, np.ndarray]  # what the report draws
+    sets: dict[str, Scores]
 
 
 # An extrapolated price may overflow. That is a finding to report, not a fault.
 @np.errstate(all="ignore")
 def validate(surrogate: Surrogate, evidence: Evidence, tolerance: Tolerance | None, seed: int) -> Validation:
     tolerance = tolerance or Tolerance()
-    sets = dict(zip(("test", "edges"), score_with_greeks(surrogate, evidence, tolerance, seed), strict=False))
-    test, edges = sets["test"], sets.get("edges")
+    sets = score_with_greeks(surrogate, evidence, tolerance, seed)
+    test = sets["test"]
     train = None if evidence.train is None else _score_training(surrogate, evidence.train, seed)
     overall = _summary(test, WORST_POINTS)
     band_metrics, arrays = band(surrogate, test)
@@ -48,11 +50,15 @@ def validate(surrogate: Surrogate, evidence: Evidence, tolerance: Tolerance | No
             **overall,
             "in_sample": None if train is None else train.summary()["price"],
             "not_finite": sum(int((~np.isfinite(s.surrogate["price"])).sum()) for s in sets.values()),
-            "details": {quantity: _details(test, quantity) for quantity in ("price", *overall["greeks"])},
+            "details": {
+                quantity: _details(test, quantity)
+                for quantity in ("price", *["vol"] * bool(overall["vol"]), *overall["greeks"])
+            },
             "regions": {REGIONS[code]: test.summary(code) for code in np.unique(test.region)},
-            "edges": None if edges is None else _summary(edges, WORST_EDGES),
+            **{key: _summary(sets[key], WORST_EDGES) if key in sets else None for key in ("edges", "tails")},
+            "between_levels": dict(evidence.between_levels),
             "tested": evidence.tested,
-            "noise": noise(test, overall["price"]["rmse"]),
+            "noise": noise(surrogate, evidence, sets, tolerance),
             "violations": violations(surrogate, list(sets.values()), evidence.scales(surrogate)),
             "band": band_metrics,
             "speed": speed(surrogate, evidence),
@@ -70,7 +76,7 @@ def validate(surrogate: Surrogate, evidence: Evidence, tolerance: Tolerance | No
         shown = train.labels.take(train.order[:DRAWN_LABELS])
         arrays["train/x"] = shown.inputs[surrogate.inputs[0]]
         arrays |= {f"train/{quantity}": column for quantity, column in shown.columns().items()}
-    return Validation(metrics, arrays)
+    return Validation(metrics, arrays, sets)
 
 
 def _score_training(surrogate: Surrogate, train: Dataset, seed: int) -> Scores:
@@ -92,7 +98,7 @@ def _details(test: Scores, quantity: str) -> dict[str, Any]:
         "skipped": len(test.reference[quantity]) - len(known),
         "bias": test.errors(quantity, known).mean(),
         "size": rms(test.reference[quantity][known]),
-        "source": "labels" if quantity in test.labels.columns() else "differences",
+        "source": "labels" if quantity in ("vol", *test.labels.columns()) else "differences",
         "worst": test.worst(quantity, 1)[0],
     }
 

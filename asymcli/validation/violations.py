@@ -104,6 +104,6 @@ def _breaches(
     for check in shape_checks(structure, surrogate.greek_inputs):
         yield (
             check.title,
-            -check.sign * scores.surrogate[check.greek],
+            np.nan_to_num(-check.sign * scores.surrogate[check.greek]),  # a Greek not given breaks nothing
             scales[check.input] ** check.order,
         )

@@ -14,6 +14,8 @@ from asymcli.serving.surrogate import Surrogate
 from asymcli.system.files import sha256
 from asymcli.system.progress import task
 from asymcli.system.tensors import write_tensors
+from asymcli.validation.probes import TestPlan
+from asymcli.validation.tails import tail_count, tail_labels
 from asymcli.validation.validate import Evidence, Validation, validate
 
 
@@ -22,23 +24,27 @@ def assess(
     material: Material,
     labeller: Labeller | None,
     tolerance: Tolerance | None,
-    seed: int,
-    training_seconds: float,
+    plan: TestPlan,
+    known: Mapping[str, Any],
 ) -> tuple[Validation, float]:
-    """The validation and the seconds that it took. `labeller` is None if the test prices come from a file."""
-    started = time.perf_counter()
-    reference, pricer = (labeller.prices, labeller.pricer) if labeller else (None, None)
-    evidence = Evidence(
-        material.test,
-        material.edges,
-        material.train,
-        reference,
-        material.pricer_seconds,
-        training_seconds,
-        pricer,
-    )
+    """The validation and its seconds. `known` has the fields of `Evidence` that training found."""
+    started, tails = time.perf_counter(), None
     with task("Validating", None):
-        validation = validate(surrogate, evidence, tolerance, seed)
+        if labeller:
+            count = tail_count(len(material.test))
+            tails = tail_labels(
+                surrogate.function.domain, labeller, plan.greeks, count, [plan.seed, plan.stream]
+            )
+        evidence = Evidence(
+            material.test,
+            material.edges,
+            material.train,
+            labeller,
+            material.pricer_seconds,
+            tails=tails,
+            **known,
+        )
+        validation = validate(surrogate, evidence, tolerance, plan.seed)
     return validation, time.perf_counter() - started
 
 

@@ -5,13 +5,19 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from asymcli.config.load import load_stored, mistakes
 from asymcli.config.overrides import apply_override
 from asymcli.config.schema import Config
+from asymcli.core.accuracy import Tolerance
 from asymcli.core.errors import InputError
+from asymcli.labels.dataset import Dataset
 from asymcli.labels.file.read import DataSettings, read_test_file
 from asymcli.labels.labelling import Labeller
+from asymcli.models.domain import Domain
 from asymcli.runs import Evaluation, Run, find_run, writing
 from asymcli.runs.lookup import PathLike
 from asymcli.runs.material import Material
@@ -22,8 +28,10 @@ from asymcli.system.parallel import Workers
 from asymcli.system.progress import log
 from asymcli.validation.probes import TestPlan
 from asymcli.validation.validate import tolerance_problems
+from asymcli.validation.verdict import refutes
 from asymcli.workflows.assessment import assess, publish
 from asymcli.workflows.gathering import labeller_for, with_test_points
+from asymcli.workflows.points_table import Columns, as_mapping
 
 
 def evaluate(
@@ -31,6 +39,7 @@ def evaluate(
     overrides: Sequence[str] = (),
     *,
     data: PathLike | None = None,
+    columns: Columns = (),
     samples: int | None = None,
     seed: int | None = None,
     jobs: int | None = None,
@@ -54,27 +63,32 @@ def evaluate(
     labeller = (
         None if data else labeller_for(config, workers, None)
     )  # no cache: these points will not come again
+    plan, trained = config.test_plan(), run.metrics
+    known = {"training_seconds": trained["speed"]["training_seconds"]}
     if data:
-        seed, material = config.test_seed(), _on_file(Path(data), surrogate, config.data, stored)
+        material = _on_file(Path(data), as_mapping(columns), surrogate, config.data, stored)
     elif labeller is None:
-        seed, material = config.test_seed(), stored
+        material, known = stored, known | {"between_levels": trained.get("between_levels", {})}
         log.info(
             "This run has no pricer, so it is scored again on its %s; --data gives new ones.",
             stored.tested_on,
         )
     else:
-        seed = config.test_seed() if "seed" in sampling else secrets.randbits(32)
-        material = _on_fresh_points(run, labeller, stored, config.test_plan()._replace(seed=seed, stream=1))
+        plan = plan._replace(seed=plan.seed if "seed" in sampling else secrets.randbits(32), stream=1)
+        material = _on_fresh_points(run, labeller, stored, plan, surrogate.function.domain)
     label_seconds = time.perf_counter() - started
 
-    trained = run.metrics
-    validation, seconds = assess(
-        surrogate, material, labeller, config.tolerance, seed, trained["speed"]["training_seconds"]
-    )
+    validation, seconds = assess(surrogate, material, labeller, config.tolerance, plan, known)
+    own_tolerance = load_stored(run.path / CONFIG).tolerance or Tolerance()
+    # Where noise is measured but not stated, only the verdict's repeats can tell it from error.
+    is_judged = not (labeller and stored.train.noise.present and material.test.std is None)
     facts = {key: trained[key] for key in ("subject", "model", "loss", "samples", "stopped")} | {
         "tested_on": material.tested_on,
         "notes": material.notes,
-        "seed": seed,
+        "seed": plan.seed,
+        "pricer_calls": labeller.tally.calls if labeller else 0,
+        "refutes": refutes(validation.sets, own_tolerance)
+        and (is_judged or validation.metrics["passed"] is False),
         "hashes": material.hashes,
         "seconds": {"label": label_seconds, "fit": 0.0, "validate": seconds},
     }
@@ -104,8 +118,14 @@ def _config(run: Run, surrogate: Surrogate, overrides: Sequence[str]) -> Config:
     return config
 
 
-def _on_file(path: Path, surrogate: Surrogate, settings: DataSettings | None, stored: Material) -> Material:
-    test = read_test_file(path, surrogate.inputs, surrogate.fixed, surrogate.categories, settings)
+def _on_file(
+    path: Path,
+    columns: Mapping[str, str],
+    surrogate: Surrogate,
+    settings: DataSettings | None,
+    stored: Material,
+) -> Material:
+    test = read_test_file(path, surrogate.inputs, surrogate.fixed, surrogate.categories, settings, columns)
     hashes = {str(path.resolve()): sha256(path)}
     seen = settings and stored.hashes.get(str(settings.file)) in hashes.values()
     notes = (
@@ -114,7 +134,9 @@ def _on_file(path: Path, surrogate: Surrogate, settings: DataSettings | None, st
     return Material(stored.train, test, f"rows of {path.name}", notes=notes, hashes=hashes)
 
 
-def _on_fresh_points(run: Run, labeller: Labeller, stored: Material, plan: TestPlan) -> Material:
+def _on_fresh_points(
+    run: Run, labeller: Labeller, stored: Material, plan: TestPlan, domain: Domain
+) -> Material:
     changed = changed_files(run.environment["hashes"])
     try:
         hashes = labeller.pricer.source_hashes()
@@ -124,4 +146,9 @@ def _on_fresh_points(run: Run, labeller: Labeller, stored: Material, plan: TestP
         ) from error
     notes = [f"{changed}: these errors are against the pricer as it is now"] if changed else []
     fresh = with_test_points(stored.train, labeller, plan)
-    return replace(fresh, tested_on="fresh points", notes=notes, hashes=hashes)
+
+    def served(labels: Dataset) -> Dataset:
+        return labels.take(np.broadcast_to(domain.clear(labels.inputs), len(labels)))
+
+    sets: dict[str, Any] = {"test": served(fresh.test), "edges": fresh.edges and served(fresh.edges)}
+    return replace(fresh, tested_on="fresh points", notes=fresh.notes + notes, hashes=hashes, **sets)

@@ -7,16 +7,19 @@ import secrets
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from asymcli.config.schema import Config
 from asymcli.config.sources import Source
 from asymcli.core.errors import InputError, PricerError
+from asymcli.labels.dataset import Dataset
 from asymcli.labels.labelling import Labeller
 from asymcli.pricers.base import Pricer
 from asymcli.report.sweep_results import Cell, Sweep
 from asymcli.runs import Run, label_cache, lookup, runs_folder, writing
+from asymcli.runs.run import LABELS
 from asymcli.system import progress
 from asymcli.system.files import own_source
 from asymcli.system.parallel import Workers
@@ -52,7 +55,7 @@ def sweep(
             # With no cache the cells still share labels, but with no other command.
             labels = label_cache(runs_dir) if cache else Path(scratch) / "cache"
             configs = _on_one_test_set(base, plans, labels)
-            names = _run_names(configs, salt="" if cache else secrets.token_hex())
+            names = _run_names(configs, runs, salt="" if cache else secrets.token_hex())
             folders = {runs / name: each for name, each in zip(names, configs, strict=True) if each}
             errors = _finish_runs(folders, workers, labels, Path(scratch))
 
@@ -100,7 +103,7 @@ def _test_samples(base: Config, plans: Sequence[Plan], cache: Path) -> int | Non
     return None
 
 
-def _run_names(configs: Sequence[Config | None], salt: str) -> list[str]:
+def _run_names(configs: Sequence[Config | None], runs: Path, salt: str) -> list[str]:
     """A run is named by all that decides it, so that any sweep that needs it finds it."""
     hashes: dict[str, Any] = {}
 
@@ -109,8 +112,14 @@ def _run_names(configs: Sequence[Config | None], salt: str) -> list[str]:
         if origin not in hashes:
             pricer = config.pricer
             hashes[origin] = pricer.engine(None).identity() if pricer else config.source_hashes()
-        digest = _digest([config.as_data(), hashes[origin], own_source("."), salt])
-        return f"{writing.slug(config.subject())}-cell-{digest}"
+        for generation in count():
+            digest = _digest([config.as_data(), hashes[origin], own_source("."), salt, generation])
+            run = runs / f"{writing.slug(config.subject())}-cell-{digest}"
+            labeller = (run / LABELS).exists() and labeller_for(config, Workers(jobs=1), None)
+            # What a function reads may have changed, though none of its files has.
+            if not labeller or labeller.confirms(Dataset.load(run / LABELS / "train.safetensors")):
+                break
+        return run.name
 
     return [name(config) if config else "" for config in configs]
 

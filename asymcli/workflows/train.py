@@ -3,7 +3,7 @@
 import shutil
 import time
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from asymcli.core.errors import AsymcliError, FitError, InputError
 from asymcli.fitting.fit import fit
 from asymcli.fitting.settings import Recipe
 from asymcli.labels.labelling import Labeller
+from asymcli.models.saving import write_model
 from asymcli.pricers.base import Pricer
 from asymcli.runs import Run, label_cache, lookup, runs_folder, writing
 from asymcli.runs import run as files
@@ -27,6 +28,7 @@ from asymcli.system.parallel import Workers
 from asymcli.system.progress import log
 from asymcli.workflows.assessment import assess, publish
 from asymcli.workflows.gathering import gather, labeller_for
+from asymcli.workflows.grounding import grounded, limitations
 
 
 def train(
@@ -60,7 +62,7 @@ def train(
     try:
         with writing.sole_writer(run), threads.limited(jobs):
             if resume is not None:
-                _check_resumable(run, settings)
+                _check_resumable(run, labeller)
             if not (run.path / files.LABELS).exists():
                 gather(settings, labeller).save(run.path / files.LABELS)
             _finish(run, settings, Material.load(run.path / files.LABELS), labeller)
@@ -104,42 +106,58 @@ def _write_config(path: Path, config: Config) -> None:
     write_atomically(path, dump_yaml(config.model_copy(update={"sweep": {}}).as_data()))
 
 
-def _check_resumable(run: Run, config: Config) -> None:
+def _check_resumable(run: Run, labeller: Labeller | None) -> None:
     lookup.find_unfinished(run)  # again, now that no one else can finish it
     writing.clear_leftovers(run)
     if changed := changed_files(run.environment["hashes"]):
         # Stored rows are all that a run needs of a data file, but validation calls a pricer again.
-        if config.pricer or not (run.path / files.LABELS).exists():
+        if labeller or not (run.path / files.LABELS).exists():
             raise InputError(f"run {run.id} cannot go on: {changed}; restore it, or train anew")
         log.warning("%s; going on with the rows that the run stored", changed)
+    if (
+        labeller
+        and (run.path / files.LABELS).exists()
+        and not labeller.confirms(Material.load(run.path / files.LABELS).train)
+    ):
+        raise InputError(
+            f"run {run.id} cannot go on: the function no longer gives the labels that it stored, so something"
+            " that it reads has changed; restore that, or train anew"
+        )
 
 
-def _fit_and_save(run: Run, config: Config, material: Material) -> tuple[dict[str, Any], float]:
+def _fit_and_save(
+    run: Run, config: Config, material: Material, labeller: Labeller | None
+) -> tuple[dict[str, Any], float]:
     """What the run records of the fit, and its seconds. A GP's factor, gigabytes, is freed on return."""
     started, checkpoint = time.perf_counter(), run.path / files.CHECKPOINT
     result = fit(material.train, config.box(), config.full_structure(), config.recipe(), checkpoint)
+    model, between_levels = grounded(result.surrogate.function, material, labeller, result.recipe)
     # A resumed fit's history counts the time before the checkpoint too.
     seconds = max([time.perf_counter() - started, *(row["seconds"] for row in result.history)])
     _write_config(run.path / files.CONFIG, _resolved(config, result.recipe, material))
     writing.write_history(run, result.history)
-    result.surrogate.save(run.model_path)
-    chosen = {"model": result.recipe.model.type, "loss": result.recipe.loss.type}
-    return chosen | {"stopped": result.stopped, "label_noise": asdict(result.noise)}, seconds
+    # With a tolerance it has not passed until it is validated.
+    write_model(run.model_path, replace(model, passed=False if config.tolerance else None))
+    chosen = {"model": result.recipe.model.type, "loss": result.recipe.loss.type, "stopped": result.stopped}
+    return chosen | {"label_noise": asdict(result.noise), "between_levels": between_levels}, seconds
 
 
 def _finish(run: Run, config: Config, material: Material, labeller: Labeller | None) -> None:
-    facts, fit_seconds = _fit_and_save(run, config, material)
+    facts, fit_seconds = _fit_and_save(run, config, material, labeller)
     # What is validated is the file that users will load.
-    cost = _label_cost(config.pricer, material) + fit_seconds
-    validation, seconds = assess(
-        Surrogate.load(run.model_path), material, labeller, config.tolerance, config.test_seed(), cost
-    )
+    surrogate = Surrogate.load(run.model_path)
+    known = {
+        "training_seconds": _label_cost(config.pricer, material) + fit_seconds,
+        "between_levels": facts["between_levels"],
+    }
+    validation, seconds = assess(surrogate, material, labeller, config.tolerance, config.test_plan(), known)
+    write_model(run.model_path, replace(surrogate.function, passed=validation.metrics["passed"]))
     facts |= {
         "subject": config.subject(),
         "samples": len(material.train),
-        "pricer_calls": labeller.tally.calls if labeller else 0,
+        "pricer_calls": material.pricer_calls + (labeller.tally.calls if labeller else 0),
         "tested_on": material.tested_on,
-        "notes": material.notes,
+        "notes": material.notes + limitations(surrogate.function),
         "seconds": {"label": material.label_seconds, "fit": fit_seconds, "validate": seconds},
     }
     publish(run, run.path, validation, facts)

@@ -37,14 +37,14 @@ class _Tail:
     def has_line(self) -> bool:
         return len(np.unique(self.x)) >= 4
 
-    def line(self) -> tuple[float, float, float]:
-        """The least-squares slope, the value at x = 0, and the slope's standard error."""
+    def line(self) -> tuple[float, float]:
+        """The slope, by least squares or from the derivatives if they are surer, and the value at x = 0."""
         centred = self.x - self.x.mean()
         slope = float(centred @ self.price / (centred @ centred))
         error = float(np.std(self.price - slope * centred) / np.sqrt(centred @ centred))
-        if self.slope is not None and (direct := float(self.slope.std() / np.sqrt(len(self.x)))) <= error:
-            slope, error = float(self.slope.mean()), direct
-        return slope, float(self.price.mean() - slope * self.x.mean()), error
+        if self.slope is not None and self.slope.std() / np.sqrt(len(self.x)) <= error:
+            slope = float(self.slope.mean())
+        return slope, float(self.price.mean() - slope * self.x.mean())
 
     def departs_from_zero(self, floor: float) -> bool:
         """Whether the prices or slopes show a shape that is neither noise nor negligible."""
@@ -73,7 +73,7 @@ def _straight_count(tail: _Tail, known: tuple[float, float] | None, floor: float
 
     def gap(count: int) -> _Tail:
         head = tail.head(count)
-        return head.less(*(known or head.line()[:2]))
+        return head.less(*(known or head.line()))
 
     low = fewest = max(_FEWEST, len(tail.x) // 100, int(np.count_nonzero(tail.x == tail.x[0])) + 4)
     high = len(tail.x)
@@ -130,7 +130,7 @@ def straight_form(
     elif given == "pricer":
         lines = _declared_lines(labels, structure, axis)
     elif all(tail.has_line() for tail in beyond):
-        lines = [tail.line()[:2] for tail in beyond]
+        lines = [tail.line() for tail in beyond]
     else:
         raise InputError(
             f"model.limits: least-squares asymptotes need labels beyond both limits, and {axis} has"
@@ -145,19 +145,3 @@ def straight_form(
         for number in (slope * half, at_zero + slope * limit)
     ]
     return StraightTails(axis, limits, scale, tuple(parameters))
-
-
-def slope_doubts(
-    labels: Dataset, settings: Asymptotic, axis: str, limits: tuple[float, float]
-) -> list[float]:
-    """The uncertainty of each line's slope: none for one that was declared or given, and kept."""
-    if settings.asymptotes != "least-squares" and settings.type == "asymptotic-fixed":
-        return [0.0, 0.0]
-    return [_slope_doubt(tail) if tail.has_line() else np.inf for tail in _beyond(labels, axis, limits)]
-
-
-def _slope_doubt(tail: _Tail) -> float:
-    """The standard error, or more if the tail is not straight and its outer half has another slope."""
-    slope, _, error = tail.line()
-    outer = tail.head(max(len(tail.x) // 2, int(np.count_nonzero(tail.x == tail.x[0])) + 2))
-    return max(error, abs(outer.line()[0] - slope) / 3.0)

@@ -56,6 +56,13 @@ def check_derivatives(source: str, labels: Dataset, columns: Mapping[str, Deriva
         raise InputError("\n".join(_advice(source, n, columns[n], *found) for n, found in factors.items()))
 
 
+def wrong_factors(labels: Dataset) -> dict[str, float]:
+    """For each input whose derivatives contradict the prices, the factor that they are off by."""
+    names, reaches = pair_rows(labels)
+    finding = _contradiction(reaches) if reaches else None
+    return {names[index]: factor for index, (factor, _) in finding.factors.items()} if finding else {}
+
+
 def _contradiction(reaches: list[Pairs]) -> _Finding | None:
     each = np.eye(reaches[0].shares.shape[1])
     finding = _test(reaches, each)
@@ -119,7 +126,7 @@ def _advice(source: str, name: str, given: DerivativeColumn, factor: float, doub
     ignore = f"{{{name}: null}} to train without it"
     if abs(factor) <= doubt:
         return f"{start}, and no scale mends it. If it is not d_{name}, set data.derivatives to {ignore}"
-    scale = _likeliest_scale(factor * given.scale, doubt / abs(factor))
+    scale = likeliest_scale(factor * given.scale, doubt / abs(factor))
     return (
         f"{start}: they change with {name} about {factor:.3g} times as fast as it says. "
         f"Set data.derivatives to {{{name}: {{column: {given.column}, scale: {scale:.10g}}}}} "
@@ -127,7 +134,7 @@ def _advice(source: str, name: str, given: DerivativeColumn, factor: float, doub
     )
 
 
-def _likeliest_scale(estimate: float, relative_doubt: float) -> float:
+def likeliest_scale(estimate: float, relative_doubt: float) -> float:
     """A scale that desks quote by, if the estimate is near one."""
     usual = np.sign(estimate) * np.concatenate([_QUOTING, np.reciprocal(_QUOTING)])
     nearest = usual[np.argmin(np.abs(np.log(usual / estimate)))]

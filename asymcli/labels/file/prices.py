@@ -34,7 +34,7 @@ def check_not_exploded(source: str, column: str, labels: Dataset) -> None:
     raise InputError(
         f"{source}, column '{column}': {exploded.sum():,} of {len(labels):,} prices look exploded, at over "
         f"{EXPLODED} times the {usual:.3g} that nine in ten stay within. The largest: {named}."
-        f"{_where(labels, exploded)} Mend them, or set data.price_range to the [low, high] that a true "
+        f"{where(labels, exploded)} Mend them, or set data.price_range to the [low, high] that a true "
         "price can take: rows outside it are dropped, and those inside are trusted"
     )
 
@@ -51,10 +51,10 @@ def within_range(source: str, labels: Dataset, price_range: tuple[float, float])
     assert labels.rows is not None
     rows = ", ".join(map(str, labels.rows[outside][:5])) + (", …" if outside.sum() > 5 else "")
     note = f"{source}: dropped {outside.sum():,} of {len(labels):,} rows with a price outside {named}"
-    return labels.take(~outside), [f"{note} (rows {rows}).{_where(labels, outside)}"]
+    return labels.take(~outside), [f"{note} (rows {rows}).{where(labels, outside)}"]
 
 
-def _where(labels: Dataset, chosen: np.ndarray) -> str:
+def where(labels: Dataset, chosen: np.ndarray) -> str:
     """A sentence on the inputs that set the chosen rows apart most."""
     places = []
     for name, column in labels.inputs.items():

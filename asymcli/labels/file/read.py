@@ -80,9 +80,10 @@ def read_test_file(
     fixed: Mapping[str, float],
     categories: Mapping[str, list[str]],
     settings: DataSettings | None,
+    columns: Mapping[str, str] | None = None,
 ) -> Dataset:
     """Prices to score a surrogate on. Fixed inputs that the file holds are returned among `inputs`."""
-    labels, notes = _read_test(Path(path), surrogate_inputs, fixed, categories, settings)
+    labels, notes = _read_test(Path(path), surrogate_inputs, fixed, categories, settings, columns)
     for note in notes:
         log.warning("%s", note)
     return labels
@@ -94,9 +95,10 @@ def _read_test(
     fixed: Mapping[str, float],
     categories: Mapping[str, list[str]],
     settings: DataSettings | None,
+    columns: Mapping[str, str] | None = None,
 ) -> tuple[Dataset, list[str]]:
     wanted = _layout(settings) if settings else _layout_for([*inputs, *fixed], categories)
-    with _open(path, replace(wanted, categories=categories), None) as (table, layout):
+    with _open(path, replace(wanted, categories=categories), None, columns) as (table, layout):
         absent = {name: value for name, value in fixed.items() if table.find(name) is None}
         layout = replace(layout, numeric=[name for name in layout.numeric if name not in absent])
         labels = replace(read_columns(table, layout), fixed=absent)
@@ -129,11 +131,13 @@ def _layout(settings: DataSettings) -> Layout:
 
 
 @contextmanager
-def _open(path: Path, wanted: Layout, training: DataSettings | None) -> Iterator[tuple["Table", Layout]]:
+def _open(
+    path: Path, wanted: Layout, training: DataSettings | None, columns: Mapping[str, str] | None = None
+) -> Iterator[tuple["Table", Layout]]:
     """The table, and the layout less the optional columns that it lacks. Training needs all that it names."""
     from asymcli.tables.read import open_table  # every config loads this module, and Arrow is heavy
 
-    with open_table(path, wanted.columns()) as table:
+    with open_table(path, wanted.columns(), columns) as table:
         named = training.derivatives if training else {}
         present = {name for name in wanted.columns() if table.find(name) is not None}
         layout = replace(

@@ -1,6 +1,7 @@
 """Every form, by its name in a model file. The first that suits a problem is taken."""
 
 from asymcli.models.forms.base import Form
+from asymcli.models.forms.blended_lines import BlendedLines
 from asymcli.models.forms.early_exercise import EarlyExercise
 from asymcli.models.forms.implied_volatility import ImpliedVolatility
 from asymcli.models.forms.payoff import Payoff
@@ -13,4 +14,5 @@ FORMS: dict[str, type[Form]] = {
     "early-exercise": EarlyExercise,
     "straight-tails": StraightTails,
     "payoff": Payoff,
+    "blended-lines": BlendedLines,
 }

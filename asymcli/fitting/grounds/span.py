@@ -1,0 +1,49 @@
+"""The inputs whose Greeks a file's prices cannot show, because its rows never move them alone."""
+
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from asymcli.core.accuracy import rms
+from asymcli.fitting.coordinates import sample_of
+from asymcli.labels.dataset import Dataset
+from asymcli.maths.dual import differentiate
+from asymcli.models.model import Model
+
+_TIED = 0.25  # the share of an input's spread that the others do not explain
+_DOUBT = 0.1  # of a Greek's size
+_CURVED_INPUTS = 8
+
+
+def unspanned(model: Model, labels: Dataset, error: float, with_slopes: bool) -> list[str]:
+    """A Greek's doubt is a typical price's `error`, over the little that its input moves alone."""
+    labels = sample_of(labels, 2048)
+    names = [name for name in labels.numeric if np.ptp(labels.inputs[name])]
+    standard = {
+        name: (labels.inputs[name] - labels.inputs[name].mean()) / labels.inputs[name].std() for name in names
+    }
+
+    def own_share(name: str, others: list[str]) -> float:
+        terms = [np.ones(len(labels)), *(standard[other] for other in others)]
+        if len(others) < _CURVED_INPUTS and len(labels) >= 4 * (len(others) + 2) ** 2:
+            terms += [standard[a] * standard[b] for a, b in combinations_with_replacement(others, 2)]
+            terms += [standard[other] ** 3 for other in others]
+        basis = np.column_stack(terms)
+        left = standard[name] - basis @ np.linalg.lstsq(basis, standard[name])[0]
+        return float(np.sqrt(left @ left / max(len(labels) - len(terms), 1))) + 1e-12
+
+    shares = {name: own_share(name, [other for other in names if other != name]) for name in names}
+    tied = [name for name in names if shares[name] < _TIED]
+    slopes = differentiate(model.price, labels.fixed | labels.take(slice(256)).inputs, tied)[1]
+    found = set()
+    for name in tied:
+        doubt = error / (shares[name] * labels.inputs[name].std())
+        if not (with_slopes and name in labels.derivatives) and doubt > _DOUBT * rms(
+            np.asarray(slopes.get(name, 0.0))
+        ):
+            # An input that this one follows cannot move alone either.
+            others = [other for other in names if other != name] if len(names) <= _CURVED_INPUTS else []
+            found |= {name} | {
+                o for o in others if own_share(name, [n for n in others if n != o]) > 2 * shares[name]
+            }
+    return [name for name in names if name in found and not (with_slopes and name in labels.derivatives)]

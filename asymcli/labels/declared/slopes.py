@@ -1,0 +1,56 @@
+"""Whether the derivatives that a function returns are those of its prices, in the same units."""
+
+import numpy as np
+
+from asymcli.core.errors import InputError
+from asymcli.core.quantity import Quantity
+from asymcli.labels.dataset import Dataset
+from asymcli.labels.file.derivatives import likeliest_scale, wrong_factors
+from asymcli.labels.labelling import Labeller
+from asymcli.maths.differences import Stencil
+from asymcli.pricers.user.calls import with_seeds
+
+_POINTS = 8
+_STEP = 0.04  # of the range: long enough for a tree, or a maturity in whole days
+_ALLOWED = 0.1
+
+
+def check_slopes(labeller: Labeller, labels: Dataset) -> None:
+    """By differences at a few labels and, as those drown in a simulation's noise, across all of them."""
+    few = labels.take(
+        np.argsort(np.abs(labels.price))[np.linspace(len(labels) // 3, len(labels) - 1, _POINTS).astype(int)]
+    )
+    points = with_seeds(labeller.box.filled(few.inputs))
+    steps = {
+        name: _STEP * np.ptp(labeller.box.sampled[name])
+        for name in labels.derivatives
+        if name in labels.inputs
+    }
+    if not steps:
+        return
+    stencil = Stencil(points, steps, labeller.box.sampled)
+    prices = labeller.prices({name: rows.ravel() for name, rows in stencil.points.items()})
+    values = prices.price.reshape(-1, _POINTS)
+    factors = wrong_factors(labels) if labels.noise.present else {}
+    for name, step in steps.items():
+        found, given = stencil.derivative(values, name), prices.derivatives[name][:_POINTS]
+        # Its bend shows a kink, a jump or noise within the step.
+        doubt = np.abs(stencil.derivative(values, name, 2)) * step + 1e-5 * labels.price.std() / step
+        size = np.maximum(np.abs(found), np.abs(given))
+        clear = size > 2.0 * doubt
+        wrong = clear & (np.abs(found - given) > _ALLOWED * size + 0.25 * doubt)
+        is_seeded = not labels.noise.present or np.allclose(values[0], few.price)
+        if is_seeded and wrong.sum() >= max(3, 0.8 * clear.sum()):
+            factors[name] = float(np.median(found[wrong] / given[wrong])) if given[wrong].all() else 0.0
+    if factors:
+        raise InputError("\n".join(_contradiction(name, factor) for name, factor in factors.items()))
+
+
+def _contradiction(name: str, factor: float) -> str:
+    start = f"pricer.function: the {Quantity(name).name} that it returns contradicts its prices"
+    if not factor:
+        return f"{start}, and no scale mends it; leave it out"
+    return (
+        f"{start}: they change with {name} about {likeliest_scale(factor, 0.0):.4g} times as fast as it says."
+        f" Return the plain derivative, per unit of {name}"
+    )

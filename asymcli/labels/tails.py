@@ -1,0 +1,94 @@
+"""Labels past the ends of an asymptotic model's axis, out to where the price has become straight."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from asymcli import threads
+from asymcli.core.box import Box, Column
+from asymcli.core.errors import PricerError
+from asymcli.labels.dataset import Dataset
+from asymcli.labels.labelling import Labeller
+from asymcli.pricers.checks import box_problems
+from asymcli.system.progress import shown_by, silent
+
+_RUNGS = 11  # which reach a thousand times the range's width
+_PROBES = 12
+_STRAIGHT = 3e-6  # of the prices' standard deviation
+
+
+def rungs(labeller: Labeller, axis: str) -> tuple[Column, Column]:
+    """On each side, from the range's end outwards, values that double in distance while they are valid.
+
+    An axis that is never negative halves its way towards zero.
+    """
+    box, doubling = labeller.box, 2.0 ** np.arange(_RUNGS + 1)
+    low, high = box.sampled[axis]
+    distances = 0.5 * (high - low) * (doubling - 1.0)
+
+    def valid(values: Column) -> Column:
+        kept = [
+            not box_problems(labeller.pricer, Box(box.sampled | {axis: (x, x)}, box.fixed)) for x in values
+        ]
+        return values[: kept.index(False) if False in kept else None]
+
+    return valid(low - distances if low < 0 else low / doubling if low else np.zeros(1)), valid(
+        high + distances
+    )
+
+
+def curved_rungs(labeller: Labeller, axis: str) -> list[tuple[float, float]]:
+    """On each side that straightens, the rungs on which the price still bends and the one after."""
+    rng, box = np.random.default_rng(0), labeller.box
+    count = _PROBES if len(box.sampled) > 1 else 1
+    others = {
+        name: rng.choice([low, high, 0.5 * (low + high)], count, p=[0.45, 0.45, 0.1])
+        for name, (low, high) in box.sampled.items()
+    }
+
+    def along(values: Column) -> tuple[Column, Column]:
+        """A row of prices for each value that the pricer takes, and their standard errors."""
+        found = []
+        with shown_by(silent), suppress(PricerError):
+            for x in values:
+                prices = labeller.prices(box.filled(others | {axis: np.full(count, x)}))
+                found.append([prices.price, np.zeros(count) if prices.std is None else prices.std])
+        both = np.reshape(found, (-1, 2, count))
+        return both[:, 0], both[:, 1]
+
+    spread = along(np.linspace(*box.sampled[axis], 3))[0].std()
+    spans = []
+    for edges in rungs(labeller, axis):
+        prices, std = along(edges)
+        x = edges[: len(prices), None]
+        if len(x) < 3:
+            continue
+        slopes = np.diff(prices, axis=0) / np.diff(x, axis=0)
+        bends = np.abs(np.diff(slopes, axis=0) * np.diff(x, axis=0)[:-1])
+        curved = ~(bends <= _STRAIGHT * spread + 1e-8 * np.abs(prices[2:]) + 10.0 * std[2:]).all(axis=1)
+        if curved.any() and not curved[-1]:
+            spans += [
+                (min(pair), max(pair)) for pair in pairwise(edges[: np.flatnonzero(curved)[-1] + 3].tolist())
+            ]
+    return spans
+
+
+def labels_on(
+    spans: Sequence[tuple[float, float]],
+    labeller: Labeller,
+    axis: str,
+    count: int,
+    seed: int,
+    derivatives: Sequence[str],
+) -> Dataset:
+    """`count` training labels, shared evenly among the spans of the axis."""
+    box, parts = labeller.box, []
+    for number, (span, rows) in enumerate(
+        zip(spans, threads.blocks(count, -(-count // len(spans))), strict=False), 1
+    ):
+        there = replace(labeller, box=Box(box.sampled | {axis: span}, box.fixed))
+        parts.append(there.training(rows.stop - rows.start, "sobol", seed + number, derivatives))
+    return parts[0].joined(*parts[1:])

@@ -1,0 +1,127 @@
+"""Cut a fitted model's domain down to what the evidence covers."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from asymcli.core.accuracy import Tolerance, error_statistics, rms
+from asymcli.fitting.coordinates import sample_of, spread
+from asymcli.fitting.fit import fit
+from asymcli.fitting.grounds.grid import errors_between, grid_levels, within_limits
+from asymcli.fitting.grounds.holes import holes_around, holes_in
+from asymcli.fitting.grounds.span import unspanned
+from asymcli.fitting.settings import Recipe
+from asymcli.labels.dataset import Dataset
+from asymcli.labels.labelling import Labeller
+from asymcli.models.domain import Domain
+from asymcli.models.model import Model
+from asymcli.runs.material import Material
+from asymcli.serving.surrogate import Surrogate
+from asymcli.structure import intrinsic
+from asymcli.system.progress import shown_by, silent, task
+from asymcli.validation.tails import reach, tail_count
+
+_REFITTED_ROWS = (4096, 32_768)  # without a tolerance, and with one
+
+
+def grounded(
+    model: Model, material: Material, labeller: Labeller | None, recipe: Recipe
+) -> tuple[Model, dict[str, Any]]:
+    """The model as it will be served and, for each input of a grid, the errors between its levels."""
+    roles, option = model.domain.roles, model.structure.european or model.structure.american
+    if option and roles.maturity in model.domain.trained and model.domain.trained[roles.maturity][0] == 0.0:
+        model = replace(model, payoff=intrinsic(option, discounted=False))
+    if labeller:
+        return replace(model, domain=_by_pricer(model, material, labeller, recipe)), {}
+    domain, between = _by_rows(model, material, recipe)
+    return replace(model, domain=domain), between
+
+
+def _by_pricer(model: Model, material: Material, labeller: Labeller, recipe: Recipe) -> Domain:
+    domain = model.domain
+    if material.anchor_range:
+        domain = replace(domain, anchor_range=(material.anchor_range[0], material.anchor_range[1]))
+    if material.failed:
+        priced = material.train.joined(material.test, *filter(None, [material.edges]))
+        domain = replace(domain, holes=holes_around(material.failed.inputs, priced.inputs))
+    if domain.axis:
+        with task("Following the tails", None):
+            ends = reach(
+                Surrogate(model),
+                labeller,
+                recipe.tolerance or Tolerance(),
+                spread(material.test.price),
+                tail_count(len(material.test)),
+                recipe.seed,
+            )
+        domain = replace(domain, allowed={**domain.allowed, domain.axis: ends})
+    return domain
+
+
+def _by_rows(model: Model, material: Material, recipe: Recipe) -> tuple[Domain, dict[str, Any]]:
+    """No pricer can be asked, so the tails and the scaling reach only as far as the test rows do."""
+    domain, train, test = model.domain, material.train, material.test
+    tested, _ = model.rescaled(domain.fixed | test.fixed | test.inputs)
+    if model.anchor:
+        spots = np.append((test.fixed | test.inputs).get(model.anchor, []), domain.fixed[model.anchor])
+        domain = replace(domain, anchor_range=(float(spots.min()), float(spots.max())))
+    # A test row is evidence too, and is never in a hole.
+    rows = train.joined(replace(test, inputs={name: tested[name] for name in train.inputs}))
+    holes, between, ungrounded = list(holes_in(rows, domain)), {}, []
+    if domain.axis:
+        values = np.append(tested[domain.axis], np.array(domain.allowed[domain.axis], float))
+        domain = replace(
+            domain, allowed={**domain.allowed, domain.axis: (float(values.min()), float(values.max()))}
+        )
+    for name, levels in grid_levels(train).items():
+        if np.mean(tested[name] > levels.highs[levels.of(tested[name])]) > 0.5:
+            continue  # the test rows lie between its levels
+        with task(f"Holding out levels of {name}", None), shown_by(silent):
+            errors = errors_between(train, name, levels, lambda part: _refit(part, model, recipe))
+        errors = within_limits(errors, recipe.tolerance.by_statistic() if recipe.tolerance else {})
+        closed = [gap for gap in range(len(levels.lows) - 1) if not {gap, gap + 1} & errors.keys()]
+        holes += [levels.hole(name, gap) for gap in closed]
+        if closed and name != domain.axis:  # the margin past its ends is no better founded
+            ends = float(levels.lows[0]), float(levels.highs[-1])
+            domain = replace(domain, allowed={**domain.allowed, name: ends})
+        if 2 * len(closed) >= len(levels.lows) - 1 and not (
+            recipe.loss.type == "dml" and name in train.derivatives
+        ):
+            ungrounded.append(name)
+        if errors:
+            every = np.concatenate(list(errors.values()))
+            between[name] = {"points": len(every), "price": error_statistics(every), "greeks": {}}
+    few = sample_of(test, 2048)
+    error = rms(np.nan_to_num(model.price(domain.fixed | few.fixed | few.inputs) - few.price))
+    ungrounded += unspanned(model, train, error, recipe.loss.type == "dml")
+    if model.anchor and set(ungrounded) & set(model.structure.scales_with):
+        ungrounded.append(model.anchor)
+    return replace(
+        domain, holes=tuple(dict.fromkeys(holes)), ungrounded=tuple(dict.fromkeys(ungrounded))
+    ), between
+
+
+def _refit(labels: Dataset, model: Model, recipe: Recipe) -> Model:
+    labels = sample_of(labels, _REFITTED_ROWS[recipe.tolerance is not None])
+    return fit(labels, None, model.structure, recipe).surrogate.function
+
+
+def limitations(model: Model) -> list[str]:
+    """What the domain leaves out that a user would expect in it, in words."""
+    domain, notes = model.domain, []
+    if domain.holes:
+        more = f"; and in {len(domain.holes) - 3} more places" if domain.holes[3:] else ""
+        places = "; where ".join(map(domain.hole_text, domain.holes[:3]))
+        notes.append(f"There is no evidence, and so no price, where {places}{more}.")
+    if domain.anchor_range and domain.anchor_range[1] < 1e11 * domain.anchor_range[0]:
+        notes.append(
+            "Scaling is confirmed, and served, for {} in [{:g}, {:g}].".format(
+                model.anchor, *domain.anchor_range
+            )
+        )
+    if domain.ungrounded:
+        notes.append(
+            f"The rows do not determine the Greeks in {', '.join(domain.ungrounded)}, so none is given."
+        )
+    return notes
