@@ -14,7 +14,6 @@ from asymcli.maths import ops
 from asymcli.maths.dual import Point, Value
 from asymcli.models.cores.gaussian_process import GaussianProcess
 from asymcli.models.forms.plain import Plain
-from asymcli.models.forms.straight_tails import StraightTails
 from asymcli.models.model import Model
 from asymcli.models.saving import read_model, write_model
 from asymcli.serving import arguments, refusal
@@ -121,15 +120,14 @@ class Surrogate:
     def components(self, frame: Any = None, /, **inputs: Any) -> dict[str, Any]:
         """An asymptotic model's price as `asymptote` plus `network`; nothing for other models."""
         model, form = self.function, self.function.shape.form
-        if not model.tails and not isinstance(form, StraightTails):
+        if not self.axis:
             return {}
 
         def parts(point: Point) -> list[Value]:
             moved, factor = model.rescaled(point)
-            if model.tails:
-                line = factor * model.tails.asymptote(moved)
-            elif isinstance(form, StraightTails):
-                line = factor * form.asymptote(moved[form.axis])
+            line = factor * (
+                model.tails.asymptote(moved) if model.tails else form.price(form.terms(moved, {}), 0.0)
+            )
             return [line, model.price(point) - line]
 
         job = self._compiled.uncompiled(["asymptote", "network"], parts)
