@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from asymcli.workflows.load import load
     from asymcli.workflows.predict import predict
     from asymcli.workflows.price import price
+    from asymcli.workflows.risk import risk
     from asymcli.workflows.sweep import sweep
     from asymcli.workflows.train import train
 
@@ -39,6 +40,7 @@ __all__ = [
     "load",
     "predict",
     "price",
+    "risk",
     "sweep",
     "train",
 ]

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from asymcli import __version__
-from asymcli.cli import browsing, calibrate, export, pricing, sweep, training
+from asymcli.cli import browsing, calibrate, export, pricing, risk, sweep, training
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -52,6 +52,7 @@ _add("predict", pricing.predict)
 _add("price", pricing.price)
 _add("calibrate", calibrate.calibrate)
 _add("export", export.export)
+_add("risk", risk.risk)
 _add("check", browsing.check)
 _add("init", browsing.init)
 _add("runs", browsing.runs)

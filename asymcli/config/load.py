@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from asymcli.config import checks
 from asymcli.config.blocks import Draft, read_blocks
@@ -25,12 +26,7 @@ def load_stored(path: Path, overrides: Sequence[str] = ()) -> Config:
 def _load(
     source: Source, overrides: Sequence[str], check: Callable[[Draft], list[str]], name: object
 ) -> Config:
-    content, problems = read_source(source), []
-    for override in [overrides] if isinstance(overrides, str) else overrides:
-        try:
-            apply_override(content, override)
-        except InputError as error:
-            problems.append(str(error))
+    content, problems = overridden(source, overrides)
     draft = read_blocks(content)
     if problems := list(dict.fromkeys(problems + draft.problems + check(draft))):
         raise mistakes(name, problems)
@@ -40,6 +36,17 @@ def _load(
         if config.pricer and not config.samples
         else config
     )
+
+
+def overridden(source: Source, overrides: Sequence[str]) -> tuple[dict[Any, Any], list[str]]:
+    """The content with the overrides applied, and what is wrong with any of them."""
+    content, problems = read_source(source), []
+    for override in [overrides] if isinstance(overrides, str) else overrides:
+        try:
+            apply_override(content, override)
+        except InputError as error:
+            problems.append(str(error))
+    return content, problems
 
 
 def mistakes(source: object, problems: Sequence[str]) -> InputError:

@@ -43,3 +43,14 @@ class Roles(NamedTuple):
     @property
     def discounts(self) -> tuple[str, ...]:
         return tuple(filter(None, (self.rate, self.dividend))) if self.maturity else ()
+
+
+def is_volatility(name: str) -> bool:
+    """Whether an input is one that no pricer takes below zero.
+
+    >>> [is_volatility(name) for name in ("vol", "fx_volatility", "sigma2", "vol_skew", "corr_spot_vol")]
+    [True, True, True, False, False]
+    """
+    *before, last = name.lower().rstrip("0123456789_").split("_")
+    is_other = {"log", "d", "corr", "rho", "skew"}.intersection(before)
+    return last in ("vol", "volatility", *ALIASES["vol"]) and not is_other

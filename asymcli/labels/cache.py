@@ -3,7 +3,7 @@
 import hashlib
 import json
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -19,12 +19,17 @@ from asymcli.system.progress import log
 from asymcli.system.tensors import read_tensors, write_tensors
 
 
+def digest(data: Any) -> str:
+    """Of JSON, for a file's name."""
+    return hashlib.sha256(json.dumps(data).encode()).hexdigest()[:16]
+
+
 class LabelCache:
     """The blocks of one sequence of points. `pricer` and `sequence` describe each in JSON."""
 
     def __init__(self, root: Path, pricer: Any, sequence: Any) -> None:
         parts = [pricer, own_source("maths", "pricers"), np.__version__], sequence
-        self._key = "-".join(hashlib.sha256(json.dumps(part).encode()).hexdigest()[:16] for part in parts)
+        self._key = "-".join(map(digest, parts))
         self._folder = root / self._key
         self._writable = True
 
@@ -36,7 +41,7 @@ class LabelCache:
                 if int(path.name.partition("-")[0]) >= rows:
                     continue
                 arrays, saved = read_tensors(path)
-                fresh = all(hash_now(Path(file)) == digest for file, digest in saved["files"].items())
+                fresh = all(hash_now(Path(file)) == then for file, then in saved["files"].items())
                 if fresh and saved["key"] == self._key and set(derivatives) <= set(saved["derivatives"]):
                     yield Block(
                         saved["start"],
@@ -52,9 +57,6 @@ class LabelCache:
             shutil.rmtree(folder, ignore_errors=True)
 
     def keep(self, block: Block) -> None:
-        """Store a block. Labels in memory are still good, so a full disk is only a warning."""
-        if not self._writable:
-            return
         names = sorted(block.prices.derivatives)
         facts = {
             "start": block.start,
@@ -62,11 +64,18 @@ class LabelCache:
             "offered": block.offered,
             "files": block.files,
         }
-        content = hashlib.sha256(json.dumps(names).encode()).hexdigest()[:8]
+        content = digest(names)
         path = self._folder / f"{block.start:08d}-{block.stop:08d}-{content}.safetensors"
+        facts |= {"key": self._key, "derivatives": names}
+        self._write(lambda: write_tensors(path, block.prices.columns(), facts))
+
+    def _write(self, write: Callable[[], None]) -> None:
+        """Labels in memory are still good, so a full disk is only a warning."""
+        if not self._writable:
+            return
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
-            write_tensors(path, block.prices.columns(), facts | {"key": self._key, "derivatives": names})
+            write()
         except OSError as error:
             self._writable = False
             log.warning(f"Labels are not being cached: {self._folder.parent}: {error.strerror}")

@@ -3,13 +3,15 @@
 import math
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, get_args, get_origin
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 
 from asymcli.core.box import Box, Column, Points
+from asymcli.core.errors import InputError
 from asymcli.core.settings import Count, Settings
 from asymcli.pricers.engine import BuiltIn, Engine
+from asymcli.pricers.parameters import Parameter
 from asymcli.pricers.results import Prices
 from asymcli.structure import Structure
 
@@ -64,6 +66,29 @@ class Pricer(Settings):
     def seconds_per_label(self) -> float:
         """The rough cost of a label, from the settings alone. It sizes blocks of work and the test set."""
         return 1e-6
+
+    def parameters(self) -> dict[str, Parameter]:
+        """What may differ from one trade to the next: the inputs, and the settings that are single values."""
+        choices = {
+            name: get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+            for name, field in type(self).model_fields.items()
+            if name != "type" and isinstance(getattr(self, name), str | int | float | None)
+        }
+        inputs = (self.inputs() or {}).items()
+        return {name: Parameter(None, False, choices=words) for name, words in choices.items()} | {
+            name: Parameter("float", valid.default is None, valid.default) for name, valid in inputs
+        }
+
+    def with_settings(self, settings: Mapping[str, Any]) -> "Pricer":
+        """Words are taken in any letter case."""
+        words = {name: value.lower() for name, value in settings.items() if isinstance(value, str)}
+        try:
+            return self.model_validate({**dict(self), **settings, **words}) if settings else self
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise InputError(
+                f"{', '.join(map(str, first['loc'][:1]))} is {first['input']!r:.60}: {first['msg']}"
+            ) from None
 
     def subject(self) -> str:
         return self.type

@@ -1,7 +1,7 @@
 """A pricer made ready to label blocks of rows, here or on another machine."""
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -31,6 +31,9 @@ class Engine(Protocol):
     def block_stop(self, start: int, seconds_per_row: float | None) -> int:
         """Where the block that begins at `start` ends, given the pace so far."""
 
+    def with_settings(self, settings: Mapping[str, Any]) -> "Engine":
+        """For rows that share these values of the pricer's `parameters`, such as text."""
+
     def run(self, start: int, points: Points, noise: Column | None, derivatives: Sequence[str]) -> Block:
         """Training labels if there is `noise`, else the pricer's best prices."""
 
@@ -46,6 +49,9 @@ class BuiltIn:
     def block_stop(self, start: int, seconds_per_row: float | None) -> int:
         size = int(np.clip(BLOCK_SECONDS / self.pricer.seconds_per_label(), 1, LARGEST_BLOCK))
         return next_multiple(start, size)
+
+    def with_settings(self, settings: Mapping[str, Any]) -> "BuiltIn":
+        return BuiltIn(self.pricer.with_settings(settings))
 
     def run(self, start: int, points: Points, noise: Column | None, derivatives: Sequence[str]) -> Block:
         pricer, began = self.pricer, time.perf_counter()

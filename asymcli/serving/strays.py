@@ -36,7 +36,7 @@ def stray_column(
             # Text is a ticker or a date, and a short column of the assumed value changes nothing.
             if values is None or (len(values) < ROWS_SEEN and np.all(values == value)):
                 continue
-            if _sounds_like(key, name_key(name)) or (
+            if sounds_like(key, name_key(name)) or (
                 not _COUNTS & set(key.split("_"))
                 and model
                 and name == model.anchor
@@ -46,7 +46,7 @@ def stray_column(
     return None
 
 
-def _sounds_like(key: str, name: str) -> bool:
+def sounds_like(key: str, name: str) -> bool:
     words = [name, *ALIASES.get(name, ())]
     within = any(
         f"_{word}_" in f"_{key}_" or (word[2:] and key.startswith(word)) for word in words if word[1:]

@@ -1,8 +1,9 @@
 """Prices from the user's function: which rows share a call, their seeds, and what follows a failure."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -34,6 +35,7 @@ class Caller:
     per_call: Collection[str]
     retries: int
     skips: bool  # a row that still fails gets NaN, in place of an error
+    settings: Mapping[str, Any]
     calls: int = 0
     seconds: float = 0.0
     late_imports: dict[str, str] = field(default_factory=dict)
@@ -60,7 +62,7 @@ class Caller:
             request |= {"seed": seeds.astype(np.int64)} if is_seeded else {}
             is_batch = self.program.vectorized and not is_seeded and not self.per_call
             ends = [len(rows)] if is_batch else call_ends(request, self.per_call)
-            reply = worker.price(request, ends, arrays)
+            reply = worker.price(request, ends, arrays, self.settings)
         self.seconds, self.late_imports = (
             self.seconds + reply.seconds,
             self.late_imports | worker.late_imports,

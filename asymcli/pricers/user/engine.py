@@ -1,7 +1,7 @@
 """The user's function made ready to label blocks of rows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from asymcli.core.box import Column, Points
@@ -21,6 +21,7 @@ class UserFunction:
     retries: int
     skips: bool
     steps: Mapping[str, float]  # found for the inputs that have no bump
+    settings: Mapping[str, Any] = field(default_factory=dict)  # keywords that stand over the program's `args`
 
     @property
     def timing_batches(self) -> tuple[int, ...]:
@@ -38,9 +39,12 @@ class UserFunction:
         affordable = int(BLOCK_SECONDS / seconds_per_row) if seconds_per_row else 1
         return start + max(1, min(size, affordable))
 
+    def with_settings(self, settings: Mapping[str, Any]) -> "UserFunction":
+        return replace(self, settings=settings)
+
     def run(self, start: int, points: Points, noise: Column | None, derivatives: Sequence[str]) -> Block:
         caller, points = (
-            Caller(self.program, self.per_call, self.retries, self.skips),
+            Caller(self.program, self.per_call, self.retries, self.skips, self.settings),
             with_seeds(points, self.per_call),
         )
         own = caller.price(points)

@@ -4,7 +4,7 @@ import hashlib
 import weakref
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, InstanceOf, JsonValue, field_validator
 
@@ -12,6 +12,7 @@ from asymcli.core.box import Box, Points
 from asymcli.core.errors import InputError, suggestion
 from asymcli.core.settings import Positive, Whole
 from asymcli.pricers.base import Pricer, Prices
+from asymcli.pricers.parameters import Parameter
 from asymcli.pricers.user.engine import UserFunction
 from asymcli.pricers.user.process import Program
 from asymcli.pricers.user.sources import Sources, read_sources
@@ -48,6 +49,14 @@ class PythonPricer(Pricer):
 
     def price(self, points: Points, derivatives: Sequence[str] = ()) -> Prices:
         return self.engine(None).run(0, points, None, derivatives).prices
+
+    def parameters(self) -> dict[str, Parameter]:
+        with self.program().worker() as worker:
+            return worker.parameters
+
+    def with_settings(self, settings: Mapping[str, Any]) -> "PythonPricer":
+        """They reach the function through its engine, and only the function can judge them."""
+        return self
 
     def subject(self) -> str:
         place, _, name = self.function.rpartition(":")

@@ -13,7 +13,7 @@ import tempfile
 import threading
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -22,6 +22,7 @@ from typing import IO, Any, NamedTuple
 from asymcli.core.box import Column, Points, describe_row
 from asymcli.core.errors import InputError, PricerError
 from asymcli.core.quantity import greek_names
+from asymcli.pricers.parameters import Parameter
 from asymcli.pricers.user.sources import Sources, is_library
 from asymcli.system.files import sha256
 
@@ -109,12 +110,13 @@ class Worker:
             if status == "missing":
                 raise InputError(f"pricer.function: {program.sources.entry} {cause}")
             raise PricerError(f"loading the pricer {self.title} failed: it {cause}")
-        self.takes_seed: bool = cause
+        self.parameters = {name: Parameter(*facts) for name, facts in cause.items()}
+        self.takes_seed = "seed" in self.parameters and "seed" not in program.args
 
-    def price(self, points: Points, ends: list[int], arrays: set[str]) -> Reply:
+    def price(self, points: Points, ends: list[int], arrays: set[str], settings: Mapping[str, Any]) -> Reply:
         """Call the function once for the rows up to each of `ends`, with the inputs in `arrays` as such."""
         known = {"price", "std", *greek_names(points, [1])}
-        status, reply = self._ask((dict(points), known, ends, arrays), self._program.timeout)
+        status, reply = self._ask((dict(points), known, ends, arrays, dict(settings)), self._program.timeout)
         if status != "done":
             self.stop()
             first = max(self._row[0], 0)

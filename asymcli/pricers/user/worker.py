@@ -9,6 +9,7 @@ import mmap
 import os
 import pickle
 import queue
+import re
 import reprlib
 import shutil
 import signal
@@ -38,12 +39,27 @@ class BadValue(Exception):
 class Function:
     def __init__(self, function: Callable[..., Any], args: dict[str, Any], row: memoryview) -> None:
         self.function, self.args, self.row = function, args, row
-        self.takes_seed = False
-        with suppress(ValueError):  # a compiled function may have no signature
-            self.takes_seed = "seed" in inspect.signature(function).parameters and "seed" not in self.args
+
+    def parameters(self) -> dict[str, tuple[str | None, bool, float | None]]:
+        """The fields of each one's `Parameter`. `args` count as defaults."""
+        try:
+            declared = inspect.signature(self.function).parameters.values()
+        except ValueError:  # a compiled function may have no signature
+            declared = [inspect.Parameter("any", inspect.Parameter.VAR_KEYWORD)]  # type: ignore[assignment]
+        found: dict[str, tuple[str | None, bool, float | None]] = {}
+        for each in declared:
+            default = self.args.get(each.name, 0 if each.name == "seed" else each.default)
+            hints = [*re.findall(r"\w+", str(each.annotation)), type(default).__name__]
+            kind = next((hint for hint in hints if hint in ("float", "int", "str", "bool")), None)
+            number = float(default) if isinstance(default, int | float) else None
+            if each.kind is each.VAR_KEYWORD:
+                found["**"] = None, False, None
+            elif each.kind is not each.VAR_POSITIONAL:
+                found[each.name] = kind, default is each.empty, number
+        return found
 
     def price(
-        self, points: Columns, known: set[str], ends: list[int], arrays: set[str]
+        self, points: Columns, known: set[str], ends: list[int], arrays: set[str], settings: dict[str, Any]
     ) -> tuple[Columns, dict[int, str]]:
         """The outputs of one call for the rows up to each of `ends`, and why any rows have none."""
         columns: Columns = {}
@@ -55,7 +71,7 @@ class Function:
                 name: numbers[name][start] if name in numbers else points[name][start:end] for name in points
             }
             try:
-                outputs = _outputs(self.function(**keywords, **self.args), known)
+                outputs = _outputs(self.function(**self.args | keywords | settings), known)
                 values = {
                     key: _checked(key, value, (end - start,) if arrays else ())
                     for key, value in outputs.items()
@@ -184,7 +200,7 @@ def _serve(scratch: Path) -> None:
         found = getattr(_load(setup, scratch), setup["name"], None)
         if callable(found):
             function = Function(found, setup["args"], row)
-            reply("done", function.takes_seed)
+            reply("done", function.parameters())
             reported: set[str] = set()
             while True:
                 request = requests.get()
