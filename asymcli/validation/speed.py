@@ -20,7 +20,7 @@ def _quickest(call: Callable[[], Any]) -> float:
 
 def speed(surrogate: Surrogate, evidence: Evidence) -> dict[str, float | None]:
     """Times are of one core, with the domain guard on."""
-    count = int(np.clip(BATCH_CELLS // surrogate.function.core.width, 8, 4_096))
+    count = int(np.clip(BATCH_CELLS // surrogate.function.core.width, 512, 4_096))
     labels = evidence.train or evidence.test
     points = taken_by(surrogate, points_at(labels, np.arange(count) % len(labels)))
     batch = {name: points[name] for name in surrogate.inputs}
