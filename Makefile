@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint bench
+.PHONY: setup demo test test-lowest lint bench
 
 setup: .venv/installed
 
@@ -23,6 +23,13 @@ lint: setup
 
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
+
+# The tests on the oldest version of each dependency that pyproject.toml allows.
+test-lowest:
+	$(PYTHON) -m venv --clear build/lowest
+	sed -n 's/.*"\([a-z][a-z0-9-]*\)\(\[.*\]\)*>=\([0-9.]*\)".*/\1==\3/p' pyproject.toml > build/lowest/pins.txt
+	build/lowest/bin/pip install --quiet --constraint build/lowest/pins.txt --editable '.[dev]'
+	build/lowest/bin/pytest --numprocesses 2 --dist worksteal
 
 bench: setup
 	$(BIN)/python -m benchmarks.peers
