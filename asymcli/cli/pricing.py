@@ -28,6 +28,7 @@ def predict(
     columns: options.Columns = None,
     force: options.Force = False,
     greeks: Greeks = False,
+    vol: Annotated[bool, Option("--vol", help="Add a European option's Black implied volatility.")] = False,
     outside: Annotated[Literal["error", "blank", "extrapolate"], Option(help=OUTSIDE_HELP)] = "error",
     std: Annotated[bool, Option(help="Add a GP's std, which costs far more than its price.")] = True,
     output: Output = None,
@@ -44,6 +45,7 @@ def predict(
         outside=outside,
         std=std,
         force=force,
+        vol=vol,
         runs_dir=runs_dir,
     )
     _announce(rows, output)

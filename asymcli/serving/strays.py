@@ -16,7 +16,7 @@ _COUNTS = {"id", "index", "row", "no", "quantity", "qty", "notional", "weight", 
 
 
 def output_keys(inputs: Collection[str]) -> set[str]:
-    return {"price", "std", "in_domain"} | set(map(name_key, greek_names(inputs)))
+    return {"price", "std", "in_domain", "implied_vol"} | set(map(name_key, greek_names(inputs)))
 
 
 def stray_column(
@@ -27,7 +27,7 @@ def stray_column(
     given: Mapping[str, Column | None],
 ) -> tuple[str, str] | None:
     """The first such column and its input. `unread` and `given` hold first values, or None for text."""
-    outputs = output_keys(inputs)
+    outputs = output_keys(inputs) - {"implied_vol"}  # which may well be meant as the vol
     for name, value in assumed.items():
         for header, values in unread.items():
             key = name_key(header)

@@ -19,7 +19,7 @@ from asymcli.validation.scores import score
 _SURVEY, _TEST = 1, 2  # streams of random numbers: the points that choose the reach never judge it
 _SHORT_OF_A_MISS = 0.7  # of the way from the range to the nearest miss
 _UNASKED = 0.01  # of the prices' standard deviation: the error allowed where no limit is set
-_SHARE_OF_LIMIT = {"mean": 1.0, "rmse": 1.0, "p99": 0.5, "max": 0.5}
+_SHARE_OF_LIMIT = {"mean": 1.0, "rmse": 1.0, "p99": 0.7, "max": 0.7}
 
 
 def tail_count(test_samples: int) -> int:

@@ -5,19 +5,16 @@ import numpy as np
 from asymcli.core.box import Column
 from asymcli.maths.dual import Point
 from asymcli.maths.implied import has_vol, implied_deviation
-from asymcli.models.forms.implied_volatility import ImpliedVolatility
 from asymcli.models.market import Market
 from asymcli.serving.surrogate import Surrogate
-from asymcli.structure import SIGN
+from asymcli.serving.volatility import option_sign
 
 
 def with_vol(
     surrogate: Surrogate, points: Point, columns: dict[str, Column], *, as_reference: bool = False
 ) -> dict[str, Column]:
     """The columns and, for a European option, `vol`. A reference has one only from 1% to 99% delta."""
-    form, option = surrogate.function.shape.form, surrogate.structure.european
-    sign = form.sign if isinstance(form, ImpliedVolatility) else option and SIGN[option]
-    if not sign:
+    if not (sign := option_sign(surrogate.function)):
         return columns
     guide = Market(None).guide({**surrogate.fixed, **points})
     asset, cash, root_time = guide["asset"], guide["cash"], guide["deviation"]

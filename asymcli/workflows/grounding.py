@@ -1,6 +1,8 @@
 """Cut a fitted model's domain down to what the evidence covers."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,19 +28,21 @@ _REFITTED_ROWS = (4096, 32_768)  # without a tolerance, and with one
 
 
 def grounded(
-    model: Model, material: Material, labeller: Labeller | None, recipe: Recipe
+    model: Model, material: Material, labeller: Labeller | None, recipe: Recipe, tolerance: Tolerance
 ) -> tuple[Model, dict[str, Any]]:
     """The model as it will be served and, for each input of a grid, the errors between its levels."""
     roles, option = model.domain.roles, model.structure.european or model.structure.american
     if option and roles.maturity in model.domain.trained and model.domain.trained[roles.maturity][0] == 0.0:
         model = replace(model, payoff=intrinsic(option, discounted=False))
     if labeller:
-        return replace(model, domain=_by_pricer(model, material, labeller, recipe)), {}
-    domain, between = _by_rows(model, material, recipe)
+        return replace(model, domain=_by_pricer(model, material, labeller, tolerance, recipe.seed)), {}
+    domain, between = _by_rows(model, material, recipe, tolerance.by_statistic())
     return replace(model, domain=domain), between
 
 
-def _by_pricer(model: Model, material: Material, labeller: Labeller, recipe: Recipe) -> Domain:
+def _by_pricer(
+    model: Model, material: Material, labeller: Labeller, tolerance: Tolerance, seed: int
+) -> Domain:
     domain = model.domain
     if material.anchor_range:
         domain = replace(domain, anchor_range=(material.anchor_range[0], material.anchor_range[1]))
@@ -50,16 +54,18 @@ def _by_pricer(model: Model, material: Material, labeller: Labeller, recipe: Rec
             ends = reach(
                 Surrogate(model),
                 labeller,
-                recipe.tolerance or Tolerance(),
+                tolerance,
                 spread(material.test.price),
                 tail_count(len(material.test)),
-                recipe.seed,
+                seed,
             )
         domain = replace(domain, allowed={**domain.allowed, domain.axis: ends})
     return domain
 
 
-def _by_rows(model: Model, material: Material, recipe: Recipe) -> tuple[Domain, dict[str, Any]]:
+def _by_rows(
+    model: Model, material: Material, recipe: Recipe, limits: Mapping[str, float]
+) -> tuple[Domain, dict[str, Any]]:
     """No pricer can be asked, so the tails and the scaling reach only as far as the test rows do."""
     domain, train, test = model.domain, material.train, material.test
     tested, _ = model.rescaled(domain.fixed | test.fixed | test.inputs)
@@ -78,8 +84,10 @@ def _by_rows(model: Model, material: Material, recipe: Recipe) -> tuple[Domain, 
         if np.mean(tested[name] > levels.highs[levels.of(tested[name])]) > 0.5:
             continue  # the test rows lie between its levels
         with task(f"Holding out levels of {name}", None), shown_by(silent):
-            errors = errors_between(train, name, levels, lambda part: _refit(part, model, recipe))
-        errors = within_limits(errors, recipe.tolerance.by_statistic() if recipe.tolerance else {})
+            errors = errors_between(
+                train, name, levels, partial(_refit, model, recipe, _REFITTED_ROWS[bool(limits)])
+            )
+        errors = within_limits(errors, limits)
         closed = [gap for gap in range(len(levels.lows) - 1) if not {gap, gap + 1} & errors.keys()]
         holes += [levels.hole(name, gap) for gap in closed]
         if closed and name != domain.axis:  # the margin past its ends is no better founded
@@ -102,9 +110,8 @@ def _by_rows(model: Model, material: Material, recipe: Recipe) -> tuple[Domain, 
     ), between
 
 
-def _refit(labels: Dataset, model: Model, recipe: Recipe) -> Model:
-    labels = sample_of(labels, _REFITTED_ROWS[recipe.tolerance is not None])
-    return fit(labels, None, model.structure, recipe).surrogate.function
+def _refit(model: Model, recipe: Recipe, most_rows: int, labels: Dataset) -> Model:
+    return fit(sample_of(labels, most_rows), None, model.structure, recipe).surrogate.function
 
 
 def limitations(model: Model) -> list[str]:

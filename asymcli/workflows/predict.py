@@ -37,6 +37,7 @@ def predict(
     inputs: Mapping[str, float | str] | Sequence[str] = (),
     columns: Columns = (),
     greeks: bool = False,
+    vol: bool = False,
     outside: Outside = "error",
     std: bool = True,
     force: bool = False,
@@ -65,6 +66,8 @@ def predict(
         except OutOfDomain as error:
             place = f"{table.source}, row {rows[error.index]}"
             raise RowOutOfDomain(done + error.index, error.reason, place) from None
+        if vol:
+            new["implied_vol"] = surrogate.implied_vol(point, outside=outside)
         if outside != "error":
             new["in_domain"] = surrogate.in_domain(point)
             strays += len(rows) - new["in_domain"].sum()

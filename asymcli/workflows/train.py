@@ -12,8 +12,10 @@ from asymcli.config.load import load_config, load_stored
 from asymcli.config.schema import Config
 from asymcli.config.sources import Source
 from asymcli.config.yaml_text import dump_yaml
+from asymcli.core.accuracy import Tolerance
 from asymcli.core.errors import AsymcliError, FitError, InputError
 from asymcli.fitting.fit import fit
+from asymcli.fitting.grounds.grid import grid_levels
 from asymcli.fitting.settings import Recipe
 from asymcli.labels.labelling import Labeller
 from asymcli.models.saving import write_model
@@ -130,8 +132,13 @@ def _fit_and_save(
 ) -> tuple[dict[str, Any], float]:
     """What the run records of the fit, and its seconds. A GP's factor, gigabytes, is freed on return."""
     started, checkpoint = time.perf_counter(), run.path / files.CHECKPOINT
-    result = fit(material.train, config.box(), config.full_structure(), config.recipe(), checkpoint)
-    model, between_levels = grounded(result.surrogate.function, material, labeller, result.recipe)
+    recipe = config.recipe()
+    if not labeller and grid_levels(material.train):  # rows on its levels cannot show that a fit may stop
+        recipe = replace(recipe, tolerance=None)
+    result = fit(material.train, config.box(), config.full_structure(), recipe, checkpoint)
+    model, between_levels = grounded(
+        result.surrogate.function, material, labeller, result.recipe, config.tolerance or Tolerance()
+    )
     # A resumed fit's history counts the time before the checkpoint too.
     seconds = max([time.perf_counter() - started, *(row["seconds"] for row in result.history)])
     _write_config(run.path / files.CONFIG, _resolved(config, result.recipe, material))
@@ -139,7 +146,10 @@ def _fit_and_save(
     # With a tolerance it has not passed until it is validated.
     write_model(run.model_path, replace(model, passed=False if config.tolerance else None))
     chosen = {"model": result.recipe.model.type, "loss": result.recipe.loss.type, "stopped": result.stopped}
-    return chosen | {"label_noise": asdict(result.noise), "between_levels": between_levels}, seconds
+    return chosen | {
+        "label_noise": asdict(result.noise if result.noise.present else material.train.noise),
+        "between_levels": between_levels,
+    }, seconds
 
 
 def _finish(run: Run, config: Config, material: Material, labeller: Labeller | None) -> None:
