@@ -71,6 +71,7 @@ def _errors(metrics: Metrics) -> Table:
         for region, scored in metrics["regions"].items():
             add(f"  {scored['points']:,} {_REGIONS[region]}", scored["price"])
     add("  faces and corners", metrics["edges"] and metrics["edges"]["price"])
+    add("  levels and dates", metrics.get("landmarks") and metrics["landmarks"]["price"])
     add("  tails", metrics["tails"] and metrics["tails"]["price"])
     for name, between in metrics["between_levels"].items():
         add(f"  between levels of {name}", between["price"])
@@ -97,6 +98,8 @@ def _facts(metrics: Metrics) -> Iterator[tuple[str, str]]:
         "Time",
         ", ".join(f"{step} {duration(spent)}" for step, spent in metrics["seconds"].items() if spent),
     )
+    if probing := metrics.get("probing"):
+        yield "Probed", f"{probing['calls']:,} calls: {_found(probing['structure'])}"
     yield "Speed", _speed(metrics["speed"])
     if violations := metrics["violations"]:
         broken = [check["check"] for check in violations["checks"] if check["count"]]
@@ -110,6 +113,15 @@ def _facts(metrics: Metrics) -> Iterator[tuple[str, str]]:
         net = error_size(noise["net_rmse"]) if noise["net_rmse"] != 0 else "too small to measure"
         effect = "all labels share it, and with it" if noise["shared"] else "without it,"
         yield "Noise", f"the test prices' own rmse is {own}; {effect} the surrogate's is {net}"
+
+
+def _found(structure: Metrics) -> str:
+    found = [
+        f"{key} of {name} at {', '.join(each if isinstance(each, str) else f'{each:.6g}' for each in values)}"
+        for key in ("levels", "dates")
+        for name, values in structure[key].items()
+    ]
+    return "; ".join(found) or "no levels or dates"
 
 
 def _speed(speed: Metrics) -> str:

@@ -16,11 +16,13 @@ from asymcli.core.noise import Noise
 from asymcli.labels.blocks import Labels, Request, label_missing
 from asymcli.labels.cache import LabelCache
 from asymcli.labels.dataset import Dataset
+from asymcli.labels.density import landmarks
 from asymcli.labels.freshness import still_true
 from asymcli.labels.sampling import TESTING, TIMING, TRAINING, Sampling, sample
 from asymcli.labels.steps import suited_step
 from asymcli.pricers.base import Pricer, Prices
 from asymcli.pricers.engine import call_ends
+from asymcli.structure import Structure
 from asymcli.system import progress
 from asymcli.system.parallel import Workers
 
@@ -53,9 +55,16 @@ class Labeller:
     cache: Path | None = None
     tally: Tally = field(default_factory=Tally)
 
-    def training(self, samples: int, sampling: Sampling, seed: int, derivatives: Sequence[str]) -> Dataset:
+    def training(
+        self,
+        samples: int,
+        sampling: Sampling,
+        seed: int,
+        derivatives: Sequence[str],
+        structure: Structure | None = None,
+    ) -> Dataset:
         """Labels with the named derivatives, and any that the user's function gives unasked."""
-        return self._sampled(samples, sampling, seed, (TRAINING,), derivatives)
+        return self._sampled(samples, sampling, seed, (TRAINING,), derivatives, structure)
 
     def testing(self, samples: int, seed: int, derivatives: Sequence[str], stream: int = 0) -> Dataset:
         """The pricer's best prices at uniform random points, independent of training's for any seeds."""
@@ -96,13 +105,22 @@ class Labeller:
         return max(size for size in _TEST_SIZES if size <= affordable)
 
     def _sampled(
-        self, count: int, sampling: Sampling, seed: int, stream: tuple[int, ...], derivatives: Sequence[str]
+        self,
+        count: int,
+        sampling: Sampling,
+        seed: int,
+        stream: tuple[int, ...],
+        derivatives: Sequence[str],
+        structure: Structure | None = None,
     ) -> Dataset:
         box, training = self.box, stream[0] == TRAINING
-        columns, noise = sample(box, count, sampling, seed, stream, training * self.pricer.noise_dimensions())
+        columns, noise = sample(
+            box, count, sampling, seed, stream, training * self.pricer.noise_dimensions(), structure
+        )
         # The first point stands for the generator, which a new version of SciPy may change.
         first = [column[0] for column in columns.values()]
         sequence = [box.sampled, sorted(box.fixed.items()), sampling, seed, stream, first]
+        sequence += [repr(landmarks(box, structure))] if structure else []
         rows = Request(box.filled(columns), noise if training else None)
         prices = self._label(rows, derivatives, sequence, "Labelling" if training else "Pricing test points")
         return self.dataset(columns, prices, derivatives, simulated=noise.size > 0)

@@ -12,7 +12,7 @@ _MOST_PANELS = 12
 
 
 def around(stored: Stored) -> Iterator[Drawing]:
-    rows = (stored.metrics.get("landmarks") or {}).get("around", [])
+    rows = stored.metrics.get("around", [])
     worst = np.argsort([-(row["price"]["max"] or 0.0) for row in rows], kind="stable")[:_MOST_PANELS]
     if not len(worst):
         return

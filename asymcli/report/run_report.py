@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from asymcli.report import diagnostics, many_inputs, one_input
+from asymcli.report import diagnostics, landmarks, many_inputs, one_input
 from asymcli.report.charts import chart_style, legend, save
 from asymcli.report.marks import Drawing
 from asymcli.report.page import write_page
@@ -39,6 +39,7 @@ def _drawings(stored: Stored) -> Iterator[Drawing]:
         yield from many_inputs.errors_by_input(stored)
         yield from many_inputs.slices(stored)
     yield from one_input.components(stored)
+    yield from landmarks.around(stored)
     yield from diagnostics.distribution(stored)
     yield from diagnostics.band(stored)
     yield from diagnostics.losses(stored)

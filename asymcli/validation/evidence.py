@@ -28,6 +28,7 @@ class Evidence:
     pricer_seconds: float | None = None  # for one price on one core
     training_seconds: float | None = None
     tails: Dataset | None = None  # all along those that are served
+    landmarks: Dataset | None = None  # crowded at the levels and dates
     between_levels: Mapping[str, Any] = field(default_factory=dict)  # for each input of a grid, statistics
 
     @property
@@ -40,11 +41,8 @@ class Evidence:
         )
 
     def sets(self) -> dict[str, Dataset]:
-        return {
-            key: labels
-            for key, labels in (("test", self.test), ("edges", self.edges), ("tails", self.tails))
-            if labels
-        }
+        named = {key: getattr(self, key) for key in ("test", "edges", "tails", "landmarks")}
+        return {key: labels for key, labels in named.items() if labels}
 
     @cached_property
     def tested(self) -> dict[str, Span]:

@@ -1,6 +1,7 @@
 """The error around each level and date. Uniform points all but miss them, and a fit is at its worst there."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,59 +9,46 @@ import numpy as np
 from asymcli.core.box import Box, Column, Points
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.density import from_unit, landmarks
+from asymcli.labels.labelling import Labeller
 from asymcli.serving.surrogate import Surrogate
 from asymcli.structure import Schedule
-from asymcli.validation.evidence import Evidence, points_at
-from asymcli.validation.probes import edge_count
-from asymcli.validation.scores import OUTSIDE, Scores, score, statistics
+from asymcli.validation.evidence import points_at, taken_by
+from asymcli.validation.probes import TestPlan
+from asymcli.validation.scores import Scores, statistics
 
-_WORST, _DRAWN = 5, 1000
 _NEAR = 0.05  # of an input's range
 _CROWDED = 0.95
 _BESIDE = 1e-9  # of the range: how far from a date the closest points on either side lie
 _AT_DATES = 4  # one point in so many is at a date or beside it
+_FEWEST = 16  # points for each level and date
+_DRAWN = 1000
 
 
-def landmark_errors(
-    surrogate: Surrogate, evidence: Evidence, sets: list[Scores], seed: int
-) -> tuple[dict[str, Any] | None, dict[str, Column]]:
-    """The metrics, and what the report draws. `sets` are the test points, and the faces and corners."""
-    own = _crowded(surrogate, evidence, seed)
-    rows, arrays = _around(surrogate, [own, *sets] if own else sets)
-    if not rows:
-        return None, {}
-    summary = own.summary() | {"worst": own.worst("price", _WORST)} if own else {"points": 0}
-    return summary | {"around": rows}, arrays
-
-
-def _crowded(surrogate: Surrogate, evidence: Evidence, seed: int) -> Scores | None:
-    """Fresh points, crowded at the levels and dates, where the domain and the reference have a price."""
-    test = evidence.test
-    box = Box({name: evidence.tested[name] for name in test.inputs if name in evidence.tested}, test.fixed)
+def landmark_labels(surrogate: Surrogate, labeller: Labeller, plan: TestPlan, count: int) -> Dataset | None:
+    """Fresh prices inside the domain, crowded at the levels and dates, if there are any."""
+    box = plan.box
     levels, schedule = landmarks(box, surrogate.structure)
-    if evidence.reference is None or not (levels or schedule):
+    if not (levels or schedule):
         return None
-    rng = np.random.default_rng([seed, 13])
     dates = _dates(schedule, box)
-    count = max(edge_count(len(test)), 16 * (len(levels) + len(dates)))
-    columns = from_unit(rng.random((len(box.sampled), count)), box, surrogate.structure, _CROWDED)
+    shape = len(box.sampled), max(count, _FEWEST * (len(levels) + len(dates)))
+    unit = np.random.default_rng([plan.seed, plan.stream, *shape]).random(shape)
+    columns = from_unit(unit, box, surrogate.structure, _CROWDED)
     if schedule and dates:
-        low, high = box.sampled[schedule.input]
-        times = np.add.outer(dates, _BESIDE * (high - low) * np.array([-1.0, 0.0, 1.0])).clip(low, high)
-        columns[schedule.input][::_AT_DATES] = np.resize(times, len(range(0, count, _AT_DATES)))
-    labels = Dataset(columns, np.zeros(count), fixed=test.fixed)
-    labels = labels.take(
-        np.sort((found := score(surrogate, labels, {}, seed)).order[found.region != OUTSIDE])
-    )
-    if not len(labels):
+        (low, high), times = box.sampled[schedule.input], columns[schedule.input][::_AT_DATES]
+        beside = np.add.outer(dates, _BESIDE * (high - low) * np.array([-1.0, 0.0, 1.0]))
+        times[:] = np.resize(beside.clip(low, high), len(times))
+    inside = surrogate.in_domain(taken_by(surrogate, box.filled(columns)))
+    if not inside.any():
         return None
-    prices = evidence.reference(box.filled(labels.inputs), ())
-    labels = Dataset(labels.inputs, prices.price, std=prices.std, fixed=test.fixed)
-    return score(surrogate, labels.take(np.isfinite(labels.price)), {}, seed)
+    columns, tester = {name: column[inside] for name, column in columns.items()}, replace(labeller, box=box)
+    return tester.dataset(columns, tester.prices(box.filled(columns), plan.greeks), plan.greeks)
 
 
-def _around(surrogate: Surrogate, sets: list[Scores]) -> tuple[list[dict[str, Any]], dict[str, Column]]:
+def around(surrogate: Surrogate, sets: Collection[Scores]) -> tuple[list[dict[str, Any]], dict[str, Column]]:
     """For each level and date, the price errors of the points near it: their statistics, and some to draw."""
+    if not any(landmarks(_trained(surrogate), surrogate.structure)):
+        return [], {}
     parts = [points_at(scores.labels, scores.order) for scores in sets]
     points = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     errors = np.concatenate([scores.surrogate["price"] - scores.reference["price"] for scores in sets])
@@ -79,6 +67,10 @@ def _around(surrogate: Surrogate, sets: list[Scores]) -> tuple[list[dict[str, An
     return rows, arrays
 
 
+def _trained(surrogate: Surrogate) -> Box:
+    return Box(dict(surrogate.ranges), dict(surrogate.fixed))
+
+
 def _dates(schedule: Schedule | None, box: Box) -> list[float]:
     if schedule is None or schedule.input not in box.sampled:
         return []
@@ -88,7 +80,7 @@ def _dates(schedule: Schedule | None, box: Box) -> list[float]:
 
 def _offsets(surrogate: Surrogate, points: Points) -> Iterator[tuple[str, str, float | str, Column, float]]:
     """Each one's kind, input and value, how far each point is from it, and the range that it moves in."""
-    box = Box(dict(surrogate.ranges), dict(surrogate.fixed))
+    box = _trained(surrogate)
     levels, schedule = landmarks(box, surrogate.structure)
     point = surrogate.function.rescaled({**surrogate.fixed, **points})[0]
     for level in levels:

@@ -12,6 +12,7 @@ from asymcli.serving.surrogate import Surrogate
 from asymcli.validation.caveats import caveats
 from asymcli.validation.evidence import Evidence
 from asymcli.validation.greeks import affordable_rows, score_with_greeks
+from asymcli.validation.landmarks import around
 from asymcli.validation.own_error import noise
 from asymcli.validation.samples import drawn_rows, exceedance
 from asymcli.validation.scores import OUTSIDE, REGIONS, Scores, score
@@ -44,6 +45,7 @@ def validate(surrogate: Surrogate, evidence: Evidence, tolerance: Tolerance | No
     overall = _summary(test, WORST_POINTS)
     band_metrics, arrays = band(surrogate, test)
     slice_metrics, slice_arrays = slices(surrogate, evidence)
+    near_metrics, near_arrays = around(surrogate, sets.values())
     metrics = _strict(
         {
             "passed": None,
@@ -55,7 +57,11 @@ def validate(surrogate: Surrogate, evidence: Evidence, tolerance: Tolerance | No
                 for quantity in ("price", *["vol"] * bool(overall["vol"]), *overall["greeks"])
             },
             "regions": {REGIONS[code]: test.summary(code) for code in np.unique(test.region)},
-            **{key: _summary(sets[key], WORST_EDGES) if key in sets else None for key in ("edges", "tails")},
+            **{
+                key: _summary(sets[key], WORST_EDGES) if key in sets else None
+                for key in ("edges", "tails", "landmarks")
+            },
+            "around": near_metrics,
             "between_levels": dict(evidence.between_levels),
             "tested": evidence.tested,
             "noise": noise(surrogate, evidence, sets, tolerance),
@@ -69,7 +75,7 @@ def validate(surrogate: Surrogate, evidence: Evidence, tolerance: Tolerance | No
     metrics["passed"] = all(line["passed"] for line in lines) if lines else None
     metrics["caveats"] = list(dict.fromkeys(caveats(surrogate, evidence, metrics)))
 
-    arrays |= slice_arrays
+    arrays |= slice_arrays | near_arrays
     for prefix, scores in sets.items():
         arrays |= drawn_rows(scores, prefix) | exceedance(scores, prefix)
     if train is not None and len(surrogate.inputs) == 1:

@@ -19,7 +19,8 @@ from asymcli.validation.own_error import at_least
 from asymcli.validation.scores import OUTSIDE, Scores, statistics_of
 from asymcli.validation.violations import has_checks
 
-_EXTREMES = {"edges": "faces and corners"}  # sets that are no fair sample, and so count only for max
+# Sets that are no fair sample, and so count only for max.
+_EXTREMES = {"edges": "faces and corners", "landmarks": "near levels and dates"}
 
 
 def tolerance_problems(

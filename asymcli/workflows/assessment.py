@@ -14,7 +14,8 @@ from asymcli.serving.surrogate import Surrogate
 from asymcli.system.files import sha256
 from asymcli.system.progress import task
 from asymcli.system.tensors import write_tensors
-from asymcli.validation.probes import TestPlan
+from asymcli.validation.landmarks import landmark_labels
+from asymcli.validation.probes import TestPlan, edge_count
 from asymcli.validation.tails import tail_count, tail_labels
 from asymcli.validation.validate import Evidence, Validation, validate
 
@@ -28,13 +29,14 @@ def assess(
     known: Mapping[str, Any],
 ) -> tuple[Validation, float]:
     """The validation and its seconds. `known` has the fields of `Evidence` that training found."""
-    started, tails = time.perf_counter(), None
+    started, tails, landmarks = time.perf_counter(), None, None
     with task("Validating", None):
         if labeller:
             count = tail_count(len(material.test))
             tails = tail_labels(
                 surrogate.function.domain, labeller, plan.greeks, count, [plan.seed, plan.stream]
             )
+            landmarks = landmark_labels(surrogate, labeller, plan, edge_count(len(material.test)))
         evidence = Evidence(
             material.test,
             material.edges,
@@ -42,6 +44,7 @@ def assess(
             labeller,
             material.pricer_seconds,
             tails=tails,
+            landmarks=landmarks,
             **known,
         )
         validation = validate(surrogate, evidence, tolerance, plan.seed)

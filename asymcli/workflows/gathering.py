@@ -30,6 +30,7 @@ from asymcli.structure import Structure
 from asymcli.system.parallel import Workers
 from asymcli.system.progress import log
 from asymcli.validation.probes import TestPlan, edge_count, faces_and_corners
+from asymcli.workflows.probing import probe, with_found
 
 _TAIL_SHARE, _FEWEST_FOR_TAILS = 0.4, 32  # of the labels; labels in all for each rung
 _SCALING_SHARE = 0.25  # of the tightest limit
@@ -42,9 +43,11 @@ def labeller_for(config: Config, workers: Workers, cache: Path | None) -> Labell
 
 def gather(config: Config, labeller: Labeller | None) -> Material:
     started, hashes = time.perf_counter(), config.source_hashes()
+    probing = probe(config, labeller) if labeller else None
+    config = with_found(config, probing)
     structure, tolerance = config.full_structure(), config.tolerance or Tolerance()
     if labeller and config.samples:
-        train = _training_labels(labeller, config.recipe(), config.samples, config.sampling)
+        train = _training_labels(labeller, config.recipe(), config.samples, config.sampling, structure)
         train, anchor_range = _checked(train, labeller, structure, config.model, tolerance)
         material = replace(with_test_points(train, labeller, config.test_plan()), anchor_range=anchor_range)
         calls, labeller.tally.calls = labeller.tally.calls, 0
@@ -56,18 +59,28 @@ def gather(config: Config, labeller: Labeller | None) -> Material:
         )
         check_bounds(material.train, structure, Structure(), is_exact=False)
         check_lines(material.train, structure, Structure(), config.model)
-    return replace(material, hashes=hashes, label_seconds=time.perf_counter() - started, pricer_calls=calls)
+    return replace(
+        material,
+        hashes=hashes,
+        label_seconds=time.perf_counter() - started,
+        pricer_calls=calls,
+        probing=probing,
+    )
 
 
-def _training_labels(labeller: Labeller, recipe: Recipe, samples: int, sampling: Sampling) -> Dataset:
+def _training_labels(
+    labeller: Labeller, recipe: Recipe, samples: int, sampling: Sampling, structure: Structure
+) -> Dataset:
     with_slopes = recipe.fits_derivatives(at_hand=labeller.pricer.cheap_derivatives())
     derivatives = list(labeller.box.sampled) if with_slopes else []
     axis = open_axis(recipe.model, labeller.box)
     spans = curved_rungs(labeller, axis) if axis else []
     if not axis or not spans or samples < _FEWEST_FOR_TAILS * len(spans):
-        return labeller.training(samples, sampling, recipe.seed, derivatives)
+        return labeller.training(samples, sampling, recipe.seed, derivatives, structure)
     beyond = labels_on(spans, labeller, axis, int(_TAIL_SHARE * samples), recipe.seed, derivatives)
-    labels = labeller.training(samples - len(beyond), sampling, recipe.seed, derivatives).joined(beyond)
+    labels = labeller.training(samples - len(beyond), sampling, recipe.seed, derivatives, structure).joined(
+        beyond
+    )
     return labels.take(np.random.default_rng(recipe.seed).permutation(len(labels)))
 
 

@@ -31,6 +31,7 @@ from asymcli.system.progress import log
 from asymcli.workflows.assessment import assess, publish
 from asymcli.workflows.gathering import gather, labeller_for
 from asymcli.workflows.grounding import grounded, limitations
+from asymcli.workflows.probing import with_found
 
 
 def train(
@@ -153,6 +154,7 @@ def _fit_and_save(
 
 
 def _finish(run: Run, config: Config, material: Material, labeller: Labeller | None) -> None:
+    config = with_found(config, material.probing)
     facts, fit_seconds = _fit_and_save(run, config, material, labeller)
     # What is validated is the file that users will load.
     surrogate = Surrogate.load(run.model_path)
@@ -166,6 +168,7 @@ def _finish(run: Run, config: Config, material: Material, labeller: Labeller | N
         "subject": config.subject(),
         "samples": len(material.train),
         "pricer_calls": material.pricer_calls + (labeller.tally.calls if labeller else 0),
+        "probing": material.probing,
         "tested_on": material.tested_on,
         "notes": material.notes + limitations(surrogate.function),
         "seconds": {"label": material.label_seconds, "fit": fit_seconds, "validate": seconds},

@@ -15,7 +15,7 @@ from asymcli.structure import Level
 def levels_on(
     line: Line, nodes: int, time: str | None, known: list[Level], *, is_sharp: bool
 ) -> Iterator[Level]:
-    """Those that a second line confirms, but for the `known`, which are passed over if the line `is_sharp`."""
+    """Those that a second line confirms. The `known` ones cost no calls if the line `is_sharp`."""
     finest, point = FINEST * line.prober.span(line.name), line.prober.box.fixed | dict(line.anchor)
     places = [each.value(point) for level in known if (each := level.along(line.name))]
     for found in line.breaks(
