@@ -121,8 +121,16 @@ def _inputs(draft: Draft) -> list[str]:
     config = draft.config
     if not config.pricer:
         return []
+    varying = _varying(draft)
+    shared = [
+        f"pricer.per_call.{name}: not a sampled input; {suggestion(name, varying)}"
+        for name in config.pricer.per_call
+        if name not in varying
+    ]
+    if config.pricer.labels_per_call() > capacity.LABELS_PER_CALL:
+        shared.append(f"pricer.per_call: one call may give {capacity.LABELS_PER_CALL:,} labels at most")
     faulty = tuple(f"inputs.{name}: missing" for name in _written_inputs(draft)) or "inputs."
-    return [
+    return shared + [
         line for line in box_problems(config.pricer, box_of(config.inputs)) if not line.startswith(faulty)
     ]
 

@@ -17,3 +17,4 @@ SWEEP_CELLS = 2_000
 CONFIG_BYTES = 256_000
 CONFIG_NODES = 100_000  # after YAML aliases are expanded
 HOLES = 512  # separate places in which a pricer may fail; each is checked at every price
+LABELS_PER_CALL = 65_536

@@ -11,7 +11,7 @@ from asymcli.core.box import Column, Points, describe_row
 from asymcli.core.errors import PricerError
 from asymcli.labels.cache import LabelCache
 from asymcli.pricers.base import Prices
-from asymcli.pricers.engine import Engine
+from asymcli.pricers.engine import Engine, call_ends
 from asymcli.pricers.results import Block
 from asymcli.system import progress
 from asymcli.system.parallel import Workers, as_finished
@@ -24,13 +24,9 @@ class Request:
     points: Points
     noise: Column | None = None
     start: int = 0
-    per_call: int = 1  # rows that one call prices, and so one block
 
     def __len__(self) -> int:
         return len(next(iter(self.points.values())))
-
-    def whole_calls(self, stop: int) -> int:
-        return -(-stop // self.per_call) * self.per_call
 
     def part(self, start: int, stop: int) -> "Request":
         points = {name: np.array(column[start:stop], np.float64) for name, column in self.points.items()}
@@ -82,11 +78,16 @@ def label_missing(
     failures: list[tuple[int, PricerError]] = []
     seconds_per_row = None
 
+    ends = np.array(call_ends(labels.rows.points, engine.per_call)) if engine.per_call else None
+
+    def whole_calls(stop: int) -> int:
+        return stop if ends is None or stop > ends[-1] else int(ends[np.searchsorted(ends, stop)])
+
     def parts(gaps: list[list[int]]) -> Iterator[Request]:
         for start, end in gaps:
             # After a failure nothing new starts, but the blocks under way are finished and kept.
             while start < end and not failures:
-                stop = min(end, labels.rows.whole_calls(engine.block_stop(start, seconds_per_row)))
+                stop = min(end, whole_calls(engine.block_stop(start, seconds_per_row)))
                 yield labels.rows.part(start, stop)
                 start = stop
 

@@ -1,11 +1,12 @@
 """Whether stored labels are still the function's: it may read a file, the environment or a database."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 
 from asymcli.core.accuracy import rms
 from asymcli.core.box import Column, Points
+from asymcli.pricers.engine import call_ends
 from asymcli.pricers.results import Prices
 
 _ROUNDING = 1e-10
@@ -13,18 +14,27 @@ _FEWEST_IF_NOISY = 32
 
 
 def still_true(
-    price: Callable[[Points], Prices], points: Points, stored: Prices, rows: np.ndarray, count: int
+    price: Callable[[Points], Prices],
+    points: Points,
+    stored: Prices,
+    rows: np.ndarray,
+    count: int,
+    per_call: Collection[str] = (),
 ) -> bool:
     """Price `count` of the `rows` again. A function that never repeats itself is allowed its own noise."""
 
-    def gaps(count: int) -> dict[str, Column]:
+    def gaps(count: int, way: int = 1) -> dict[str, Column]:
         chosen = _spread(points, rows, count)
+        if per_call:  # a price may depend on the others of its call
+            calls = np.searchsorted(call_ends(points, per_call), rows, "right")
+            chosen, way = rows[np.isin(calls, calls[np.isin(rows, chosen)])], 1
+        chosen = chosen[::way]
         fresh, old = (
             price({name: column[chosen] for name, column in points.items()}).columns(),
             stored.columns(),
         )
         return {
-            name: np.nan_to_num(column - old[name][chosen]) / (rms(old[name][rows]) or 1.0)
+            name: np.nan_to_num(column - old[name][chosen])[::way] / (rms(old[name][rows]) or 1.0)
             for name, column in fresh.items()
             if name in old
         }
@@ -35,9 +45,10 @@ def still_true(
     first = gaps(count)
     if all(map(nil, first.values())):
         return True
-    if all(nil(gap - first[name]) for name, gap in gaps(count).items()):
+    # In reverse, as a vectorized simulation's paths may depend on a row's place in its batch.
+    if all(nil(gap - first[name]) for name, gap in gaps(count, -1).items()):
         return False
-    one, two = (gaps(max(count, _FEWEST_IF_NOISY)) for _ in range(2))
+    one, two = (gaps(max(count, _FEWEST_IF_NOISY), way) for way in (1, -1))
     for name in one:
         # The stored label's noise, and half as much variance again from the mean of two fresh ones.
         gap, noise = (one[name] + two[name]) / 2, np.sqrt(0.75) * rms(one[name] - two[name]) + _ROUNDING

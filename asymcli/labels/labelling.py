@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from asymcli import threads
-from asymcli.core.box import Box, Column, Points
+from asymcli.core.box import Box, Column, Points, row_hashes
 from asymcli.core.errors import PricerError
 from asymcli.core.noise import Noise
 from asymcli.labels.blocks import Labels, Request, label_missing
@@ -32,6 +32,7 @@ _TIMING_SECONDS = 0.02  # long enough to dwarf a batch's overhead
 # Of a function's cached rows, the share that is priced again, and the fewest and the most.
 _CHECKED_LABELS, _CHECKED_PRICES = (1 / 32, 8, 64), (1 / 256, 2, 16)
 _TEST_SECONDS = 30
+_MOST_TEST_CALLS = 500  # of a pricer that gives many labels a call
 _TEST_SIZES = (32, 50, 100, 200, 500, 1000, 2000, 5000, 10_000)
 
 
@@ -65,6 +66,18 @@ class Labeller:
     ) -> Dataset:
         """Labels with the named derivatives, and any that the user's function gives unasked."""
         return self._sampled(samples, sampling, seed, (TRAINING,), derivatives, structure)
+
+    def training_at(self, columns: dict[str, Column], derivatives: Sequence[str]) -> Dataset:
+        """Training labels at chosen points. A simulation's paths follow from each point."""
+        points = self.box.filled(columns)
+        hashes = row_hashes([points[name] for name in sorted(points) if name not in self.pricer.per_call])
+        noise = np.empty((len(hashes), self.pricer.noise_dimensions()))
+        for dimension in range(noise.shape[1]):
+            hashes = row_hashes([(hashes >> np.uint64(11)).astype(float)])
+            noise[:, dimension] = ((hashes >> np.uint64(12)) + 0.5) / 2.0**52
+        sequence = [TRAINING, {name: _digest(column) for name, column in points.items()}]
+        prices = self._label(Request(points, noise), derivatives, sequence, "Labelling")
+        return self.dataset(columns, prices, derivatives, simulated=noise.size > 0)
 
     def testing(self, samples: int, seed: int, derivatives: Sequence[str], stream: int = 0) -> Dataset:
         """The pricer's best prices at uniform random points, independent of training's for any seeds."""
@@ -101,8 +114,10 @@ class Labeller:
     def default_test_samples(self, samples: int) -> int:
         """Half a minute's prices or a twentieth of the training sample, whichever is more, up to 10,000."""
         cost = self.seconds_per_price() if self.pricer.opaque else self.pricer.seconds_per_label()
-        affordable = max(_TEST_SECONDS / cost, samples / 20, _TEST_SIZES[0])
-        return max(size for size in _TEST_SIZES if size <= affordable)
+        cost *= 1 if self.pricer.opaque else self.pricer.labels_per_call()
+        affordable = max(_TEST_SECONDS / cost, samples / self.pricer.labels_per_call() / 20, _TEST_SIZES[0])
+        calls, shared = max(size for size in _TEST_SIZES if size <= affordable), self.pricer.labels_per_call()
+        return calls if shared == 1 else min(calls, _MOST_TEST_CALLS) * shared
 
     def _sampled(
         self,
@@ -115,11 +130,26 @@ class Labeller:
     ) -> Dataset:
         box, training = self.box, stream[0] == TRAINING
         columns, noise = sample(
-            box, count, sampling, seed, stream, training * self.pricer.noise_dimensions(), structure
+            box,
+            count,
+            sampling,
+            seed,
+            stream,
+            training * self.pricer.noise_dimensions(),
+            structure,
+            self.pricer.per_call,
         )
         # The first point stands for the generator, which a new version of SciPy may change.
         first = [column[0] for column in columns.values()]
-        sequence = [box.sampled, sorted(box.fixed.items()), sampling, seed, stream, first]
+        sequence = [
+            box.sampled,
+            sorted(box.fixed.items()),
+            sampling,
+            seed,
+            stream,
+            first,
+            self.pricer.per_call,
+        ]
         sequence += [repr(landmarks(box, structure))] if structure else []
         rows = Request(box.filled(columns), noise if training else None)
         prices = self._label(rows, derivatives, sequence, "Labelling" if training else "Pricing test points")
@@ -174,7 +204,8 @@ class Labeller:
         self, points: Points, stored: Prices, rows: np.ndarray, checked: tuple[float, int, int]
     ) -> bool:
         share, fewest, most = checked
-        return still_true(self.uncached, points, stored, rows, int(np.clip(share * len(rows), fewest, most)))
+        count = int(np.clip(share * len(rows) / self.pricer.labels_per_call(), fewest, most))
+        return still_true(self.uncached, points, stored, rows, count, self.pricer.per_call)
 
     def _label(self, rows: Request, derivatives: Sequence[str], sequence: Any, title: str) -> Prices:
         engine, cost = self.pricer.engine(self.box), self.pricer.seconds_per_label()

@@ -1,7 +1,8 @@
 """Points in a box. A larger sample always begins with the smaller one of the same seed."""
 
+import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Literal
 
 import numpy as np
@@ -27,20 +28,32 @@ def sample(
     stream: tuple[int, ...],
     noise_dimensions: int = 0,
     structure: Structure | None = None,
+    per_call: Mapping[str, int] | None = None,
 ) -> tuple[dict[str, Column], Column]:
     """A column for each sampled input, and for each point a row of path noise, uniform in (0, 1)."""
     dimensions = len(box.sampled) + noise_dimensions
     draw = _generator(sampling, dimensions, np.random.SeedSequence(seed, spawn_key=stream))
-    unit = np.empty((dimensions, count))
+    shared = math.prod((per_call or {}).values())
+    calls = -(-count // shared)
+    unit = np.empty((dimensions, calls))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The balance properties of Sobol")
-        for start in range(0, count, _CHUNK):
-            unit[:, start : start + _CHUNK] = draw(min(_CHUNK, count - start)).T
+        for start in range(0, calls, _CHUNK):
+            unit[:, start : start + _CHUNK] = draw(min(_CHUNK, calls - start)).T
 
     # Sobol's early dimensions are the most even, and the leading noise moves a label more than any input.
     first = min(1, noise_dimensions)
     last = first + len(box.sampled)
-    return from_unit(unit[first:last], box, structure), np.concatenate([unit[:first], unit[last:]]).T
+    unit = np.repeat(unit, shared, axis=1)[:, :count] if per_call else unit
+    place = np.arange(count)
+    for name, values in (per_call or {}).items():
+        # A call's values fall one in each stratum, where its own point puts them.
+        row = first + list(box.sampled).index(name)
+        unit[row], place = (place % values + unit[row]) / values, place // values
+    columns = from_unit(unit[first:last], box, structure)
+    for name in columns.keys() - per_call.keys() if per_call else ():
+        columns[name] = np.repeat(columns[name][::shared], shared)[:count]
+    return columns, np.concatenate([unit[:first], unit[last:]]).T
 
 
 def _generator(sampling: Sampling, dimensions: int, seed: np.random.SeedSequence) -> Callable[[int], Column]:

@@ -46,15 +46,15 @@ def suited_step(price: Callable[[Points], Prices], points: Points, name: str, bo
 
     def gap(step: float, longer: float) -> float:
         found.update({each: slopes(each) for each in (step, longer) if each not in found})
-        return float(np.median(np.abs(found[step] - found[longer])))
+        return float(np.sort(np.abs(found[step] - found[longer]))[-2:][0])  # one probe may be at a kink
 
     if scale and gap(*found) <= _AGREED * scale:
         return None
     steps = [usual, *(factor * usual for factor in _LONGER)]
     gaps = [gap(*pair) for pair in pairwise(steps)]
     scale, flat = np.abs(found[steps[-1]]).max(), (found[usual] == 0) & (found[steps[-1]] != 0)
-    if 2 * flat.sum() > np.count_nonzero(found[steps[-1]]):
-        row = int(np.argmax(flat))
+    if flat.any():
+        row = int(np.argmax(flat * np.abs(found[steps[-1]])))
         reach = steps[-1] * (
             1.0 if probes[name][row] + 2 * steps[-1] <= np.broadcast_to(high, len(flat))[row] else -1.0
         )

@@ -2,21 +2,20 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
-from asymcli import threads
 from asymcli.core.box import Box, Column
 from asymcli.core.errors import PricerError
-from asymcli.labels.dataset import Dataset
 from asymcli.labels.labelling import Labeller
+from asymcli.labels.sampling import TRAINING, sample
 from asymcli.pricers.checks import box_problems
 from asymcli.system.progress import shown_by, silent
 
 _RUNGS = 11  # which reach a thousand times the range's width
 _PROBES = 12
+_ON_FACE = 0.15
 _STRAIGHT = 3e-6  # of the prices' standard deviation
 
 
@@ -76,19 +75,15 @@ def curved_rungs(labeller: Labeller, axis: str) -> list[tuple[float, float]]:
     return spans
 
 
-def labels_on(
-    spans: Sequence[tuple[float, float]],
-    labeller: Labeller,
-    axis: str,
-    count: int,
-    seed: int,
-    derivatives: Sequence[str],
-) -> Dataset:
-    """`count` training labels, shared evenly among the spans of the axis."""
-    box, parts = labeller.box, []
-    for number, (span, rows) in enumerate(
-        zip(spans, threads.blocks(count, -(-count // len(spans))), strict=False), 1
-    ):
-        there = replace(labeller, box=Box(box.sampled | {axis: span}, box.fixed))
-        parts.append(there.training(rows.stop - rows.start, "sobol", seed + number, derivatives))
-    return parts[0].joined(*parts[1:])
+def points_on(
+    spans: Sequence[tuple[float, float]], box: Box, axis: str, count: int, seed: int
+) -> dict[str, Column]:
+    """Shared evenly among the spans of the axis. Many are on faces, where a gap to a line closes last."""
+    unit, _ = sample(Box(dict.fromkeys(box.sampled, (0.0, 1.0))), count, "sobol", seed, (TRAINING, 1))
+    shares = {
+        name: np.clip((1.0 + 2.0 * _ON_FACE) * column - _ON_FACE, 0.0, 1.0) for name, column in unit.items()
+    }
+    span, share = np.divmod(unit[axis] * len(spans), 1.0)
+    ends = box.sampled | {axis: np.array(spans)[span.astype(int)].T}
+    shares[axis] = share
+    return {name: low * (1.0 - shares[name]) + high * shares[name] for name, (low, high) in ends.items()}

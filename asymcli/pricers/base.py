@@ -59,6 +59,9 @@ class Pricer(Settings):
         """Why some points of the box are invalid though each input is within its own range."""
         return []
 
+    def labels_per_call(self) -> int:
+        return math.prod(self.per_call.values())
+
     def cheap_derivatives(self) -> bool:
         """Whether derivatives come with the price, so that `loss: auto` should ask for them."""
         return True

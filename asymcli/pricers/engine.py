@@ -22,6 +22,10 @@ BATCHES = (1, 8, 64, 512, 4096)
 
 class Engine(Protocol):
     @property
+    def per_call(self) -> Collection[str]:
+        """The inputs that may differ among the rows of one call."""
+
+    @property
     def timing_batches(self) -> tuple[int, ...]:
         """Batch sizes to try in turn, up to one at which it is at its quickest."""
 
@@ -42,6 +46,10 @@ class Engine(Protocol):
 class BuiltIn:
     pricer: "Pricer"
     timing_batches = BATCHES
+
+    @property
+    def per_call(self) -> Collection[str]:
+        return self.pricer.per_call
 
     def identity(self) -> Any:
         return self.pricer.model_dump(mode="json")

@@ -24,7 +24,7 @@ from asymcli.labels.file.split import subsample
 from asymcli.labels.labelling import Labeller
 from asymcli.labels.repeats import with_measured_noise
 from asymcli.labels.sampling import Sampling
-from asymcli.labels.tails import curved_rungs, labels_on
+from asymcli.labels.tails import curved_rungs, points_on
 from asymcli.runs.material import Material
 from asymcli.structure import Structure
 from asymcli.system.parallel import Workers
@@ -77,7 +77,9 @@ def _training_labels(
     spans = curved_rungs(labeller, axis) if axis else []
     if not axis or not spans or samples < _FEWEST_FOR_TAILS * len(spans):
         return labeller.training(samples, sampling, recipe.seed, derivatives, structure)
-    beyond = labels_on(spans, labeller, axis, int(_TAIL_SHARE * samples), recipe.seed, derivatives)
+    beyond = labeller.training_at(
+        points_on(spans, labeller.box, axis, int(_TAIL_SHARE * samples), recipe.seed), derivatives
+    )
     labels = labeller.training(samples - len(beyond), sampling, recipe.seed, derivatives, structure).joined(
         beyond
     )
@@ -106,7 +108,9 @@ def with_test_points(train: Dataset, labeller: Labeller, plan: TestPlan) -> Mate
     samples = plan.samples or labeller.default_test_samples(len(train))
     tester = replace(labeller, box=plan.box)
     test = tester.testing(samples, plan.seed, plan.greeks, plan.stream)
-    points = faces_and_corners(plan.box, edge_count(samples), plan.seed)
+    points = faces_and_corners(
+        plan.box, edge_count(min(samples, 2 * samples // labeller.pricer.labels_per_call())), plan.seed
+    )
     edges = tester.dataset(
         {name: points[name] for name in plan.box.sampled}, tester.prices(points, plan.greeks), plan.greeks
     )

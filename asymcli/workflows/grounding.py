@@ -10,7 +10,7 @@ import numpy as np
 from asymcli.core.accuracy import Tolerance, error_statistics, rms
 from asymcli.fitting.coordinates import sample_of, spread
 from asymcli.fitting.fit import fit
-from asymcli.fitting.grounds.grid import errors_between, grid_levels, within_limits
+from asymcli.fitting.grounds.grid import errors_between, grid_levels
 from asymcli.fitting.grounds.holes import holes_around, holes_in
 from asymcli.fitting.grounds.span import unspanned
 from asymcli.fitting.settings import Recipe
@@ -85,9 +85,8 @@ def _by_rows(
             continue  # the test rows lie between its levels
         with task(f"Holding out levels of {name}", None), shown_by(silent):
             errors = errors_between(
-                train, name, levels, partial(_refit, model, recipe, _REFITTED_ROWS[bool(limits)])
+                train, name, levels, partial(_refit, model, recipe, _REFITTED_ROWS[bool(limits)]), limits
             )
-        errors = within_limits(errors, limits)
         closed = [gap for gap in range(len(levels.lows) - 1) if not {gap, gap + 1} & errors.keys()]
         holes += [levels.hole(name, gap) for gap in closed]
         if closed and name != domain.axis:  # the margin past its ends is no better founded

@@ -15,6 +15,7 @@ _SAME = 0.004  # of the range: closer values are one level
 _NARROW = 0.1  # of the range: the most that the levels themselves may take up
 _FINE = 0.02  # of the range: a grid with no wider gap is as good as any scatter of rows
 _ROWS_PER_LEVEL = 3
+_FOLDS = 4
 
 
 class Levels(NamedTuple):
@@ -49,26 +50,34 @@ def grid_levels(labels: Dataset) -> dict[str, Levels]:
 
 
 def errors_between(
-    labels: Dataset, name: str, levels: Levels, refit: Callable[[Dataset], Model]
+    labels: Dataset, name: str, levels: Levels, refit: Callable[[Dataset], Model], limits: Mapping[str, float]
 ) -> dict[int, Column]:
-    """For every other inner level, the errors to expect in the gaps beside it, from a fit without them.
+    """For every other inner level whose gaps can meet the limits, the errors to expect in those gaps.
 
-    That fit must bridge both gaps at once. Its error is scaled to the middle of the wider one alone as it
-    would be for a kink, which gains least from a narrower gap: a half, if the two are equal.
+    A fit without the level must bridge both gaps at once. Its error is scaled to the middle of the wider one
+    alone as it would be for a kink, which gains least from a narrower gap: a half, if the two are equal.
     """
     count, index, gaps = len(levels.lows), levels.of(labels.inputs[name]), levels.gaps()
-    errors = {}
-    for held in (range(1, count - 1, 2), [count - 2] if count % 2 == 0 and count > 2 else []):
-        if held:
-            model = refit(labels.take(~np.isin(index, held)))
-            for level in held:
-                rows, beside = labels.take(index == level), gaps[level - 1 : level + 1]
-                missed = model.price(rows.fixed | rows.inputs) - rows.price
-                errors[level] = missed * beside.sum() / (4.0 * beside.min())
-    return errors
+    errors: dict[int, Column] = {}
+
+    def hold_out(held: list[int]) -> None:
+        model = refit(labels.take(~np.isin(index, held)))
+        for level in held:
+            rows, beside = labels.take(index == level), gaps[level - 1 : level + 1]
+            missed = model.price(rows.fixed | rows.inputs) - rows.price
+            errors[level] = missed * beside.sum() / (4.0 * beside.min())
+
+    odd = list(range(1, count - 1, 2))
+    for held in filter(None, (odd, [count - 2] if count % 2 == 0 and count > 2 else [])):
+        hold_out(held)
+    # Half of a few levels are too few to fit on, so those that miss get a fit with more of the others.
+    missing = sorted(set(odd) - _within_limits(errors, limits).keys()) if len(odd) > 1 else []
+    for fold in range(min(len(missing), _FOLDS)):
+        hold_out(missing[fold::_FOLDS])
+    return _within_limits(errors, limits)
 
 
-def within_limits(errors: dict[int, Column], limits: Mapping[str, float]) -> dict[int, Column]:
+def _within_limits(errors: dict[int, Column], limits: Mapping[str, float]) -> dict[int, Column]:
     """Without the worst levels, as many as it takes for the rest to meet the limits."""
     kept = sorted(errors, key=lambda level: np.abs(errors[level]).max())
     while kept:

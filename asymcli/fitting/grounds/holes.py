@@ -20,6 +20,7 @@ _FAR = 1.75  # times the distance within which 99% of rows have a neighbour
 _WIDE, _WIDE_ON_GRID = 15.0, 3.0  # times the gaps beside it
 _BESIDE = 16  # gaps
 _MOST_IN_FILE = 48
+_FEWEST_MISSING = 2.5  # rows
 _PAIRED_INPUTS, _JOINT_INPUTS, _SEPARATE_VALUES = 12, 6, 8
 
 
@@ -119,14 +120,19 @@ def _empty_boxes(
     ]
     every = np.column_stack([rows.inputs[name] for name in view])
     margins = np.array([1e-6 if name in grid else 0.5 * spacing for name in view]) * scales
-    for _ in range(min(most, _MOST_IN_FILE // 3)):
-        if not len(waiting):
-            return
+    boxes: list[Hole] = []
+    surprise = 0.0
+    while len(waiting) and len(boxes) < min(most, _MOST_IN_FILE // 3):
         low, high = _grown(waiting[0], every, scales)
         covered = np.all((low < waiting) & (waiting < high), axis=1)
         waiting = waiting[1:][~covered[1:]]
-        if covered[0]:
-            yield _hole(view, *_drawn_in(low, high, every, margins))
+        expected = tree.n * np.prod(np.mean((low < every) & (every < high), axis=0))
+        if covered[0] and expected > _FEWEST_MISSING:
+            boxes.append(_hole(view, *_drawn_in(low, high, every, margins)))
+            surprise = max(surprise, expected)
+    # Were the inputs independent, the largest empty box would lack about this many rows by chance.
+    if surprise > np.log(tree.n) + (2 * len(view) - 1) * np.log(np.log(tree.n + 16)) + _FEWEST_MISSING:
+        yield from boxes
 
 
 def _grown(point: Column, rows: Column, scales: Column) -> tuple[Column, Column]:

@@ -36,7 +36,8 @@ def blended_form(
         beyond = outward * x > (outward * x[apart]).max(initial=-np.inf)
         if not given and not _FEWEST <= beyond.sum() < len(x):
             return None
-        found.append(outward * float((outward * x[beyond]).min(initial=np.inf)))
+        # Some way further out, as a corner that no label is in may close later.
+        found.append(outward * float(np.quantile(outward * x[beyond], 0.4)) if beyond.any() else np.nan)
         free.append(rest)
     limits = given or (found[0], found[1])
     if limits[0] >= limits[1]:
