@@ -20,7 +20,7 @@ def find_groups(labels: Dataset, structure: Structure) -> str | None:
             and np.abs(point["rho"]).max() <= 1.0
         )
     else:
-        kind, dynamics = "early-exercise", "black-scholes"
+        kind, dynamics = f"american-{structure.american}", "black-scholes"
         is_valid = bool(structure.american and labels.roles.vol)
     if not is_valid or labels.noise.present:
         return None

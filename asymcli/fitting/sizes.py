@@ -14,8 +14,8 @@ from asymcli.labels.dataset import Dataset
 from asymcli.models.model import Shape
 
 _OPERATIONS = 2.5e11  # for a fit of up to 10,000 labels: some five seconds on two cores
-_MOST_EFFORT = 20.0  # times that
-_SHARP = 8.0  # times the effort for each label, for a price that turns sharply somewhere in its box
+_MOST_EFFORT = 10.0  # times that
+_SHARP = 5.0  # times the effort for each label, for a price that turns sharply somewhere in its box
 _LAST_DAYS = 0.01  # of the longest maturity
 _COST = 600.0  # a fit's operations over the cube of its weights, where size and steps are in balance
 

@@ -5,6 +5,7 @@ take up a fair part of its range.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 from asymcli.maths import ops
 from asymcli.maths.black import log_ratio
@@ -64,23 +65,45 @@ def _heston(point: Point, guide: Point) -> list[Value]:
     ]
 
 
-def _early_exercise(point: Point, guide: Point) -> list[Value]:
-    """Near expiry the boundary lies at the strike, or where the interest on it equals the dividends."""
-    time, rate, dividend = point["maturity"], point.get("rate", 0.0), point.get("dividend", 0.0)
+def _american_put(spot: Value, strike: Value, rate: Value, dividend: Value, point: Point) -> list[Value]:
+    """Near expiry the boundary lies at the strike, or where the interest on it equals the dividends.
+
+    Far from expiry it nears the perpetual option's, and the premium fades beyond it as a power of the spot.
+    """
+    time = point["maturity"]
     deviation = ops.sqrt(point["vol"] * point["vol"] * time + _LEAST_VARIANCE)
-    moneyness, per_rate = log_ratio(point["spot"], point["strike"]), time / deviation
-    from_balance = moneyness + _asinh(500.0 * dividend) - _asinh(500.0 * rate)
-    return [
-        ops.log(deviation),
-        _asinh(moneyness / deviation),
-        _asinh(from_balance / deviation),
-        _asinh((rate - dividend) * per_rate),
-        _asinh(60.0 * rate * per_rate),
-        _asinh(60.0 * dividend * per_rate),
-    ]
+    per_deviation, interest, income = 1.0 / deviation, rate * time, dividend * time
+    distance = log_ratio(spot, strike) * per_deviation
+    from_balance = distance + (_asinh(500.0 * dividend) - _asinh(500.0 * rate)) * per_deviation
+    drift = (interest - income) * per_deviation - 0.5 * deviation
+    # Each power times the deviation: that of Barone-Adesi and Whaley (1987), and the perpetual one.
+    power = drift + ops.sqrt(drift * drift + 2.0 / memory(interest))
+    perpetual = drift + ops.sqrt(drift * drift + 2.0 * ops.maximum(interest, 0.0) + 1e-4)
+    from_perpetual = distance + ops.log(1.0 + deviation / perpetual) * per_deviation
+    spans = (
+        distance,
+        distance + drift,
+        distance * power + 1.0,
+        from_perpetual * power,
+        from_balance,
+        from_balance * (1.0 + ops.sqrt(1.0 + drift * drift)),
+        drift,
+        60.0 * interest * per_deviation,
+        60.0 * income * per_deviation,
+    )
+    return [ops.log(deviation), ops.log(power), *map(_asinh, spans)]
+
+
+def _american(point: Point, guide: Point, *, is_call: bool) -> list[Value]:
+    """A call is a put on the strike, with the rate and the dividend swapped."""
+    spot, strike, rate, dividend = (point.get(name, 0.0) for name in ("spot", "strike", "rate", "dividend"))
+    if is_call:
+        return _american_put(strike, spot, dividend, rate, point)
+    return _american_put(spot, strike, rate, dividend, point)
 
 
 GROUPS: dict[str, Callable[[Point, Point], list[Value]]] = {
     "heston": _heston,
-    "early-exercise": _early_exercise,
+    "american-call": partial(_american, is_call=True),
+    "american-put": partial(_american, is_call=False),
 }

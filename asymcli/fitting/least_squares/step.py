@@ -16,7 +16,7 @@ _CORRECTIONS = 12
 _SLIGHT = 0.2  # of the fall that a step promises: no correction is made for less
 _NOTHING = 1e-9  # of the objective: a step that promises less is not tried
 _MOMENTUM = 0.8  # damping pulls a step towards this share of the last one, and not towards zero
-_TOO_COARSE = 0.1  # float32 is given up once its slack holds a step back by this share of what the ridge does
+_TOO_COARSE = 0.3  # float32 is given up once its slack holds a step back by this share of what the ridge does
 
 
 def _mixed(moves: list[np.ndarray], slopes: list[np.ndarray], corrections: list[np.ndarray]) -> np.ndarray:
