@@ -20,8 +20,9 @@ _ON_FACE = 0.02  # the share of points on each face of a box with levels or date
 _ON_DATES = 0.06  # and on all of its dates together
 _SHORTEST = 3e-4  # of a piece: shorter waits are spread evenly, not by their logarithm
 _WIDTH = 0.25  # of an axis's range: about its standard deviation over the longest maturity
+_NARROWEST, _SNAP = 1e-11, 1e-7  # of an axis's range: a width, and a distance that counts as none
 _KNOTS = 129
-_HALVINGS = 40
+_HALVINGS = 32
 
 
 def from_unit(
@@ -105,11 +106,13 @@ def _around(
     width: Column | float,
     crowded: float,
 ) -> Column:
-    """With a Cauchy law about each centre, whose heavy tails forgive a wrong width."""
+    """Even in the logarithm of the distance to each centre, down to `width`, and so forgiving of a wrong one."""
     span = high - low
+    width = width + _NARROWEST * span
+    whole = 2.0 * np.arcsinh(0.5 * span / width) * len(centres)
 
     def mass(x: Column | float) -> Column | float:
-        near = sum(np.arctan2(x - centre, width) for centre in centres) / (np.pi * len(centres))
+        near = sum(np.arcsinh((x - centre) / width) for centre in centres) / whole
         return (1.0 - crowded) * (x - low) / span + crowded * near
 
     wanted = mass(low) + shares * (mass(high) - mass(low))
@@ -117,6 +120,6 @@ def _around(
     for halving in range(1, _HALVINGS + 1):
         further = x + span * 0.5**halving
         x = np.where(mass(further) <= wanted, further, x)
-    for exact in (*centres, high):
-        x = np.where(np.abs(x - exact) <= span * 0.5 ** (_HALVINGS - 2), exact, x)
+    for exact in (*centres, low, high):
+        x = np.where(np.abs(x - exact) <= _SNAP * span, exact, x)
     return np.clip(x, low, high)

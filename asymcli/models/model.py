@@ -15,11 +15,13 @@ from asymcli.models.cores.base import Core
 from asymcli.models.domain import Domain
 from asymcli.models.features import Features
 from asymcli.models.forms.base import Form
+from asymcli.models.forms.payoff import Payoff
 from asymcli.models.market import Market
 from asymcli.models.tails import ExponentialTails
 from asymcli.structure import Formula, Structure, evaluate
 
 _NO_VARIANCE = 1e-4  # of the longest maturity or the largest vol
+_LAST_INSTANT = 1e-8  # of the time's range, for a model that knows its levels
 
 
 @dataclass(frozen=True)
@@ -142,6 +144,16 @@ class Model:
         least = {
             name: _NO_VARIANCE * trained[name][1] for name in (roles.maturity, roles.vol) if name in trained
         }
+        pieces, is_sharp = self.shape.features.pieces, False
+        if (
+            isinstance(self.shape.form, Payoff)
+            and pieces
+            and pieces.schedule
+            and pieces.schedule.input in trained
+        ):
+            low, high = trained[pieces.schedule.input]
+            is_sharp = pieces.is_sharp(self.rescaled(point)[0], _LAST_INSTANT * (high - low))
+            least.pop(pieces.schedule.input, None)
 
         def kept(quantity: Quantity, value: Value) -> Value:
             if set(quantity.inputs) & set(self.domain.ungrounded):
@@ -156,6 +168,6 @@ class Model:
                     ):
                         vanishing = vanishing & (point[name] > 0.0)
                     value = ops.where(vanishing, math.nan, value)
-            return value
+            return ops.where(is_sharp, math.nan, value) if quantity.order else value
 
         return {name: kept(Quantity.named(name), value) for name, value in greeks.items()}

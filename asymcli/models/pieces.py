@@ -4,15 +4,20 @@ As a date nears, the price at a level turns within a standard deviation of the a
 nothing. It is still a smooth function of the distance in those standard deviations.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 
 from asymcli.maths import ops
 from asymcli.maths.black import TINY, log_ratio, normal_cdf, normal_pdf
 from asymcli.maths.dual import Point, Value, plain
 from asymcli.structure import Formula, Level, Schedule, evaluate
 
-_REACH = 2.0  # standard deviations, at which a distance's feature is 71% of its limit
+_REACH = 1.5  # the features turn this many times more slowly than the guide, whose width may be too small
+_SHARP = 12.0  # standard deviations, beyond which a level's features are flat
 _FLAGGED_DATES = 12  # a piece further from expiry is much like its neighbours
+_LARGEST_POWER = 20.0  # of e, in an image's weight: more would leave a sum of claims only its rounding
 _NUDGE = 1e-30  # less than any rounding of a distance, and far more than the least standard deviation
 
 
@@ -37,8 +42,19 @@ class Diffusion:
         """From the level to the axis's forward."""
         if not self.lognormal:
             return point[level.axis] - level.value(point)
-        drift = evaluate(self.rate, point) - evaluate(self.dividend, point)
-        return log_ratio(point[level.axis], level.value(point)) + drift * time
+        return log_ratio(point[level.axis], level.value(point)) + self._drift(point) * time
+
+    def image(self, level: Level, point: Point) -> tuple[Point, Value]:
+        """The point's reflection in a barrier, and the weight with which a claim there cancels on it."""
+        x, barrier = point[level.axis], level.value(point)
+        if not self.lognormal:
+            return {**point, level.axis: 2.0 * barrier - x}, 1.0
+        power = (1.0 - 2.0 * self._drift(point) / self.variance(point, 1.0)) * log_ratio(x, barrier)
+        image = {**point, level.axis: barrier * (barrier / ops.maximum(x, TINY))}
+        return image, ops.exp(ops.minimum(power, _LARGEST_POWER))
+
+    def _drift(self, point: Point) -> Value:
+        return evaluate(self.rate, point) - evaluate(self.dividend, point)
 
 
 @dataclass(frozen=True)
@@ -47,6 +63,7 @@ class Pieces:
     schedule: Schedule | None
     diffusions: dict[str, Diffusion]  # by axis
     ties: tuple[float, ...]  # a point exactly on each level counts as above it (1), below (−1) or halfway (0)
+    mirrors: tuple[int, ...] = ()  # the places of the levels that may be barriers
 
     def wait(self, point: Point) -> Value:
         return self.schedule.wait(point) if self.schedule else 1.0
@@ -74,40 +91,59 @@ class Pieces:
         places = [place for place, level in enumerate(self.levels) if level.barrier]
         return [ops.where(plain(self.distance(place, point)) > 0.0, 1.0, 0.0) for place in places]
 
+    def factors(self, point: Point, inputs: Sequence[str]) -> list[Value]:
+        """What the amount of a claim may be linear in."""
+        return [1.0, *self.sides(point), *(point[name] for name in inputs)]
+
     def features(self, point: Point) -> list[Value]:
-        """Far from a level its two features are linear in time, so theta there stays finite at a date."""
+        """Away from a level its two features are constant, so that theta there is right up to a date."""
         wait, features = self.wait(point), self.sides(point)
         if pending := self.pending(point)[:_FLAGGED_DATES]:
             features += [wait, *(ops.where(each, 1.0, 0.0) for each in pending)]
-        for place, level in enumerate(self.levels):
-            distance = self.distance(place, point, wait)
-            variance = self.diffusions[level.axis].variance(point, wait)
-            nearness = 1.0 / ops.sqrt(distance * distance + _REACH**2 * variance)
-            features += [distance * nearness, variance * nearness]
+        for z, deviation in self._standardised(point, wait):
+            features += [normal_cdf(z / _REACH), deviation * normal_pdf(z / _REACH)]
         return features
 
+    def is_sharp(self, point: Point, least_wait: float) -> Value:
+        """On a level in the last instant before a date, where the slightest error has any slope."""
+        wait = self.wait(point)
+        near = [abs(plain(z)) < _SHARP for z, _ in self._standardised(point, wait)]
+        return reduce(or_, near, False) & (plain(wait) < least_wait)
+
+    def _standardised(self, point: Point, time: Value) -> Iterator[tuple[Value, Value]]:
+        """For each level, its distance in standard deviations, and one of those."""
+        for place, level in enumerate(self.levels):
+            deviation = ops.sqrt(self.diffusions[level.axis].variance(point, time))
+            yield self.distance(place, point, time) / deviation, deviation
+
     def claims(self, point: Point) -> list[Value]:
-        """Today's value of cash, each axis, and each level's digital and call: due next, and at expiry."""
-        times = [self.wait(point)]
+        """Those due at the next date and, if there are dates, those due at expiry."""
+        claims = self._due(point, self.wait(point))
         if self.schedule and self.schedule.dates:
-            times.append(self.schedule.until(self.schedule.expiry, point))
-        return [
-            1.0,
-            *(claim for time in times for axis in self.diffusions for claim in self._on(axis, point, time)),
-        ]
+            claims += self._due(point, self.schedule.until(self.schedule.expiry, point))[1:]
+        return claims
+
+    def _due(self, point: Point, time: Value) -> list[Value]:
+        """A constant, and today's value of cash, each axis, and each level's digital and call.
+
+        With the same at each mirror's image, they make up any payoff that a barrier knocks out or in.
+        """
+        claims = [1.0, *(claim for axis in self.diffusions for claim in self._on(axis, point, time))]
+        for level in (self.levels[place] for place in self.mirrors):
+            image, weight = self.diffusions[level.axis].image(level, point)
+            claims += [weight * claim for claim in self._on(level.axis, image, time)]
+        return claims
 
     def _on(self, axis: str, point: Point, time: Value) -> list[Value]:
-        diffusion = self.diffusions[axis]
+        diffusion, standardised = self.diffusions[axis], self._standardised(point, time)
         cash = ops.exp(-evaluate(diffusion.rate, point) * time)
         asset = point[axis] * (
             ops.exp(-evaluate(diffusion.dividend, point) * time) if diffusion.lognormal else cash
         )
-        deviation = ops.sqrt(diffusion.variance(point, time))
         claims = [cash, asset]
-        for place, level in enumerate(self.levels):
+        for level, (z, deviation) in zip(self.levels, standardised, strict=True):
             if level.axis != axis:
                 continue
-            z = self.distance(place, point, time) / deviation
             if diffusion.lognormal:
                 digital, above = (
                     cash * normal_cdf(z - 0.5 * deviation),

@@ -1,21 +1,22 @@
 """Which inputs act as an axis's volatility, rate and dividend, and in what units, whatever their names."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 
 from asymcli.fitting.coordinates import sample_of, spread
-from asymcli.fitting.pieces.regression import misfit, nearness
+from asymcli.fitting.pieces.regression import misfit, nearness, rows_by_piece
 from asymcli.labels.dataset import Dataset
 from asymcli.models.pieces import Diffusion, Pieces
 from asymcli.structure import Term
 
-_ROWS = 1024
-_FEWEST_NEAR = 64  # rows for each piece
+_ROWS, _ROWS_PER_TERM = 1024, 3
+_FEWEST_NEAR = 128  # rows for each piece
 _NEAR = 0.25  # the share of rows that are nearest to a date
-_SIZES = 2.0 ** np.arange(-5.0, 3.0)  # of a scale, over the first guess
+_PIECES = 4
+_SIZES = 2.0 ** np.array([0, -1, 1, -2, 2, -3, -4, -5.0])  # of a scale, over the first guess
 _RATE_UNITS = (1.0, 0.01, 1 / 365, 0.01 / 365)  # decimals or per cent, with time in years or days
 _BETTER = 0.7  # of the misfit, for an input to be given a part
 
@@ -43,10 +44,8 @@ def best_diffusion(pieces: Pieces, axis: str, labels: Dataset) -> Diffusion:
     The variance is read from the rows nearest to a date, as elsewhere a wrong one mimics missing claims.
     """
     point, start = labels.fixed | labels.inputs, pieces.diffusions[axis]
-    waits = np.broadcast_to(np.abs(pieces.wait(point)), len(labels))
-    count = max(int(_NEAR * len(labels)), _FEWEST_NEAR * (1 + len(pieces.pending(point))))
-    nearest = np.argsort(np.where(waits > 0.0, waits, np.inf), kind="stable")[:count]
-    near, anywhere = (_scorer(pieces, axis, rows) for rows in (labels.take(nearest), labels))
+    near_rows = _nearest(pieces, labels)
+    near, anywhere = (_scorer(pieces, axis, rows) for rows in (near_rows, labels))
 
     taken = {*labels.categories, *pieces.market_inputs(), *(level.input for level in pieces.levels)}
     free = [name for name in point if name not in taken - {each.input for each in pieces.diffusions.values()}]
@@ -65,16 +64,35 @@ def best_diffusion(pieces: Pieces, axis: str, labels: Dataset) -> Diffusion:
         best = _improved(
             best, [replace(best, dividend=rate) for rate in rates if rate != best.rate], anywhere
         )
-    return _rescaled(best, near, 1e-10)
+    # A jump's size may depend on other inputs. Allowing for that is too slow for all but the last step.
+    found = replace(pieces, diffusions=pieces.diffusions | {axis: best})
+    others = [name for name in labels.inputs if name not in found.market_inputs()]
+    terms = len(pieces.claims(point)) * min(1 + len(pieces.pending(point)), _PIECES)
+    affordable = others[: min(len(near_rows), _ROWS) // (_ROWS_PER_TERM * terms)]
+    return _rescaled(best, _scorer(pieces, axis, near_rows, affordable), 1e-10)
 
 
-def _scorer(pieces: Pieces, axis: str, labels: Dataset) -> Score:
+def _nearest(pieces: Pieces, labels: Dataset) -> Dataset:
+    """The rows of the first few pieces that are nearest to the end of their piece."""
+    wait = np.broadcast_to(np.abs(pieces.wait(labels.fixed | labels.inputs)), len(labels))
+    ranked = [rows[np.argsort(wait[rows])] for rows in rows_by_piece(pieces, labels)]
+    ranked = [rows[wait[rows] > 0.0] for rows in ranked if np.any(wait[rows] > 0.0)][:_PIECES]
+    return labels.take(
+        np.concatenate(
+            [rows[: max(int(_NEAR * len(rows)), _FEWEST_NEAR)] for rows in ranked] or [np.arange(len(labels))]
+        )
+    )
+
+
+def _scorer(pieces: Pieces, axis: str, labels: Dataset, inputs: Sequence[str] = ()) -> Score:
     labels = sample_of(labels, _ROWS)
     weights = nearness(pieces, labels)
 
     @np.errstate(all="ignore")  # an input tried as a rate may be far too large for one
     def score(diffusion: Diffusion) -> float:
-        return misfit(replace(pieces, diffusions=pieces.diffusions | {axis: diffusion}), labels, weights)
+        return misfit(
+            replace(pieces, diffusions=pieces.diffusions | {axis: diffusion}), labels, weights, inputs
+        )
 
     return score
 

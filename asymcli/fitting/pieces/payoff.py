@@ -24,6 +24,7 @@ def find_payoff(labels: Dataset, structure: Structure) -> Payoff:
     pieces = replace(
         pieces, ties=tuple(_usual_tie(pieces, place, labels) for place in range(len(pieces.levels)))
     )
+    pieces = replace(pieces, mirrors=_mirrors(pieces, labels))
     knock_outs, alive = _knock_outs(pieces, labels)
 
     regular = sample_of(labels.take(alive & ~is_tied(pieces, labels)))
@@ -56,6 +57,14 @@ def _usual_tie(pieces: Pieces, place: int, labels: Dataset) -> float:
     return (1.0 if is_below else -1.0) if pieces.levels[place].barrier else 0.0
 
 
+def _mirrors(pieces: Pieces, labels: Dataset) -> tuple[int, ...]:
+    """The barriers, and any level that the labels do not cross, as only the far side would tell."""
+    point = labels.fixed | labels.inputs
+    gaps = [point[level.axis] - level.value(point) for level in pieces.levels]
+    is_crossed = [np.min(gap) < 0.0 < np.max(gap) for gap in gaps]
+    return tuple(place for place, level in enumerate(pieces.levels) if level.barrier or not is_crossed[place])
+
+
 def _knock_outs(pieces: Pieces, labels: Dataset) -> tuple[tuple[tuple[int, float, float], ...], np.ndarray]:
     """The sides of levels on which every label is the same, and the rows that are on none of them."""
     found, alive = [], np.ones(len(labels), bool)
@@ -74,12 +83,15 @@ def _with_side_of_dates(pieces: Pieces, labels: Dataset) -> Pieces:
     if not pieces.schedule:
         return pieces
     other = replace(pieces, schedule=replace(pieces.schedule, before=not pieces.schedule.before))
-    return other if misfit(other, labels, 1.0) < 0.5 * misfit(pieces, labels, 1.0) else pieces
+    point = labels.fixed | labels.inputs
+    if not np.isin(point[pieces.schedule.input], pieces.schedule.dates).any():
+        return pieces
+    return other if misfit(other, labels, 1.0) < 0.7 * misfit(pieces, labels, 1.0) else pieces
 
 
 def _with_holdings(payoff: Payoff, labels: Dataset) -> Payoff:
     point = labels.fixed | labels.inputs
-    claims, factors = payoff.pieces.claims(point), payoff.factors(point)
+    claims, factors = payoff.pieces.claims(point), payoff.pieces.factors(point, payoff.inputs)
     pairs = list(product(range(len(claims)), range(len(factors))))
     holdings = []
     products = [claims[claim] * factors[factor] for claim, factor in pairs]

@@ -25,23 +25,33 @@ def by_piece(
     pieces: Pieces, labels: Dataset, terms: Sequence[Value], weights: np.ndarray | float
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Each piece's terms and prices, weighted."""
-    pending = pieces.pending(labels.fixed | labels.inputs)
     matrix, prices = ops.stack(terms, labels.price) * weights, labels.price * weights
+    for rows in rows_by_piece(pieces, labels):
+        yield matrix[:, rows], prices[rows]
+
+
+def rows_by_piece(pieces: Pieces, labels: Dataset) -> list[np.ndarray]:
+    pending = pieces.pending(labels.fixed | labels.inputs)
     piece = sum(pending, np.zeros(len(labels)))
-    for place in range(1 + len(pending)):
-        yield matrix[:, piece == place], prices[piece == place]
+    return [np.flatnonzero(piece == place) for place in range(1 + len(pending))]
 
 
-def misfit(pieces: Pieces, labels: Dataset, weights: np.ndarray | float) -> float:
-    """The sum of squares that the claims leave."""
+def misfit(pieces: Pieces, labels: Dataset, weights: np.ndarray | float, inputs: Sequence[str] = ()) -> float:
+    """The mean square that the claims leave, in amounts that are linear in `inputs`.
+
+    It is a geometric mean over the pieces, so that one which they fit closely has the most say.
+    """
     point = labels.fixed | labels.inputs
-    terms = [claim * side for claim in pieces.claims(point) for side in (1.0, *pieces.sides(point))]
-    total = 0.0
+    terms = [claim * factor for claim in pieces.claims(point) for factor in pieces.factors(point, inputs)]
+    total, floor = 0.0, _DEPENDENT**2 * np.mean((labels.price * weights) ** 2) + 1e-300
     for matrix, prices in by_piece(pieces, labels, terms, weights):
         if not np.isfinite(matrix).all():
             return np.inf
-        total += np.sum((least_squares(matrix, prices) @ matrix - prices) ** 2)
-    return float(total)
+        if len(prices) > len(terms):
+            total += len(prices) * np.log(
+                np.mean((least_squares(matrix, prices) @ matrix - prices) ** 2) + floor
+            )
+    return float(np.exp(total / len(labels)))
 
 
 def least_squares(terms: np.ndarray, prices: np.ndarray) -> np.ndarray:

@@ -22,11 +22,12 @@ class Payoff(Form):
     # Where the price is a constant: a level's place, the side of it (±1), and that constant.
     knock_outs: tuple[tuple[int, float, float], ...] = ()
 
-    def factors(self, point: Point) -> list[Value]:
-        return [1.0, *self.pieces.sides(point), *(point[name] for name in self.inputs)]
-
     def terms(self, point: Point, guide: Point) -> Point:
-        claims, factors, schedule = self.pieces.claims(point), self.factors(point), self.pieces.schedule
+        claims, factors, schedule = (
+            self.pieces.claims(point),
+            self.pieces.factors(point, self.inputs),
+            self.pieces.schedule,
+        )
         portfolios = [
             sum((weight * factors[factor] * claims[claim] for claim, factor, weight in holdings), 0.0)
             for holdings in self.holdings
