@@ -21,6 +21,7 @@ _ON_DATES = 0.06  # and on all of its dates together
 _SHORTEST = 3e-4  # of a piece: shorter waits are spread evenly, not by their logarithm
 _WIDTH = 0.25  # of an axis's range: about its standard deviation over the longest maturity
 _NARROWEST, _SNAP = 1e-11, 1e-7  # of an axis's range: a width, and a distance that counts as none
+_FIXED_LIFE = 0.01  # where time does not vary, a level matters only if little of it is left
 _KNOTS = 129
 _HALVINGS = 32
 
@@ -71,9 +72,9 @@ def landmarks(box: Box, structure: Structure) -> tuple[tuple[Level, ...], Schedu
 
 
 def _share_of_life(schedule: Schedule | None, point: dict[str, Column | float], box: Box) -> Column | float:
-    if schedule is None:
-        return 1.0
-    life = max(schedule.until(schedule.expiry, {schedule.input: end}) for end in box.ranges()[schedule.input])
+    if schedule is None or schedule.input not in box.sampled:
+        return _FIXED_LIFE
+    life = max(schedule.until(schedule.expiry, {schedule.input: end}) for end in box.sampled[schedule.input])
     return np.abs(schedule.wait(point)) / (life or 1.0)
 
 
@@ -106,7 +107,7 @@ def _around(
     width: Column | float,
     crowded: float,
 ) -> Column:
-    """Even in the logarithm of the distance to each centre, down to `width`, and so forgiving of a wrong one."""
+    """Even in the logarithm of the distance to each centre, down to `width`: forgiving of a wrong one."""
     span = high - low
     width = width + _NARROWEST * span
     whole = 2.0 * np.arcsinh(0.5 * span / width) * len(centres)

@@ -76,12 +76,8 @@ def _nearest(pieces: Pieces, labels: Dataset) -> Dataset:
     """The rows of the first few pieces that are nearest to the end of their piece."""
     wait = np.broadcast_to(np.abs(pieces.wait(labels.fixed | labels.inputs)), len(labels))
     ranked = [rows[np.argsort(wait[rows])] for rows in rows_by_piece(pieces, labels)]
-    ranked = [rows[wait[rows] > 0.0] for rows in ranked if np.any(wait[rows] > 0.0)][:_PIECES]
-    return labels.take(
-        np.concatenate(
-            [rows[: max(int(_NEAR * len(rows)), _FEWEST_NEAR)] for rows in ranked] or [np.arange(len(labels))]
-        )
-    )
+    timed = [rows[wait[rows] > 0.0] for rows in ranked if wait[rows].any()][:_PIECES] or ranked
+    return labels.take(np.concatenate([rows[: max(int(_NEAR * len(rows)), _FEWEST_NEAR)] for rows in timed]))
 
 
 def _scorer(pieces: Pieces, axis: str, labels: Dataset, inputs: Sequence[str] = ()) -> Score:
