@@ -91,7 +91,7 @@ def fit(
         shape, core, history = fit_gaussian_process(shape, seen, settings, recipe.slope_weight, recipe.seed)
         stopped = "the likelihood was maximised"
     elif isinstance(settings, NetworkModel):
-        recipe, shape, core, monitor, stopped = fit_network(shape, seen, recipe, checkpoint)
+        recipe, shape, core, monitor, stopped = fit_network(shape, seen, recipe, checkpoint, structure)
         history, noise = monitor.history, monitor.noise
     else:
         features = ops.stack(shape.prepare(seen.fixed | seen.inputs)[0], seen.price)

@@ -7,12 +7,14 @@ import numpy as np
 from asymcli.core.errors import InputError
 from asymcli.core.roles import Roles
 from asymcli.fitting.coordinates import sample_of, spread
+from asymcli.fitting.groups import find_groups
 from asymcli.fitting.pieces.payoff import find_payoff
 from asymcli.labels.dataset import Dataset
 from asymcli.maths.black import black
 from asymcli.models.features import Features
 from asymcli.models.forms.base import Form
 from asymcli.models.forms.catalog import FORMS
+from asymcli.models.forms.exercise_premium import ExercisePremium
 from asymcli.models.forms.implied_volatility import ImpliedVolatility
 from asymcli.models.forms.plain import Plain
 from asymcli.models.market import Market
@@ -60,7 +62,8 @@ def _features(labels: Dataset, structure: Structure, market: Market | None, *, g
     )
     barrier = Roles.of(structure.scales_with).barrier
     has_barrier = moneyness and barrier is not None and _ends(labels, barrier)[0] > 0
-    return Features(numeric, shifts, categories, moneyness, has_barrier)
+    groups = find_groups(labels, structure) if moneyness else None
+    return Features(numeric, shifts, categories, moneyness, has_barrier, groups=groups)
 
 
 def european_option(labels: Dataset, market: Market) -> Option | None:
@@ -105,6 +108,8 @@ def choose_shape(model: str, labels: Dataset, structure: Structure, *, guided: b
                 " declare `structure: {european: call}` or `put`, or use another model"
             )
         form, market = ImpliedVolatility(SIGN[option]), _calibrated(market, labels, SIGN[option])
+    elif model == "dnn" and structure.american and features.groups == f"american-{structure.american}":
+        form = ExercisePremium(SIGN[structure.american])
     elif model == "dnn" and guided:
         offered = (kind.suited(structure, market, spread(labels.price)) for kind in FORMS.values())
         form = next(filter(None, offered), form)

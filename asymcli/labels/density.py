@@ -55,6 +55,9 @@ def from_unit(
         if centres := [level.value(point) for level in levels if level.axis == axis]:
             low, high = box.sampled[axis]
             width = _WIDTH * (high - low) * np.sqrt(_share_of_life(schedule, point, box))
+            if structure and structure.american and (vol := Roles.of(columns).vol) and vol != axis:
+                # At a low vol the exercise boundary stays near the strike, however long the life.
+                width = width * np.maximum(columns[vol] / box.sampled[vol][1], 0.01)
             columns[axis] = _around(shares[axis], low, high, centres, width, crowded)
     return columns
 

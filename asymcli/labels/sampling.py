@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from asymcli.core.box import Box, Column
-from asymcli.labels.density import from_unit
+from asymcli.labels.density import from_unit, landmarks
 from asymcli.structure import Structure
 
 Sampling = Literal["sobol", "uniform"]
@@ -18,6 +18,9 @@ TRAINING, TESTING, TIMING = range(3)
 
 _CHUNK = 8192
 _SOBOL_BITS = 30
+# Where a price turns sharply its largest errors are at corners, which points on single faces do not reach.
+_CORNER_EVERY = 17  # calls; odd, as a Sobol sequence repeats itself in powers of two
+_STRETCHES = (2.0, 4.0, 16.0)  # of those points' distances from the centre, in turn
 
 
 def sample(
@@ -44,6 +47,10 @@ def sample(
     # Sobol's early dimensions are the most even, and the leading noise moves a label more than any input.
     first = min(1, noise_dimensions)
     last = first + len(box.sampled)
+    if structure and any(landmarks(box, structure)):
+        for turn, stretch in enumerate(_STRETCHES, 1):
+            cornered = unit[first:last, turn * _CORNER_EVERY :: _CORNER_EVERY * len(_STRETCHES)]
+            np.clip(0.5 + stretch * (cornered - 0.5), 0.0, 1.0, out=cornered)
     unit = np.repeat(unit, shared, axis=1)[:, :count] if per_call else unit
     place = np.arange(count)
     for name, values in (per_call or {}).items():

@@ -6,6 +6,7 @@ from asymcli.maths import ops
 from asymcli.maths.black import TINY, log_ratio
 from asymcli.maths.dual import Point, Value
 from asymcli.models.pieces import Pieces
+from asymcli.models.similarity import GROUPS
 
 _SATURATION = 4.0  # standard deviations, beyond which a distance hardly moves a price
 
@@ -24,6 +25,7 @@ class Features:
     moneyness: bool = False
     barrier: bool = False
     pieces: Pieces | None = None
+    groups: str | None = None  # a key of `GROUPS`
 
     def __call__(self, point: Point, guide: Point) -> list[Value]:
         shifts = self.log_shifts
@@ -41,4 +43,6 @@ class Features:
                     _standardised(log_ratio(point[name], point["barrier"]), deviation)
                     for name in ("spot", "strike")
                 ]
+        if self.groups:
+            features += GROUPS[self.groups](point, guide)
         return features + self.pieces.features(point) if self.pieces else features

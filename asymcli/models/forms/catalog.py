@@ -3,6 +3,7 @@
 from asymcli.models.forms.base import Form
 from asymcli.models.forms.blended_lines import BlendedLines
 from asymcli.models.forms.early_exercise import EarlyExercise
+from asymcli.models.forms.exercise_premium import ExercisePremium
 from asymcli.models.forms.implied_volatility import ImpliedVolatility
 from asymcli.models.forms.payoff import Payoff
 from asymcli.models.forms.plain import Plain
@@ -12,6 +13,7 @@ FORMS: dict[str, type[Form]] = {
     "plain": Plain,
     "implied-volatility": ImpliedVolatility,
     "early-exercise": EarlyExercise,
+    "exercise-premium": ExercisePremium,
     "straight-tails": StraightTails,
     "payoff": Payoff,
     "blended-lines": BlendedLines,
