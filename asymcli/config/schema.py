@@ -63,6 +63,7 @@ class ValidationSettings(Settings):
 class Config(Settings):
     """Every key has a default, so that each can be checked apart from the rest."""
 
+    name: str | None = None
     pricer: SerializeAsAny[Pricer] | None = None
     inputs: Inputs = Field(default_factory=dict)
     data: DataSettings | None = None
