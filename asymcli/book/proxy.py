@@ -7,7 +7,7 @@ changed book finds nearly all its calls in the cache.
 import numpy as np
 
 from asymcli.book.moves import Moves
-from asymcli.book.surface import Surface, fitted
+from asymcli.book.surface import Fitter
 from asymcli.core.box import Column
 
 _MOST_LABELS = 1_000  # a trade that needs more is revalued in full
@@ -24,7 +24,7 @@ class Proxy:
         self.std = np.zeros(len(moves), np.float32)  # of `pnl`'s error
         self.wanted = moves.first_cases  # the cases to label next
         self.left_out = np.empty(0, np.intp), np.empty(0)  # labelled cases, and the errors without each
-        self._surface: Surface | None = None
+        self._fitter = Fitter()
 
     def record(self, cases: np.ndarray, pnl: Column) -> float:
         """Take the pricer's values, and return the largest error that they correct."""
@@ -35,13 +35,15 @@ class Proxy:
     def refit(self) -> None:
         labelled, unknown = np.flatnonzero(self.known), np.flatnonzero(~self.known)
         if not len(unknown):
-            self.wanted, self.left_out, self._surface = unknown, (unknown, np.empty(0)), None
+            self.wanted, self.left_out, self._fitter = unknown, (unknown, np.empty(0)), Fitter()
             return
-        if len(labelled) > _MOST_LABELS and self._surface:  # as after a long tail: the last fit stands
+        if len(labelled) > _MOST_LABELS and len(
+            self.left_out[0]
+        ):  # as after a long tail: the last fit stands
             self.wanted = unknown
             return
         x, y = self.moves.coordinates(), self.pnl[labelled]
-        self._surface = surface = fitted(x[:, labelled], y, self._surface, float(np.ptp(y)))
+        surface = self._fitter.fit(x[:, labelled], y)
         self.left_out = labelled, surface.left_out
         self.pnl[unknown], self.std[unknown] = surface.predict(x[:, unknown])
 

@@ -15,12 +15,13 @@ from asymcli.core.box import Column
 Revalue = Callable[[Mapping[int, np.ndarray]], Iterable[tuple[int, Column]]]
 """From scenarios for each of some trades, to the P&L of one unit of each in them."""
 
-_DEVIATIONS = 3.0  # of the book's error, that must fit within the tolerance in every scenario
-# That bound is itself an estimate, so we aim well below it while the job stays a small share of a full one.
-_SPARE, _CHEAP = 3.0, 0.05
-_AIM = 0.8  # of the tolerance, so that the last steps are not tiny
+_DEVIATIONS = 2.0  # of the book's error make its bound; the trades' own are already generous
+_ALONE = 3.0  # more of them for the least sure trade, whose error has a heavier tail than a sum of many
+# The bound is itself an estimate, so we aim well below the tolerance while the job stays a small share.
+_SPARE, _CHEAP = 4.5, 0.05
+_AIM = 0.8  # of what is allowed, so that the last steps are not tiny
 _WORST_SCENARIOS = 256  # choose the next trades
-_TAIL_MARGIN = 2.0  # tolerances, beyond the error's bound, within which a scenario might be in the tail
+_TAIL_MARGIN = 2.0  # tolerances, beyond the bound, within which a scenario might be in the tail
 _CHECKED_SHARE, _CHECKED = 0.01, (12, 100)  # with fewer, no KS distance could be in Basel's green zone
 _CHECKS = 4  # scenarios are reserved for so many
 
@@ -162,14 +163,16 @@ class Revaluation:
         self._total()
 
     def _total(self) -> None:
-        self.pnl, variance, together = np.zeros((3, len(self.pnl)))
+        self.pnl, variance, largest, together = np.zeros((4, len(self.pnl)))
         self.exact, apart = np.ones(len(self.pnl), bool), 0.0
         for proxy, quantity in zip(self.proxies, self._quantities, strict=True):
             case, (labelled, errors) = proxy.moves.case, proxy.left_out
             self.pnl += quantity * proxy.pnl[case]
-            variance += (quantity * proxy.std[case]) ** 2
+            own = (quantity * proxy.std[case]) ** 2
+            variance, largest = variance + own, np.maximum(largest, own)
             self.exact &= proxy.known[case]
             together[proxy.moves.scenario[labelled]] += quantity * errors
             apart += quantity**2 * (errors @ errors)
         # Like trades have like errors, which add up where independent ones would partly cancel.
         self._variance = variance * (max(float(together @ together / apart), 1.0) if apart else 1.0)
+        self._variance += _ALONE**2 * largest

@@ -3,143 +3,121 @@
 `x` has a row for each move and a column for each point.
 """
 
-from dataclasses import dataclass
-from typing import NamedTuple
-
 import numpy as np
 
+from asymcli.book.piece import LEAST_STEP, Offer, Piece
 from asymcli.core.box import Column
-from asymcli.fitting.likelihood import Hyperparameters, most_likely_near
-from asymcli.fitting.posterior import Posterior
-from asymcli.maths.black import TINY
 
-_GROWTH = 0.35  # of a piece's labels, at each step
-_LEAST_STEP = 4
-_CANDIDATES_PER_LABEL = 30
-_LIKELIHOOD_LABELS = 200
-_NOISE_LABELS = 100  # with fewer, fine structure may pass for noise
-_ROUNDING = 1e-8  # less relative noise than this only steadies the arithmetic
-_ROUGH = 3.0  # a leave-one-out error of so many deviations is no accident, and half of it is expected nearby
-_TRUSTED_LABELS = 60  # with fewer, length scales are themselves in doubt, and deviations too small
+_FALSE_CUTS = 3  # after so many, no other is tried
 _CUT_GAIN = 6.0  # a cut must make the deviations so many times smaller
 _LEVELS = 100  # tried for a cut, along each move
+_TILTS = np.outer([-1, 1], 2.0 ** np.arange(-12, 2)).ravel()
+_DECISIVE = 30.0  # a label belongs to the side that predicts it so many times better
 
 
-class Offer(NamedTuple):
-    """Points worth labelling together, and the largest deviation that they would address."""
-
-    points: np.ndarray
-    std: float
-
-
-class Piece:
-    """One GP. With too few labels to judge it, its error is taken to be `unknown`."""
-
-    def __init__(self, x: np.ndarray, y: Column, before: Hyperparameters | None, unknown: float) -> None:
-        self.judged = len(y) >= 6 + 2 * len(x)
-        found = before or Hyperparameters("squared-exponential", np.full((len(x), 1), np.sqrt(len(x))), 1e-10)
-        if self.judged and np.ptp(y):
-            few = slice(None, None, -(-len(y) // _LIKELIHOOD_LABELS))
-            found = most_likely_near(x[:, few], y[few] - y.mean(), found)
-        self.posterior = Posterior(x, y, found)
-        self.left_out, self.deviations = self.posterior.leave_one_out()
-        # A GP takes a price to be equally rough everywhere, so its deviation follows the errors nearby.
-        scores = np.abs(self.left_out) / np.maximum(self.deviations, TINY)
-        self._factors = np.maximum(scores, 1.0) * (1.0 + (_TRUSTED_LABELS / len(y)) ** 2)
-        rough = np.where(scores > _ROUGH, 0.5 * np.abs(self.left_out), 0.0)
-        self._floors = rough if self.judged else np.full(len(y), unknown)
-
-    @property
-    def smooth(self) -> bool:
-        found = self.posterior.found
-        return found.kernel == "squared-exponential" and found.noise < _ROUNDING
-
-    @property
-    def noisy(self) -> bool:
-        """Whether most of its error is what more labels would not remove."""
-        seen = len(self.left_out) > _NOISE_LABELS and self.posterior.found.noise > _ROUNDING
-        return seen and self.posterior.noise > 0.7 * float(np.median(self.deviations))
-
-    def predict(self, x: np.ndarray) -> tuple[Column, Column]:
-        (mean, std), nearest = self.posterior.predict(x), self.posterior.nearest(x)
-        return mean, np.maximum(std * self._factors[nearest], self._floors[nearest])
-
-    def offers(self, x: np.ndarray, std: Column) -> list[Offer]:
-        if not len(std):
-            return []
-        if self.noisy:
-            return [Offer(np.arange(len(std)), std.max())]
-        count = max(int(_GROWTH * len(self.left_out)), _LEAST_STEP)
-        best = np.argsort(-std, kind="stable")[: _CANDIDATES_PER_LABEL * count if self.judged else None]
-        own = self.posterior.predict(x[:, best])[1]
-        weights = std[best] / own if self.judged and own.all() else 1.0
-        return [Offer(best[self.posterior.most_uncertain(x[:, best], count, weights)], std.max())]
-
-
-@dataclass(frozen=True)
 class Cut:
-    """The price changes its nature somewhere in the gap from `low` to `high` of one move."""
+    """The price changes its nature at some level of one move: between the `lower` labels and the others.
 
-    axis: int
-    low: float
-    high: float
-    below: "Surface"
-    above: "Surface"
-    left_out: Column
+    That the boundary is level is only a guess, so a point is in doubt while a tilted one could part the
+    labels as well, and put it on the other side.
+    """
+
+    def __init__(
+        self, x: np.ndarray, axis: int, lower: np.ndarray, below: "Surface", above: "Surface"
+    ) -> None:
+        self.axis, self.below, self.above = axis, below, above
+        self.low, self.high = x[axis, lower].max(), x[axis, ~lower].min()
+        self.unexplained: float = max(below.unexplained, above.unexplained)
+        self.left_out = np.empty(len(lower))
+        self.left_out[lower], self.left_out[~lower] = below.left_out, above.left_out
+        units = np.eye(len(x))
+        planes = units[axis] + np.vstack([0.0 * units[0], *np.delete(units, axis, 0) * _TILTS[:, None, None]])
+        lows, highs = (planes @ x[:, lower]).max(axis=1), (planes @ x[:, ~lower]).min(axis=1)
+        parts = lows < highs
+        self._planes, self._lows, self._highs = planes[parts], lows[parts, None], highs[parts, None]
+
+    def _may_be(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Whether each point may be below, and whether it may be above."""
+        heights = self._planes @ x
+        return (heights < self._highs).any(axis=0), (heights > self._lows).any(axis=0)
 
     def predict(self, x: np.ndarray) -> tuple[Column, Column]:
-        move, sides = x[self.axis], np.zeros((2, 2, x.shape[1]))
-        for side, surface, here in zip(
-            sides, (self.below, self.above), (move < self.high, move > self.low), strict=True
-        ):
+        sides, may_be = np.zeros((2, 2, x.shape[1])), self._may_be(x)
+        for side, surface, here in zip(sides, (self.below, self.above), may_be, strict=True):
             if here.any():
                 side[:, here] = surface.predict(x[:, here])
         (below, below_std), (above, above_std) = sides
-        doubt = np.where((self.low < move) & (move < self.high), np.abs(above - below), 0.0)
-        return np.where(2.0 * move < self.low + self.high, below, above), below_std + above_std + doubt
+        doubt = np.where(may_be[0] & may_be[1], np.abs(above - below), 0.0)
+        # What one side cannot explain may be a jump that reaches into the other.
+        std = np.maximum(below_std + above_std + doubt, self.unexplained)
+        return np.where(2.0 * x[self.axis] < self.low + self.high, below, above), std
 
     def offers(self, x: np.ndarray, std: Column) -> list[Offer]:
-        move, offers = x[self.axis], []
-        for surface, here in ((self.below, move <= self.low), (self.above, move >= self.high)):
+        (below, above), offers = self._may_be(x), []
+        for surface, here in ((self.below, ~above), (self.above, ~below)):
             points = np.flatnonzero(here)
             offers += [Offer(points[some], peak) for some, peak in surface.offers(x[:, here], std[here])]
-        if len(gap := np.flatnonzero((self.low < move) & (move < self.high))):
-            ranks = np.unique(len(gap) * np.arange(1, _LEAST_STEP) // _LEAST_STEP)
-            offers.append(Offer(gap[np.argsort(move[gap], kind="stable")[ranks]], std[gap].max()))
+        if (below & above).any():
+            peak = std[below & above].max()
+            doubtful = np.flatnonzero(below & above & (std >= 0.1 * peak))
+            ranks = np.unique(len(doubtful) * np.arange(1, LEAST_STEP + 1) // (LEAST_STEP + 1))
+            offers.append(Offer(doubtful[np.argsort(x[self.axis, doubtful], kind="stable")[ranks]], peak))
         return offers
+
+    def lower(self, x: np.ndarray, y: Column) -> np.ndarray | None:
+        """Which labels lie below, now that there are more; None if no level parts them any longer."""
+        move, (below, above) = x[self.axis], (side.predict(x) for side in (self.below, self.above))
+        errors = np.abs([below[0] - y, above[0] - y])
+        gap = (self.low < move) & (move < self.high)
+        ends = np.append(self.low, move[gap])
+        lower = move <= ends[np.where(move[gap] <= ends[:, None], *errors[:, gap]).sum(axis=1).argmin()]
+        (own, other), std = np.where(lower, errors, errors[::-1]), np.where(lower, below[1], above[1])
+        return None if np.any((own > _DECISIVE * other) & (own > std)) else lower
 
 
 Surface = Piece | Cut
 
 
-def fitted(x: np.ndarray, y: Column, before: Surface | None, unknown: float) -> Surface:
-    """`before` was fitted to some of these labels. `unknown` is the error of a guess."""
-    if isinstance(before, Cut):
-        lower = _sides(x, y, before)
-        below, above = (
-            fitted(x[:, here], y[here], side, unknown)
-            for side, here in ((before.below, lower), (before.above, ~lower))
-        )
-        return _cut(x, before.axis, lower, below, above)
-    whole = Piece(x, y, before.posterior.found if before else None, unknown)
-    return _parted(x, y, whole, unknown) if whole.judged and np.ptp(y) and not whole.smooth else whole
+class Fitter:
+    """Fits one trade again as its labels grow, and remembers how often a cut has proved false."""
 
+    def __init__(self) -> None:
+        self._surface: Surface | None = None
+        self._false_cuts = 0
 
-def _cut(x: np.ndarray, axis: int, lower: np.ndarray, below: Surface, above: Surface) -> Cut:
-    left_out = np.empty(len(lower))
-    left_out[lower], left_out[~lower] = below.left_out, above.left_out
-    return Cut(axis, x[axis, lower].max(), x[axis, ~lower].min(), below, above, left_out)
+    def fit(self, x: np.ndarray, y: Column) -> Surface:
+        before, unknown = self._surface, float(np.ptp(y))
+        surface = self._fitted(x, y, before, unknown)
+        if isinstance(before, Cut) and isinstance(surface, Cut) and surface.unexplained:
+            # A cut made on few labels may be misplaced.
+            afresh = self._fitted(x, y, None, unknown)
+            surface = afresh if afresh.unexplained < surface.unexplained else surface
+        self._surface = surface
+        return surface
 
-
-def _sides(x: np.ndarray, y: Column, cut: Cut) -> np.ndarray:
-    """Which labels lie below a cut, now that some are in its gap."""
-    move = x[cut.axis]
-    gap = np.flatnonzero((cut.low < move) & (move < cut.high))
-    if not len(gap):
-        return move <= cut.low
-    below, above = (np.abs(side.predict(x[:, gap])[0] - y[gap]) for side in (cut.below, cut.above))
-    ends = np.append(cut.low, move[gap])
-    return move <= ends[np.where(move[gap] <= ends[:, None], below, above).sum(axis=1).argmin()]
+    def _fitted(
+        self, x: np.ndarray, y: Column, before: Surface | None, unknown: float, depth: int = 0
+    ) -> Surface:
+        if isinstance(before, Cut):
+            lower = before.lower(x, y)
+            if lower is None:
+                self._false_cuts += 1
+                return self._fitted(x, y, None, unknown, depth)
+        else:
+            whole = Piece(x, y, before.posterior.found if before else None, unknown)
+            may_cut = depth < 2 and self._false_cuts < _FALSE_CUTS and whole.judged and not whole.smooth
+            before = _parted(x, y, whole, unknown) if may_cut else whole
+            if isinstance(before, Piece):
+                return before
+            lower = x[before.axis] <= before.low
+        sides = (before.below, lower), (before.above, ~lower)
+        below, above = (self._fitted(x[:, at], y[at], side, unknown, depth + 1) for side, at in sides)
+        # A cut within a cut must leave nothing rough, or they could climb a slanted jump like stairs.
+        if depth and not all(
+            isinstance(side, Piece) and side.judged and side.smooth for side in (below, above)
+        ):
+            return Piece(x, y, None, unknown)
+        return Cut(x, before.axis, lower, below, above)
 
 
 def _parted(x: np.ndarray, y: Column, whole: Piece, unknown: float) -> Surface:
@@ -160,5 +138,5 @@ def _parted(x: np.ndarray, y: Column, whole: Piece, unknown: float) -> Surface:
             if piece.judged
         ]
         if gains and (gain := np.concatenate(gains).mean()) > needed:
-            best, needed = _cut(x, axis, lower, below, above), gain
+            best, needed = Cut(x, axis, lower, below, above), gain
     return best

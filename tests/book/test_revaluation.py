@@ -86,6 +86,13 @@ def test_only_a_trade_that_cannot_be_approximated_is_revalued_in_full(rough):
     assert done.passed and done.proxies[0].known.mean() < 0.1 and done.proxies[1].known.all()
 
 
+@pytest.mark.parametrize("tilt", [0.01, 0.05])
+@pytest.mark.parametrize("quantile", [0.1, 0.95])
+def test_a_jump_that_is_nearly_level_is_not_taken_for_level(tilt, quantile):
+    boundary = SPOT + tilt * VOL
+    assert revalued([CALLS[3] + (boundary > np.quantile(boundary, quantile))]).passed
+
+
 def test_checked_scenarios_were_never_priced_before():
     asked = []
     done = revalued(CALLS, asked=asked)
