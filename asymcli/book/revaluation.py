@@ -23,7 +23,7 @@ _AIM = 0.8  # of what is allowed, so that the last steps are not tiny
 _WORST_SCENARIOS = 256  # choose the next trades
 _TAIL_MARGIN = 2.0  # tolerances, beyond the bound, within which a scenario might be in the tail
 _CHECKED_SHARE, _CHECKED = 0.01, (12, 100)  # with fewer, no KS distance could be in Basel's green zone
-_CHECKS = 4  # scenarios are reserved for so many
+_CHECKS = 3  # scenarios are reserved for so many
 
 
 @dataclass(frozen=True)

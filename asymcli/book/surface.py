@@ -30,6 +30,11 @@ class Cut:
         self.unexplained: float = max(below.unexplained, above.unexplained)
         self.left_out = np.empty(len(lower))
         self.left_out[lower], self.left_out[~lower] = below.left_out, above.left_out
+        # Near a kink the sides barely differ, so the last label of either may yet belong to the other.
+        self._edge_errors = [
+            np.abs(self.left_out[x[axis] == edge]).min() if isinstance(side, Piece) and side.judged else 0.0
+            for side, edge in ((below, self.low), (above, self.high))
+        ]
         units = np.eye(len(x))
         planes = units[axis] + np.vstack([0.0 * units[0], *np.delete(units, axis, 0) * _TILTS[:, None, None]])
         lows, highs = (planes @ x[:, lower]).max(axis=1), (planes @ x[:, ~lower]).min(axis=1)
@@ -68,9 +73,12 @@ class Cut:
         """Which labels lie below, now that there are more; None if no level parts them any longer."""
         move, (below, above) = x[self.axis], (side.predict(x) for side in (self.below, self.above))
         errors = np.abs([below[0] - y, above[0] - y])
-        gap = (self.low < move) & (move < self.high)
-        ends = np.append(self.low, move[gap])
-        lower = move <= ends[np.where(move[gap] <= ends[:, None], *errors[:, gap]).sum(axis=1).argmin()]
+        errors += (move == [[self.low], [self.high]]) * np.array(self._edge_errors)[:, None]
+        gap = (self.low <= move) & (move <= self.high)
+        ends = np.append(move[gap], move[move < self.low].max(initial=move.min()))
+        ends = ends[ends < move.max()]
+        costs = np.where(move[gap] <= ends[:, None], errors[0, gap], errors[1, gap]).sum(axis=1)
+        lower = move <= ends[costs.argmin()]
         (own, other), std = np.where(lower, errors, errors[::-1]), np.where(lower, below[1], above[1])
         return None if np.any((own > _DECISIVE * other) & (own > std)) else lower
 

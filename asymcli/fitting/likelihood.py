@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 from scipy.optimize import minimize
+from scipy.spatial.distance import cdist
 
-from asymcli.models.cores.kernels import KERNELS, squared_distances
+from asymcli.models.cores.kernels import KERNELS
 
 # Variances, relative to the signal's. Below these, rounding decides the likelihood.
 _NOISE_FLOORS = {"matern52": 1e-13, "squared-exponential": 1e-12}
@@ -21,6 +22,7 @@ _LENGTHS = (1e-2, 1e3)
 # call an input irrelevant, or the whole signal noise.
 _PRIOR_WIDTH = 1.5
 _FIRST_ROWS = 384  # the search starts on about so many
+_HOPELESS = 1.5  # a start whose loss is so far behind is not searched from
 _FAILED = 1e3
 
 
@@ -38,7 +40,7 @@ def negative_log_likelihood(
     `logs` holds the logarithms of the length scales, or of the one shared, and of the relative noise.
     """
     scaled, noise, count = x / np.exp(logs[:-1, None]), np.exp(logs[-1]), len(y)
-    covariance, slope = KERNELS[kernel](squared_distances(scaled, scaled), 1)
+    covariance, slope = KERNELS[kernel](cdist(scaled.T, scaled.T, "sqeuclidean"), 1)
     covariance.flat[:: count + 1] = 1.0 + noise
     factor, failed = lapack.dpotrf(covariance.T, lower=True, overwrite_a=True)
     if failed:
@@ -74,8 +76,8 @@ def _descend(
     )
 
 
-def _best_of(starts: Iterable[np.ndarray], problem: tuple[Any, ...]) -> np.ndarray:
-    return min(starts, key=lambda logs: _loss(logs, *problem)[0])
+def _best_of(starts: Iterable[np.ndarray], problem: tuple[Any, ...]) -> tuple[float, np.ndarray]:
+    return min(((_loss(logs, *problem)[0], logs) for logs in starts), key=lambda pair: pair[0])
 
 
 def _found(kernel: str, logs: np.ndarray, inputs: int) -> Hyperparameters:
@@ -105,7 +107,7 @@ def most_likely(
     for kernel in kernels:
         problem = (x[:, ::stride], y[::stride], kernel)
         for noises in [(1e-10, 1e-6), (1e-2, 1.0)] if stride == 1 else [(1e-8, 1e-4, 1e-1)]:
-            start = _best_of((np.log([*each, noise]) for each in lengths for noise in noises), problem)
+            _, start = _best_of((np.log([*each, noise]) for each in lengths for noise in noises), problem)
             ends.append((_descend(start, problem, 40, record), kernel))
     best, kernel = min(ends, key=lambda end: end[0].fun)
     return _found(kernel, _descend(best.x, (x, y, kernel), 15, record).x, len(x))
@@ -113,11 +115,12 @@ def most_likely(
 
 def most_likely_near(x: np.ndarray, y: np.ndarray, before: Hyperparameters) -> Hyperparameters:
     """A short search from what suited some of these labels. The kernel may change."""
-    ends = []
-    for kernel, floor in _NOISE_FLOORS.items():
+    best, least = before, np.inf
+    for kernel in sorted(KERNELS, key=lambda kernel: kernel != before.kernel):
         problem, lengths = (x, y, kernel), before.lengths[:, 0] * _REACH[kernel] / _REACH[before.kernel]
+        floor = _NOISE_FLOORS[kernel]
         noises = (max(before.noise, floor), 1e-5 if before.noise < 1e-8 else 10 * floor)
-        start = _best_of((np.log([*lengths.clip(*_LENGTHS), noise]) for noise in noises), problem)
-        ends.append((_descend(start, problem, 20, tolerance=2e-4), kernel))
-    best, kernel = min(ends, key=lambda end: end[0].fun)
-    return _found(kernel, best.x, len(x))
+        loss, start = _best_of((np.log([*lengths.clip(*_LENGTHS), noise]) for noise in noises), problem)
+        if loss < least + _HOPELESS and (end := _descend(start, problem, 20, tolerance=2e-4)).fun < least:
+            best, least = _found(kernel, end.x, len(x)), end.fun
+    return best

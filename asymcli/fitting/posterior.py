@@ -2,9 +2,10 @@
 
 import numpy as np
 from scipy.linalg import blas, lapack
+from scipy.spatial.distance import cdist
 
 from asymcli.fitting.likelihood import Hyperparameters, most_likely
-from asymcli.models.cores.kernels import KERNELS, squared_distances
+from asymcli.models.cores.kernels import KERNELS
 
 
 class Posterior:
@@ -33,7 +34,7 @@ class Posterior:
         return self._signal * float(np.sqrt(self._noise))
 
     def _covariance(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return np.asarray(KERNELS[self.found.kernel](squared_distances(a, b), 0)[0])
+        return np.asarray(KERNELS[self.found.kernel](cdist(a.T, b.T, "sqeuclidean"), 0)[0])
 
     def _explained(self, scaled: np.ndarray) -> np.ndarray:
         """A row for each point: its whitened covariances with the labels."""
@@ -61,7 +62,7 @@ class Posterior:
 
     def nearest(self, x: np.ndarray) -> np.ndarray:
         """The index of the label that is closest to each point, in length scales."""
-        return np.asarray(squared_distances(x / self.found.lengths, self._centres).argmin(axis=1))
+        return np.asarray(cdist((x / self.found.lengths).T, self._centres.T, "sqeuclidean").argmin(axis=1))
 
     def most_uncertain(self, x: np.ndarray, count: int, weights: np.ndarray | float = 1.0) -> np.ndarray:
         """Indices of `count` points, each with the largest weighted deviation once those before are known."""
