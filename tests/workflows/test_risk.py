@@ -171,7 +171,9 @@ def test_a_cluster_gives_the_same_pnl(without_report):
 
 
 def test_a_built_in_pricer_takes_its_settings_from_the_table(without_report):
-    Path("trades.csv").write_text("Option;Quantity;Strike;underlying\nCall;2;99,5;X\nput;-3;90;Y\n")
+    Path("trades.csv").write_text(
+        "Option;Quantity;Strike;underlying\nCall;2;99,5;X\nput;-1;90;Y\nPUT;-2;90;y\n"
+    )
     market = "inputs={spot: 100, vol: 0.2, maturity: 1, rate: 0}"
     result = risk(
         "pricer=black-scholes",
@@ -209,6 +211,7 @@ def test_a_vectorized_function_gets_arrays_and_one_trades_text(without_report):
         (("-5,95", "-5,"), [], "row 3, column 'spot': the cell is empty"),
         (("3,\n", "3,maybe\n"), [], "row 3, column 'short': 'maybe' is not true or false"),
         (("barrier", "barier"), [], "'barier' may be meant as 'barrier'"),
+        (("closed", "Total"), [], "row 6, column 'id': 'Total' looks like a summary"),
         (("quantity", "amount"), [], "no column 'quantity'"),
         (None, ["shocks.vol.kind=level"], r"row 2, under .*scenarios.csv, row 4: .* takes vol from 0.2 to -"),
         (

@@ -11,11 +11,18 @@ from asymcli.tables.read import Table
 
 _FLAGS = {"true": True, "false": False}
 _DECLARED_FLAGS = _FLAGS | {"1": True, "0": False, "yes": True, "no": False}
+_SUMMARY = re.compile(r"((grand|sub)\W?)?(totals?|sum|average|mean):?", re.IGNORECASE)
 _LIKE_A_NUMBER = re.compile(r"[-+−(]?[\d\s.,'’]+([eE][-+]?\d+)?[\s%)]*")
 
 
 def texts(batches: Sequence[Batch], index: int) -> list[str]:
     return [cell.strip() for batch in batches for cell in as_text(batch.columns[index]).to_pylist()]
+
+
+def refuse_summary(table: Table, batch: Batch) -> None:
+    """A spreadsheet's last line would pass for one more trade, or for a vast scenario."""
+    if _SUMMARY.fullmatch(name := texts([batch], 0)[-1]):
+        raise table.error(batch.rows[-1], 0, f"{shown(name)} looks like a summary. Delete or rename that row")
 
 
 def values(table: Table, batches: Sequence[Batch], name: str, kind: str | None) -> list[Any]:

@@ -14,17 +14,25 @@ from asymcli.core.errors import InputError
 from asymcli.core.roles import is_volatility
 from asymcli.pricers.base import Pricer
 from asymcli.pricers.checks import first_invalid_row
+from asymcli.tables.names import name_key
 from asymcli.tables.read import open_table
-from asymcli.workflows.book_files.cells import texts
+from asymcli.workflows.book_files.cells import refuse_summary, texts
 
 
 def read_scenarios(book: Book, trades: Sequence[Trade]) -> Scenarios:
-    readers = {shock.column: (trade, name) for trade in trades[::-1] for name, shock in trade.shocks.items()}
-    with open_table(book.scenarios, readers) as table:
-        for column, (trade, name) in sorted(readers.items(), key=lambda item: item[1][0].row):
-            for message in table.missing([column]):
+    readers: dict[str, tuple[Trade, str]] = {}
+    for trade in trades:
+        for name, shock in trade.shocks.items():
+            readers.setdefault(shock.column, (trade, name))
+    # By their keys, as two trades may spell one underlying in different case.
+    with open_table(book.scenarios, set(map(name_key, readers))) as table:
+        places = []
+        for column, (trade, name) in readers.items():
+            if (place := table.find(name_key(column))) is None:
+                message = table.missing([column])[0]
                 raise InputError(f"{trade.source}, row {trade.row}: for the shock to {name}, {message}")
-        is_named = 0 not in map(table.find, readers)
+            places.append(place)
+        is_named = 0 not in places
         names: list[str] = []
         rows, moves = [], []
         for batch in table:
@@ -38,8 +46,9 @@ def read_scenarios(book: Book, trades: Sequence[Trade]) -> Scenarios:
                     f"{table.source}: its scenarios, times {len(trades):,} trades or {len(readers):,} "
                     f"columns, pass the limit of {capacity.BOOK_CELLS:,}"
                 )
+            refuse_summary(table, batch)
             rows.append(batch.rows)
-            moves.append([table.numbers(batch, column) for column in readers])
+            moves.append([table.numbers(batch, place) for place in places])
     if len(names) < (fewest := math.ceil(1 / tail_share(book.confidence))):
         raise InputError(
             f"{table.source}: {len(names):,} scenarios are too few for a confidence of {book.confidence}, "

@@ -15,7 +15,7 @@ from asymcli.serving.strays import sounds_like
 from asymcli.tables.cells import Batch, shown
 from asymcli.tables.names import name_key
 from asymcli.tables.read import Table, open_table
-from asymcli.workflows.book_files.cells import texts, values
+from asymcli.workflows.book_files.cells import refuse_summary, texts, values
 
 _PLACEHOLDER = re.compile(r"\{\s*([^{}]*?)\s*\}")
 _OWN = ("quantity", "id")
@@ -75,6 +75,7 @@ def read_trades(book: Book) -> list[Trade]:
 def _all_rows(table: Table) -> list[Batch]:
     batches, count = [], 0
     for batch in table:
+        refuse_summary(table, batch)
         batches.append(batch)
         if (count := count + len(batch)) > capacity.TRADES:
             raise InputError(f"{table.source}: more than {capacity.TRADES:,} trades, the limit")
