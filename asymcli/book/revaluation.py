@@ -97,7 +97,7 @@ class Revaluation:
                 self._refit(self._revalue_book(scenarios, "tail").trade_errors)
                 continue
             drawn = self._reserve[~self.exact[self._reserve]][: self._check_size]
-            if len(drawn) < max(self._check_size, 1):
+            if len(drawn) < np.clip(self._check_size, 1, _CHECKED[0]):
                 self.in_full()
                 return
             self.checks.append(self._revalue_book(drawn, "checks"))

@@ -121,7 +121,7 @@ class FamilyLabeller:
             (ask.take(rows) for (ask, _), rows in zip(tried, chosen, strict=True)), advance, cached=False
         )
         for (ask, stored), rows, now in zip(tried, chosen, fresh, strict=True):
-            if not np.array_equal(now, stored[rows]) and not self._is_noise(ask, stored, advance):
+            if not (np.allclose(now, stored[rows], 1e-12, 0.0) or self._is_noise(ask, stored, advance)):
                 progress.log.info("The function no longer gives its cached prices, so they are made anew.")
                 self._cache.discard()
                 return

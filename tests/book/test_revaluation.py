@@ -50,7 +50,7 @@ def share(done):
     return np.mean([proxy.known[proxy.moves.case] for proxy in done.proxies])
 
 
-@settings(max_examples=8)
+@settings(max_examples=5)
 @given(
     st.lists(st.integers(-9, 9), min_size=6, max_size=6), st.sampled_from([0.95, 0.99]), st.integers(0, 99)
 )

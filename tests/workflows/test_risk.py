@@ -147,6 +147,24 @@ def test_a_new_trade_pays_for_little_more_than_itself(without_report):
     assert spent.sum() - spent[4] <= 4 + 16 + 10 < spent[4]
 
 
+def test_a_function_that_never_repeats_itself_is_revalued_in_full_and_keeps_its_cache(without_report):
+    edit(
+        "desk.py",
+        "    return scale",
+        "    value += random.Random(Path(log.name).stat().st_size).gauss()\n    return scale",
+    )
+    edit("desk.py", "import os,", "import os, random,")
+    Path("trades.csv").write_text("underlying,product,quantity,spot,vol\nX,call,1,100,0.2\n")
+    first = risk()
+    assert first.passed and first.exact.all() and (risk().pnl == first.pnl).all()
+
+
+def test_a_closed_book_has_no_risk():
+    Path("trades.csv").write_text("underlying,product,quantity,spot,vol\nX,call,0,100,0.2\n")
+    result = risk()
+    assert (result.var, result.es, result.pricer_calls, result.passed) == (0, 0, 1, True)
+
+
 def test_data_that_one_trade_reads_is_never_stale(without_report):
     risk()
     Path("data.txt").write_text("3")
