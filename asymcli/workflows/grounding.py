@@ -24,7 +24,7 @@ from asymcli.structure import intrinsic
 from asymcli.system.progress import shown_by, silent, task
 from asymcli.validation.tails import reach, tail_count
 
-_REFITTED_ROWS = (4096, 32_768)  # without a tolerance, and with one
+_REFITTED_ROWS = 32_768
 
 
 def grounded(
@@ -84,9 +84,7 @@ def _by_rows(
         if np.mean(tested[name] > levels.highs[levels.of(tested[name])]) > 0.5:
             continue  # the test rows lie between its levels
         with task(f"Holding out levels of {name}", None), shown_by(silent):
-            errors = errors_between(
-                train, name, levels, partial(_refit, model, recipe, _REFITTED_ROWS[bool(limits)]), limits
-            )
+            errors = errors_between(model, train, name, levels, partial(_refit, model, recipe), limits)
         closed = [gap for gap in range(len(levels.lows) - 1) if not {gap, gap + 1} & errors.keys()]
         holes += [levels.hole(name, gap) for gap in closed]
         if closed and name != domain.axis:  # the margin past its ends is no better founded
@@ -109,8 +107,8 @@ def _by_rows(
     ), between
 
 
-def _refit(model: Model, recipe: Recipe, most_rows: int, labels: Dataset) -> Model:
-    return fit(sample_of(labels, most_rows), None, model.structure, recipe).surrogate.function
+def _refit(model: Model, recipe: Recipe, labels: Dataset) -> Model:
+    return fit(sample_of(labels, _REFITTED_ROWS), None, model.structure, recipe).surrogate.function
 
 
 def limitations(model: Model) -> list[str]:

@@ -7,7 +7,9 @@ import numpy as np
 
 from asymcli.core.accuracy import error_statistics
 from asymcli.core.box import Column
+from asymcli.fitting.coordinates import sample_of
 from asymcli.labels.dataset import Dataset
+from asymcli.maths.differences import at_zero
 from asymcli.models.domain import Hole
 from asymcli.models.model import Model
 
@@ -15,7 +17,7 @@ _SAME = 0.004  # of the range: closer values are one level
 _NARROW = 0.1  # of the range: the most that the levels themselves may take up
 _FINE = 0.02  # of the range: a grid with no wider gap is as good as any scatter of rows
 _ROWS_PER_LEVEL = 3
-_FOLDS = 4
+_ROWS, _NODES, _FOLDS = 2048, 7, 3
 
 
 class Levels(NamedTuple):
@@ -50,30 +52,45 @@ def grid_levels(labels: Dataset) -> dict[str, Levels]:
 
 
 def errors_between(
-    labels: Dataset, name: str, levels: Levels, refit: Callable[[Dataset], Model], limits: Mapping[str, float]
+    model: Model,
+    labels: Dataset,
+    name: str,
+    levels: Levels,
+    refit: Callable[[Dataset], Model],
+    limits: Mapping[str, float],
 ) -> dict[int, Column]:
-    """For every other inner level whose gaps can meet the limits, the errors to expect in those gaps.
+    """For each inner level whose two gaps can meet the limits, the model's errors to expect in them.
 
-    A fit without the level must bridge both gaps at once. Its error is scaled to the middle of the wider one
-    alone as it would be for a kink, which gains least from a narrower gap: a half, if the two are equal.
+    A level is held out from a polynomial through the levels around it and, if that misses, from a new fit.
+    Either must bridge both gaps at once, so its error is scaled to the middle of the wider one as it would
+    be for a kink, which gains least from a narrower gap: a half, if the two are equal.
     """
-    count, index, gaps = len(levels.lows), levels.of(labels.inputs[name]), levels.gaps()
-    errors: dict[int, Column] = {}
+    index, gaps, nodes = levels.of(labels.inputs[name]), levels.gaps(), 0.5 * (levels.lows + levels.highs)
+    rows = {level: sample_of(labels.take(index == level), _ROWS) for level in range(1, len(nodes) - 1)}
+    shares = {level: sum(beside := gaps[level - 1 : level + 1]) / (4.0 * min(beside)) for level in rows}
 
-    def hold_out(held: list[int]) -> None:
-        model = refit(labels.take(~np.isin(index, held)))
+    def by_polynomial(level: int) -> Column:
+        own, near = rows[level], np.argsort(np.abs(nodes - nodes[level]))[:_NODES]
+
+        def price_at(x: float) -> Column:
+            return model.price(own.fixed | own.inputs | {name: np.full(len(own), x)})
+
+        values = np.array([price_at(x) for x in nodes[near]])
+        missed = at_zero(nodes[near[1:], None] - own.inputs[name], values[1:]) - own.price
+        # What the model itself does between the levels, beyond following that polynomial.
+        middles = 0.5 * (nodes[level] + nodes[[level - 1, level + 1]])
+        strays = [np.abs(price_at(x) - at_zero(nodes[near, None] - x, values)) for x in middles]
+        return shares[level] * np.abs(missed) + np.maximum(*strays)
+
+    errors = {level: by_polynomial(level) for level in rows}
+    missing = sorted(errors.keys() - _within_limits(errors, limits).keys())
+    for held in filter(
+        None, ([level for level in missing if level % _FOLDS == fold] for fold in range(_FOLDS))
+    ):
+        without = refit(labels.take(~np.isin(index, held)))
         for level in held:
-            rows, beside = labels.take(index == level), gaps[level - 1 : level + 1]
-            missed = model.price(rows.fixed | rows.inputs) - rows.price
-            errors[level] = missed * beside.sum() / (4.0 * beside.min())
-
-    odd = list(range(1, count - 1, 2))
-    for held in filter(None, (odd, [count - 2] if count % 2 == 0 and count > 2 else [])):
-        hold_out(held)
-    # Half of a few levels are too few to fit on, so those that miss get a fit with more of the others.
-    missing = sorted(set(odd) - _within_limits(errors, limits).keys()) if len(odd) > 1 else []
-    for fold in range(min(len(missing), _FOLDS)):
-        hold_out(missing[fold::_FOLDS])
+            own = rows[level]
+            errors[level] = shares[level] * np.abs(without.price(own.fixed | own.inputs) - own.price)
     return _within_limits(errors, limits)
 
 
