@@ -9,7 +9,9 @@ import numpy as np
 import pytest
 
 import asymcli
+from asymcli.runs.material import Material
 from asymcli.system.tensors import read_tensors, write_tensors
+from asymcli.validation.evidence import taken_by
 
 SAVED = Path(__file__).parent / "saved"
 RUNS = sorted(path.name for path in SAVED.iterdir())
@@ -25,11 +27,17 @@ def test_a_released_run_gives_the_prices_that_it_gave(name):
         assert greeks[key] == pytest.approx(values, abs=1e-8 * np.nanmax(np.abs(values)), nan_ok=True)
 
 
-@pytest.mark.parametrize("name", ["implied-vol", "file"])
+@pytest.mark.parametrize("name", RUNS)
 def test_a_released_run_opens_whole(name, tmp_path):
     run = asymcli.Run(shutil.copytree(SAVED / name, tmp_path / name))
     again = asymcli.evaluate(run)
-    assert again.metrics["price"]["mean"] == pytest.approx(run.metrics["price"]["mean"], rel=0.6)
+    test = Material.load(run.path / "labels").test
+    errors = (
+        asymcli.load(run).price(taken_by(run.surrogate(), test.inputs), outside="extrapolate") - test.price
+    )
+    assert np.abs(errors).mean() == pytest.approx(run.metrics["price"]["mean"], rel=1e-7)
+    # Fresh points are another sample, of a few dozen.
+    assert 0.25 < again.metrics["price"]["mean"] / run.metrics["price"]["mean"] < 4
     assert again.report_path.exists()
 
 

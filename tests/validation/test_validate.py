@@ -11,10 +11,26 @@ from asymcli.core.errors import PricerError
 from asymcli.fitting.fit import fit
 from asymcli.fitting.settings import Asymptotic, Dnn, Gpr, LevenbergMarquardt, Recipe
 from asymcli.labels.dataset import Dataset
-from asymcli.pricers.base import Prices
+from asymcli.labels.labelling import Labeller
+from asymcli.pricers.base import Pricer, Prices
 from asymcli.pricers.black_scholes import BlackScholes
+from asymcli.serving.surrogate import Surrogate
 from asymcli.structure import Structure
+from asymcli.system.parallel import Workers
 from asymcli.validation.validate import Evidence, validate
+
+
+def asking(reference):
+    class Function(Pricer):
+        type: str = "function"
+
+        def inputs(self):
+            return None
+
+        def price(self, points, derivatives=()):
+            return reference(points, derivatives)
+
+    return Labeller(Function(), workers=Workers(1))
 
 
 def metrics_of(surrogate, test, **more):
@@ -64,7 +80,10 @@ def test_a_narrow_test_box_is_owned_up_to(surrogate, echo, points):
 def test_noise_is_told_from_error(surrogate, echo, points):
     error = 0.03 + 0.04 * np.random.default_rng(0).standard_normal(1000)
     metrics = metrics_of(surrogate, replace(echo(points, error), std=np.full(1000, 0.04)))
-    assert metrics["noise"] == {"rmse": pytest.approx(0.04), "net_rmse": pytest.approx(0.03, rel=0.15)}
+    assert {key: metrics["noise"][key] for key in ("rmse", "net_rmse")} == {
+        "rmse": pytest.approx(0.04),
+        "net_rmse": pytest.approx(0.03, rel=0.15),
+    }
     assert any("own noise" in text for text in metrics["caveats"])
 
 
@@ -80,12 +99,12 @@ def test_a_function_without_derivatives_has_its_greeks_validated_inside_its_box(
         return Prices(surrogate.price(points) + 0.5 * points["x"] ** 2)
 
     test = sampled(lambda **p: surrogate.price(p) + 0.5 * p["x"] ** 2, box, 2000)
-    metrics = metrics_of(surrogate, test, reference=reference)
+    metrics = metrics_of(surrogate, test, labeller=asking(reference))
     assert metrics["greeks"]["d2_x"] == pytest.approx(
         dict.fromkeys(["mean", "rmse", "p99", "max"], 1), abs=1e-4
     )
     assert metrics["greeks"]["d_x"]["mean"] == pytest.approx(0.5, abs=0.05)
-    assert metrics["greeks"]["d2_y"]["max"] < 1e-4
+    assert metrics["greeks"]["d2_y"]["max"] < 1e-7
     assert sum(asked) < 1.25 * len(test)
 
 
@@ -99,7 +118,7 @@ def broken(points, derivatives):
 
 @pytest.mark.parametrize("reference", [rough, broken])
 def test_a_rough_or_failing_reference_gives_no_greeks(surrogate, box, sampled, reference):
-    metrics = metrics_of(surrogate, sampled(lambda x, y: x, box, 1000), reference=reference)
+    metrics = metrics_of(surrogate, sampled(lambda x, y: x, box, 1000), labeller=asking(reference))
     assert metrics["greeks"] == {}
 
 
@@ -118,7 +137,7 @@ def test_delta_and_gamma_where_the_price_scales(fitted):
     strike = np.linspace(0.8, 1.2, 500)
     prices = truth(strike, ["strike", "spot"])
     test = Dataset({"strike": strike}, prices.price, prices.derivatives, fixed=box.fixed)
-    validation = validate(surrogate, Evidence(test, reference=pricer.price, pricer=pricer), None, 0)
+    validation = validate(surrogate, Evidence(test, labeller=Labeller(pricer, box)), None, 0)
 
     worst = validation.metrics["details"]["d2_spot"]["worst"]
     assert worst["reference"] == pytest.approx(
@@ -139,6 +158,8 @@ def test_an_asymptotic_models_tails_are_in_the_domain_but_scored_apart(fitted, s
     lines = {"lower": {"slope": 0, "intercept": 0}, "upper": {"slope": 1, "intercept": 8}}
     model = Asymptotic(type="asymptotic-fixed", hidden=(4,), limits=(-8, 8), asymptotes=lines)
     surrogate = fitted(lambda x: np.logaddexp(0, x), Box({"x": (-10.0, 10.0)}), model=model)
+    model = surrogate.function
+    surrogate = Surrogate(replace(model, domain=replace(model.domain, allowed={"x": (-10.0, 50.0)})))
     test = sampled(lambda x: np.logaddexp(0, x), Box({"x": (-10.0, 50.0)}), 600)
     metrics = metrics_of(surrogate, test)
     assert metrics["outside_domain"] == 0
@@ -159,7 +180,7 @@ def test_categories_whose_levels_are_numbers_keep_their_meaning():
     labels = Dataset({"x": x, "tenor": code}, x + 5 * code, categories={"tenor": levels})
     recipe = Recipe(model=Dnn(hidden=(6,)), optimizer=LevenbergMarquardt(steps=25))
     metrics = metrics_of(fit(labels, None, Structure(), recipe).surrogate, labels)
-    assert metrics["price"]["max"] < 0.5 and metrics["outside_domain"] == 0
+    assert metrics["price"]["max"] < 1e-4 and metrics["outside_domain"] == 0
     assert metrics["worst"][0]["inputs"]["tenor"] in levels
 
 

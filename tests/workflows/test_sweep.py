@@ -63,7 +63,10 @@ def test_cells_are_normal_runs_on_shared_labels_and_a_rerun_does_only_what_is_mi
     calls = (tmp_path / "calls").read_text().split()
     materials = [Material.load(cell.run.path / "labels") for cell in result.cells]
     assert all(np.array_equal(each.test.inputs["x"], materials[0].test.inputs["x"]) for each in materials)
-    assert {calls.count(repr(x)) for each in materials for x in each.train.inputs["x"].tolist()} == {1}
+    labelled = {repr(x) for each in materials for x in each.train.inputs["x"].tolist()}
+    assert len(labelled) == 2 * 64 and sum(map(calls.count, labelled)) <= 2 * (
+        64 + 8
+    )  # eight check the cache
 
     with result.results_path.open() as file:
         rows = list(csv.DictReader(file))

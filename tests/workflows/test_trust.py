@@ -318,7 +318,9 @@ def test_a_european_option_is_judged_in_vol(tmp_path):
 
 
 def test_one_call_labels_a_smile(tmp_path):
-    source = "def f(strike, vol): return print(len(strike), file=open(__file__ + '.log', 'a')) or vol / strike"
+    source = (
+        "def f(strike, vol): return print(len(strike), file=open(__file__ + '.log', 'a')) or vol / strike"
+    )
     (tmp_path / "smile.py").write_text(source)
     pricer = {"type": "python", "function": f"{tmp_path / 'smile.py'}:f", "per_call": {"strike": 16}}
     run = train(
