@@ -146,5 +146,6 @@ class Domain:
             )
         for hole in self.holes:
             if not clear_of(hole, point):
-                values = ", ".join(f"{name} = {point[name]:.6g}" for name, *_ in hole if name in self.trained)
-                yield None, f"{values}: there is no evidence for a price where {self.hole_text(hole)}"
+                values = [f"{name} = {point[name]:.6g}" for name, *_ in hole if name in self.trained]
+                why = f"there is no evidence for a price where {self.hole_text(hole)}"
+                yield None, f"{', '.join(values)}: {why}" if values else why

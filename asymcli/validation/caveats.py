@@ -39,5 +39,7 @@ def _narrow_ranges(surrogate: Surrogate, evidence: Evidence) -> Iterator[str]:
     enough, rescaled = COVERED if evidence.edges else COVERED_BY_ROWS, evidence.rescaled(surrogate)
     for name, (low, high) in surrogate.ranges.items():
         start, end = evidence.tested[name]
+        least, most = surrogate.function.domain.allowed[name]
+        low, high = max(low, low if least is None else least), min(high, high if most is None else most)
         if name not in rescaled and min(end, high) - max(start, low) < enough * (high - low):
             yield f"{name} from {start:.4g} to {end:.4g}, against {low:.4g} to {high:.4g}"

@@ -26,12 +26,13 @@ from asymcli.serving.surrogate import Surrogate
 from asymcli.system.files import changed_files, sha256
 from asymcli.system.parallel import Workers
 from asymcli.system.progress import log
+from asymcli.tables.read import open_table
 from asymcli.validation.probes import TestPlan
 from asymcli.validation.validate import tolerance_problems
 from asymcli.validation.verdict import refutes
 from asymcli.workflows.assessment import assess, publish
 from asymcli.workflows.gathering import labeller_for, with_test_points
-from asymcli.workflows.points_table import Columns, as_mapping
+from asymcli.workflows.points_table import Columns, as_mapping, refuse_strays
 
 
 def evaluate(
@@ -125,6 +126,11 @@ def _on_file(
     settings: DataSettings | None,
     stored: Material,
 ) -> Material:
+    names = [*surrogate.accepted, settings.price if settings else "price"]
+    with open_table(
+        path, names, {name: header for name, header in columns.items() if name in names}
+    ) as table:
+        refuse_strays(table, names, surrogate.fixed, None, surrogate.function)
     test = read_test_file(path, surrogate.inputs, surrogate.fixed, surrogate.categories, settings, columns)
     hashes = {str(path.resolve()): sha256(path)}
     seen = settings and stored.hashes.get(str(settings.file)) in hashes.values()

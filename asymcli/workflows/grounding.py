@@ -13,6 +13,7 @@ from asymcli.fitting.fit import fit
 from asymcli.fitting.grounds.grid import errors_between, grid_levels
 from asymcli.fitting.grounds.holes import holes_around, holes_in
 from asymcli.fitting.grounds.span import unspanned
+from asymcli.fitting.grounds.tested import tested_part
 from asymcli.fitting.settings import Recipe
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.labelling import Labeller
@@ -34,9 +35,17 @@ def grounded(
     roles, option = model.domain.roles, model.structure.european or model.structure.american
     if option and roles.maturity in model.domain.trained and model.domain.trained[roles.maturity][0] == 0.0:
         model = replace(model, payoff=intrinsic(option, discounted=False))
+    between: dict[str, Any] = {}
     if labeller:
-        return replace(model, domain=_by_pricer(model, material, labeller, tolerance, recipe.seed)), {}
-    domain, between = _by_rows(model, material, recipe, tolerance.by_statistic())
+        domain = _by_pricer(model, material, labeller, tolerance, recipe.seed)
+    else:
+        domain, between = _by_rows(model, material, recipe, tolerance.by_statistic())
+    if tolerance.by_quantity():
+        domain = tested_part(replace(model, domain=domain), material.train, material.test, material.edges)
+    # The anchor's Greeks rest on the scaling, and on those of the inputs that scale with it.
+    is_unconfirmed = domain.anchor_range and domain.anchor_range[0] == domain.anchor_range[1]
+    if model.anchor and (is_unconfirmed or set(domain.ungrounded) & set(model.structure.scales_with)):
+        domain = replace(domain, ungrounded=(*domain.ungrounded, model.anchor))
     return replace(model, domain=domain), between
 
 
@@ -100,8 +109,6 @@ def _by_rows(
     few = sample_of(test, 2048)
     error = rms(np.nan_to_num(model.price(domain.fixed | few.fixed | few.inputs) - few.price))
     ungrounded += unspanned(model, train, error, recipe.loss.type == "dml")
-    if model.anchor and set(ungrounded) & set(model.structure.scales_with):
-        ungrounded.append(model.anchor)
     return replace(
         domain, holes=tuple(dict.fromkeys(holes)), ungrounded=tuple(dict.fromkeys(ungrounded))
     ), between
@@ -118,6 +125,12 @@ def limitations(model: Model) -> list[str]:
         more = f"; and in {len(domain.holes) - 3} more places" if domain.holes[3:] else ""
         places = "; where ".join(map(domain.hole_text, domain.holes[:3]))
         notes.append(f"There is no evidence, and so no price, where {places}{more}.")
+    for name, (low, high) in domain.trained.items():
+        start, end = domain.allowed[name]
+        if (start is not None and start > low) or (end is not None and end < high):
+            notes.append(
+                f"The test points cover, and so the domain holds, only {name} in {domain.text()[name]}."
+            )
     if domain.anchor_range and domain.anchor_range[1] < 1e11 * domain.anchor_range[0]:
         notes.append(
             "Scaling is confirmed, and served, for {} in [{:g}, {:g}].".format(
@@ -126,6 +139,6 @@ def limitations(model: Model) -> list[str]:
         )
     if domain.ungrounded:
         notes.append(
-            f"The rows do not determine the Greeks in {', '.join(domain.ungrounded)}, so none is given."
+            f"The labels do not determine the Greeks in {', '.join(domain.ungrounded)}, so none is given."
         )
     return notes

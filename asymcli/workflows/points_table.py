@@ -69,11 +69,15 @@ def answer_table(
 
 
 def refuse_strays(
-    table: Table, inputs: Sequence[str], assumed: Mapping[str, float], key: str, model: Model | None = None
+    table: Table,
+    inputs: Sequence[str],
+    assumed: Mapping[str, float],
+    key: str | None,
+    model: Model | None = None,
 ) -> Iterator[Batch]:
     """The table's batches, unless a column that is not read may be meant for an `assumed` input.
 
-    `key` comes before an input's name in the argument that confirms its value.
+    `key` comes before an input's name in the argument that confirms its value, if there is one.
     """
     batches, found = iter(table), {name: table.find(name) for name in inputs}
     first = next(batches, None)
@@ -93,10 +97,11 @@ def refuse_strays(
         given = {name: head(index) for name, index in found.items() if index is not None}
         if stray := stray_column(unread, assumed, inputs, model, given):
             header, name = stray
+            otherwise = "remove it" if key is None else f"{key}{name}={assumed[name]:g}"
             raise InputError(
                 f"{table.source}: the column {shown(header)} may be meant as '{name}', which has none; give"
                 f" --column {shlex.quote(f'{name}={header.strip()}')} if it is,"
-                f" or {key}{name}={assumed[name]:g} if not"
+                f" or {otherwise} if not"
             )
     return chain([first] if first else [], batches)
 

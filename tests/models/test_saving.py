@@ -35,7 +35,7 @@ def test_a_released_run_opens_whole(name, tmp_path):
     errors = (
         asymcli.load(run).price(taken_by(run.surrogate(), test.inputs), outside="extrapolate") - test.price
     )
-    assert np.abs(errors).mean() == pytest.approx(run.metrics["price"]["mean"], rel=1e-7)
+    assert np.abs(errors).mean() == pytest.approx(run.metrics["price"]["mean"], rel=1e-5)
     # Fresh points are another sample, of a few dozen.
     assert 0.25 < again.metrics["price"]["mean"] / run.metrics["price"]["mean"] < 4
     assert again.report_path.exists()

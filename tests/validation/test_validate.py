@@ -84,7 +84,7 @@ def test_noise_is_told_from_error(surrogate, echo, points):
         "rmse": pytest.approx(0.04),
         "net_rmse": pytest.approx(0.03, rel=0.15),
     }
-    assert any("own noise" in text for text in metrics["caveats"])
+    assert 0.03 < metrics["noise"]["own"]["price"]["rmse"] < 0.036
 
 
 def test_a_function_without_derivatives_has_its_greeks_validated_inside_its_box(surrogate, box, sampled):

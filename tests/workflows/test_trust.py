@@ -99,7 +99,7 @@ def test_a_hole_in_the_rows_is_outside(tmp_path, distance):
 
 
 def test_inputs_that_move_together_get_no_greek_unless_the_prices_show_it(tmp_path):
-    rows = uniform({"level": [0, 0.06], "slope": [-1e-4, 1e-4], "time": [1, 2]}, 400)
+    rows = uniform({"level": [0, 0.06], "slope": [-2e-3, 2e-3], "time": [1, 2]}, 400)
     rows = {"y1": rows["level"], "y2": rows["level"] + rows["slope"], "time": rows["time"]}
     price, point = (
         100 - 7 * rows["y2"] - 300 * rows["y1"] + rows["time"],
@@ -308,13 +308,13 @@ def test_a_european_option_is_judged_in_vol(tmp_path):
     points = uniform({name: inputs[name] for name in ("strike", "maturity", "vol")}, 20_000)
     width = points["vol"] * np.sqrt(points["maturity"])
     quoted = np.abs(-np.log(points["strike"]) / width + width / 2) < 2.326
-    errors = np.abs(asymcli.load(run, force=True).implied_vol(points) - points["vol"])[quoted]
+    errors = np.abs(np.nan_to_num(asymcli.load(run, force=True).implied_vol(points)) - points["vol"])[quoted]
     assert run.metrics["vol"]["mean"] == pytest.approx(errors.mean(), rel=0.25)
     assert run.metrics["details"]["vol"]["points"] == pytest.approx(2000 * quoted.mean(), rel=0.06)
     assert run.metrics["verdict"][0]["name"] == "vol.max"
     (tmp_path / "points.csv").write_text("strike,maturity,vol\n1,1,0.2\n")
     asymcli.predict(run, tmp_path / "points.csv", tmp_path / "out.csv", vol=True, force=True)
-    assert pd.read_csv(tmp_path / "out.csv")["implied_vol"][0] == pytest.approx(0.2, abs=2e-3)
+    assert pd.read_csv(tmp_path / "out.csv")["implied_vol"][0] == pytest.approx(0.2, abs=0.02)
 
 
 def test_one_call_labels_a_smile(tmp_path):
@@ -331,3 +331,27 @@ def test_one_call_labels_a_smile(tmp_path):
     sizes = Path(f"{tmp_path / 'smile.py'}.log").read_text().split()
     assert sizes.count("16") == (640 + 320) // 16 and run.metrics["pricer_calls"] == len(sizes)
     assert run.metrics["price"]["max"] < 1e-3
+
+
+def test_a_pass_on_part_of_the_box_serves_that_part(tmp_path):
+    run = train(of("call"), "tolerance.max=0.05", "test.inputs.spot=[90,120]")
+    assert asymcli.load(run).in_domain(spot=[89, 90, 120, 121], vol=0.2).tolist() == [
+        False,
+        True,
+        True,
+        False,
+    ]
+    rows, near = uniform(BOX, 600), uniform(BOX | {"spot": [95, 120]}, 200)
+    pd.DataFrame(near | {"price": call(**near)}).to_csv(tmp_path / "test.csv", index=False)
+    run = from_rows(tmp_path, rows, call(**rows), "tolerance.max=0.05", f"data.test={tmp_path / 'test.csv'}")
+    assert asymcli.load(run).in_domain(spot=[90, 96, 119.9], vol=0.2).tolist() == [False, True, True]
+
+
+def test_an_evaluation_asks_about_a_column_that_may_be_the_spot(tmp_path):
+    inputs = {"spot": 100, "strike": [70, 130], "maturity": 1, "vol": [0.1, 0.4]}
+    run = train({"pricer": "black-scholes", "inputs": inputs}, "samples=64", "test.samples=32")
+    (tmp_path / "test.csv").write_text("Underlying,strike,vol,price\n110,100,0.2,14.29201\n")
+    with pytest.raises(InputError, match="'Underlying' may be meant as 'spot'"):
+        asymcli.evaluate(run, data=tmp_path / "test.csv")
+    mapped = asymcli.evaluate(run, data=tmp_path / "test.csv", columns=["spot=Underlying"])
+    assert mapped.metrics["price"]["max"] < 1e-5

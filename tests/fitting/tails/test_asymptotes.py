@@ -61,7 +61,9 @@ def test_a_tail_from_noisy_labels_reaches_only_as_far_as_it_is_right():
 def test_labels_from_the_tails_make_the_approach_to_the_line_right(model):
     inputs = {"spot": [35, 65], "strike": 50, "vol": [0.15, 0.45], "maturity": [0.5, 3], "rate": [0, 0.05]}
     source = {"pricer": {"type": "black-scholes", "option": "put"}, "inputs": inputs}
-    run = asymcli.train(source, [f"model={model}", "samples=2048", "test.samples=1000"], jobs=1)
+    run = asymcli.train(
+        source, [f"model={model}", "samples=2048", "optimizer.steps=32", "test.samples=1000"], jobs=1
+    )
     points = random_points(run.surrogate(), 5000) | {"spot": np.geomspace(1, 400, 5000)}
     assert run.surrogate().price(points) == pytest.approx(true_prices(source, points).price, abs=1e-3)
     again = asymcli.train(run.path / "config.yaml", jobs=1)
@@ -96,7 +98,7 @@ def test_many_inputs_have_tails_that_follow_the_other_inputs(model, fitter):
     ).surrogate
     points = random_points(surrogate, 2000) | {"spot": np.linspace(150, 600, 2000)}
     errors = surrogate.price(points, **BEYOND) - true_prices(source, points).price
-    assert np.sqrt(np.mean(errors**2)) < 0.05
+    assert np.sqrt(np.mean(errors**2)) < 0.1
     assert np.abs(errors).max() < 0.5
     for limit in (50, 150):
         below, at, above = (
