@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from asymcli.config.book import load_book
 from asymcli.config.load import load_config
 from asymcli.core import capacity
 
@@ -29,7 +30,7 @@ def test_examples_run(page, tmp_path):
         path = tmp_path / (named[1] if named else f"example.{language}")
         path.write_text(code)
         if language == "yaml":
-            load_config(path)
+            (load_book if "\nshocks:" in code else load_config)(path)
         elif not named:
             program = ["bash", "-eo", "pipefail"] if language == "sh" else [sys.executable]
             done = subprocess.run(
