@@ -7,12 +7,15 @@ nothing. It is still a smooth function of the distance in those standard deviati
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import combinations
 from operator import or_
 
 from asymcli.maths import ops
 from asymcli.maths.black import TINY, log_ratio, normal_cdf, normal_pdf
 from asymcli.maths.dual import Point, Value, plain
 from asymcli.structure import Formula, Level, Schedule, evaluate
+
+Pair = tuple[Value, Value]
 
 _REACH = 1.5  # the features turn this many times more slowly than the guide, whose width may be too small
 _SHARP = 12.0  # standard deviations, beyond which a level's features are flat
@@ -43,6 +46,10 @@ class Diffusion:
         if not self.lognormal:
             return point[level.axis] - level.value(point)
         return log_ratio(point[level.axis], level.value(point)) + self._drift(point) * time
+
+    def cash_and_asset(self, x: Value, point: Point, time: Value) -> Pair:
+        cash = ops.exp(-evaluate(self.rate, point) * time)
+        return cash, x * (ops.exp(-evaluate(self.dividend, point) * time) if self.lognormal else cash)
 
     def image(self, level: Level, point: Point) -> tuple[Point, Value]:
         """The point's reflection in a barrier, and the weight with which a claim there cancels on it."""
@@ -126,31 +133,35 @@ class Pieces:
     def _due(self, point: Point, time: Value) -> list[Value]:
         """A constant, and today's value of cash, each axis, and each level's digital and call.
 
-        With the same at each mirror's image, they make up any payoff that a barrier knocks out or in.
+        Their products make up a payoff on two underlyings, and their images one with a barrier.
         """
-        claims = [1.0, *(claim for axis in self.diffusions for claim in self._on(axis, point, time))]
+        on_axes, on_levels = self._simple(point, time)
+        claims = [1.0, *(claim for pair in (*on_axes, *on_levels) for claim in pair)]
+        for (one, (digital, call)), (other, of_other) in combinations(
+            zip(self.levels, on_levels, strict=True), 2
+        ):
+            if one.axis != other.axis or {one.input, other.input} & self.diffusions.keys():
+                claims += [digital * of_other[0], digital * of_other[1], call * of_other[0]]
         for level in (self.levels[place] for place in self.mirrors):
             image, weight = self.diffusions[level.axis].image(level, point)
-            claims += [weight * claim for claim in self._on(level.axis, image, time)]
+            claims += [
+                weight * claim for pairs in self._simple(image, time) for pair in pairs for claim in pair
+            ]
         return claims
 
-    def _on(self, axis: str, point: Point, time: Value) -> list[Value]:
-        diffusion, standardised = self.diffusions[axis], self._standardised(point, time)
-        cash = ops.exp(-evaluate(diffusion.rate, point) * time)
-        asset = point[axis] * (
-            ops.exp(-evaluate(diffusion.dividend, point) * time) if diffusion.lognormal else cash
-        )
-        claims = [cash, asset]
-        for level, (z, deviation) in zip(self.levels, standardised, strict=True):
-            if level.axis != axis:
-                continue
-            if diffusion.lognormal:
-                digital, above = (
-                    cash * normal_cdf(z - 0.5 * deviation),
-                    asset * normal_cdf(z + 0.5 * deviation),
-                )
+    def _simple(self, point: Point, time: Value) -> tuple[list[Pair], list[Pair]]:
+        """For each axis its cash and its asset, and for each level its digital and its call."""
+        on_axes = {
+            axis: each.cash_and_asset(point[axis], point, time) for axis, each in self.diffusions.items()
+        }
+        on_levels = []
+        for level, (z, deviation) in zip(self.levels, self._standardised(point, time), strict=True):
+            cash, asset = on_axes[level.axis]
+            if self.diffusions[level.axis].lognormal:
+                digital = cash * normal_cdf(z - 0.5 * deviation)
+                above = asset * normal_cdf(z + 0.5 * deviation)
             else:
                 digital = cash * normal_cdf(z)
-                above = point[axis] * digital + cash * deviation * normal_pdf(z)
-            claims += [digital, above - level.value(point) * digital]
-        return claims
+                above = point[level.axis] * digital + cash * deviation * normal_pdf(z)
+            on_levels.append((digital, above - level.value(point) * digital))
+        return list(on_axes.values()), on_levels

@@ -56,7 +56,10 @@ def best_diffusion(pieces: Pieces, axis: str, labels: Dataset) -> Diffusion:
         return _rescaled(min((_times(guess, size) for size in _SIZES), key=near), near, 0.02)
 
     positive = [name for name in free if name in labels.inputs and np.min(point[name]) >= 0]
-    best = _improved(sized(None, 0), [sized(name, power) for name in positive for power in (1, 2)], near)
+    usual = sized(labels.roles.vol, 2) if labels.roles.vol in positive else sized(None, 0)
+    best = _improved(
+        usual, [sized(None, 0)] + [sized(name, power) for name in positive for power in (1, 2)], near
+    )
     rates = [(Term(unit, name),) for name in free if name != best.input for unit in _RATE_UNITS]
     if pieces.schedule and not best.rate:
         best = _improved(best, [replace(best, rate=rate) for rate in rates], anywhere)

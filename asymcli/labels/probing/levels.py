@@ -21,7 +21,9 @@ def levels_on(
     for found in line.breaks(
         nodes, [(place - 4 * finest, place + 4 * finest) for place in places if is_sharp]
     ):
-        if any(abs(found.place - place) < max(4 * found.blur, 8 * finest) for place in places):
+        # What is blurred on a sharp line is the flank of a known level, where time is rounded to days.
+        apart = max(4 * found.blur, (128 if is_sharp and found.blur > finest else 8) * finest)
+        if any(abs(found.place - place) < apart for place in places):
             continue
         doubt = 0.1 * max(found.blur, finest)
         face = min(line.prober.box.sampled[line.name], key=lambda end: abs(end - found.place))

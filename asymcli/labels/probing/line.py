@@ -12,9 +12,7 @@ from asymcli.core.box import Column
 from asymcli.labels.probing.prober import Anchor, Prober
 from asymcli.labels.probing.template import Break, locate
 
-FINEST = 1 / 2048  # of the range, as are these two
-BLUNT = 1 / 50  # a network follows a wider turn unaided
-_REFINED = 1 / 48
+FINEST = 1 / 2048  # of the range
 # Of the prices' range. Roughness below the first is ignored. Up to the second it must stand out from the
 # rest of the line, which a tree's wiggles and whole days' steps do not.
 SLIGHT, _PLAIN = 2e-4, 3e-3
@@ -42,6 +40,7 @@ class Line:
     prober: Prober
     anchor: Anchor
     name: str
+    bluntest: float = 1 / 50  # of the range: a network follows a wider turn unaided
 
     def prices(self, x: Column | list[float]) -> Column:
         return self.prober.along(self.anchor, self.name, x)
@@ -90,7 +89,7 @@ class Line:
     def _sharpest_first(self, x: Column, least: Column) -> Iterator[Break]:
         y, span = self.prices(x), self.prober.span(self.name)
         middles, widths = x[2:-2], x[4:] - x[:-4]
-        sharpness = _differences(x, y, 4) / widths**2 * (widths < 4 * _REFINED * span)
+        sharpness = _differences(x, y, 4) / widths**2 * (widths < 4.2 * self.bluntest * span)
         found: list[Break] = []
         while sharpness.max() > 0:
             middle = middles[np.argmax(sharpness)]
@@ -101,18 +100,27 @@ class Line:
                 if len(near) < count or any(x[near[0]] <= old.place <= x[near[-1]] for old in found):
                     break
                 if new := locate(x[near], y[near], least[near].mean()):
+                    new = self._centred(new, x, least[near].mean())
                     if self._is_sharp(new) and all(
-                        abs(new.place - old.place) > 3.0 * max(new.blur, old.blur) for old in found
+                        abs(new.place - old.place) > 4.0 * max(new.blur, old.blur) for old in found
                     ):
                         found.append(new)
                         yield new
                     break
 
+    def _centred(self, found: Break, x: Column, least: float) -> Break:
+        """Located again from all of its width, as one shoulder of a blurred jump looks like a kink."""
+        if found.blur < FINEST * self.prober.span(self.name) or not self._is_sharp(found):
+            return found
+        around = np.clip(found.place + found.blur * np.linspace(-5.0, 5.0, 9), x[0], x[-1])
+        x = np.union1d(around, x[(around[0] < x) & (x < around[-1])])
+        return (len(x) >= _NEAREST[0] and locate(x, self.prices(x), least)) or found
+
     def _is_sharp(self, found: Break) -> bool:
         """Beside the range, and beside its own place: a network takes a wide range by its logarithm."""
         low, high = self.prober.box.sampled[self.name]
         return found.blur <= max(
-            BLUNT * min(high - low, 1.5 * found.place if low >= 0 else np.inf), FINEST * (high - low)
+            self.bluntest * min(high - low, 1.5 * found.place if low >= 0 else np.inf), FINEST * (high - low)
         )
 
     def switch(self, place: float, reach: float) -> tuple[float, float, float] | None:

@@ -17,6 +17,8 @@ from asymcli.structure import Level, Schedule
 FEWEST_NODES = 9
 _SURVEY = 66  # nodes, for all the lines along inputs that are not known to matter
 _NEAR_ZERO = 0.1  # of its high end: an input that starts below this may be a time
+# A box that comes this close to expiry, as a share of its time, gains from a level that is this wide there.
+_LAST_DAYS, _BLUNTEST = 0.022, 1 / 14
 _GOLDEN = 0.618  # steps of this keep inputs with the same range apart
 
 
@@ -37,7 +39,7 @@ class Search:
         times.sort(key=lambda name: sampled[name][0] / sampled[name][1])
         for end in (0, 1) if times else ():
             anchor = self._anchor(high=bool(end)) | {name: sampled[name][end] for name in times}
-            lines = [Line(self.prober, anchor, axis) for axis in self._axes]
+            lines = [line for axis in self._axes for line in self._lines(axis, anchor, *times)]
             breaks = [(line, found) for line in lines for found in line.breaks(self._survey_nodes)]
             for name, (line, found) in product(times, breaks):
                 is_level = name == line.name or abs(anchor[name] - found.place) < 2.0 * found.blur
@@ -80,10 +82,12 @@ class Search:
         for time, axis in product((expiry, *eves), self._axes):
             is_likely = axis in (self._axes[0], *(level.axis for level in self.levels))
             if is_likely or time == expiry or not self.levels:
-                line = Line(self.prober, self._anchor(time), axis)
-                nodes = self.nodes if is_likely else self._survey_nodes
-                is_sharp = line.anchor.get(str(self._time)) == time
-                self.levels.extend(levels_on(line, nodes, self._time, self.levels, is_sharp=is_sharp))
+                for line in self._lines(axis, self._anchor(time)):
+                    nodes = self.nodes if is_likely else self._survey_nodes
+                    if time == expiry and self._is_last_days(line):
+                        line, nodes = replace(line, bluntest=_BLUNTEST), 2 * nodes
+                    is_sharp = line.anchor.get(str(self._time)) == time
+                    self.levels.extend(levels_on(line, nodes, self._time, self.levels, is_sharp=is_sharp))
 
     def find_barriers(self) -> None:
         """A level that is still sharp a good while before expiry."""
@@ -118,19 +122,44 @@ class Search:
 
     def _anchor(self, time: float | None = None, *, high: bool = False) -> dict[str, float]:
         """Low in the box, where a volatility is small, and as near to `time` as the box allows."""
-        anchor = {}
+        anchor, vol = {}, Roles.of(self.prober.box.sampled).vol
         for place, (name, ends) in enumerate(self.prober.box.sampled.items()):
-            share = 0.12 + 0.1 * (_GOLDEN * place % 1.0)
-            anchor[name] = self.prober.at_share(name, 1.0 - share if high else share)
+            share = 0.0 if name == vol else 0.12 + 0.1 * (_GOLDEN * place % 1.0)
+            anchor[name] = self.prober.at_share(name, 1.0 - share if high and name != vol else share)
             if time is not None and name == self._time:
                 anchor[name] = float(np.clip(time, *ends))
         return anchor
 
+    def _is_last_days(self, line: Line) -> bool:
+        if self.schedule is None or self.schedule.input not in line.anchor:
+            return False
+        return bool(
+            0
+            < self.schedule.until(self.schedule.expiry, line.anchor)
+            < _LAST_DAYS * self.prober.span(self.schedule.input)
+        )
+
+    def _peers(self, axis: str) -> list[str]:
+        """What may be another underlying: the inputs with no role whose ranges overlap the axis's."""
+        sampled = self.prober.box.sampled
+        others = [name for name in self._axes if name != axis and name not in Roles.of(sampled)]
+        return [
+            name
+            for name in others
+            if sampled[name][0] < sampled[axis][1] and sampled[axis][0] < sampled[name][1]
+        ]
+
+    def _lines(self, axis: str, anchor: dict[str, float], *kept: str) -> list[Line]:
+        """The worst of several underlyings shows its levels only while the others are high."""
+        high = {name: self._anchor(high=True)[name] for name in self._peers(axis) if name not in kept}
+        return [Line(self.prober, each, axis) for each in [anchor, *[anchor | high] * bool(high)]]
+
     def _time_lines(self) -> list[Line]:
         """A date shows only on some side of a level, so the first axis goes to each of its ends."""
         prober, first = self.prober, self._axes[:1]
+        shares = [(1.0, 0.2), (0.0, 0.8), (0.53, 0.45)] + [(0.95, 0.9)] * any(map(self._peers, first))
         anchors = [
             {name: prober.at_share(name, own if name in first else other) for name in prober.box.sampled}
-            for own, other in ((1.0, 0.2), (0.0, 0.8), (0.53, 0.45))
+            for own, other in shares
         ]
         return [Line(prober, anchor, str(self._time)) for anchor in anchors if self._time in anchor]
