@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# On Linux, PyPI's torch brings gigabytes of CUDA libraries. Without a GPU, take PyTorch's own CPU build.
+CPU_ONLY := $(if $(filter Linux,$(shell uname -s)),$(if $(shell command -v nvidia-smi),,yes))
 
 .PHONY: setup demo test test-lowest lint bench
 
@@ -7,6 +9,9 @@ setup: .venv/installed
 
 .venv/installed: requirements.lock pyproject.toml
 	$(PYTHON) -m venv .venv
+ifdef CPU_ONLY
+	-$(BIN)/pip install --quiet --no-deps --retries 0 --timeout 20 --index-url https://download.pytorch.org/whl/cpu $$(grep '^torch==' requirements.lock)
+endif
 	$(BIN)/pip install --quiet --requirement requirements.lock
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
 	touch $@
