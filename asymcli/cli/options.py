@@ -6,10 +6,12 @@ from typing import Annotated
 from typer import Argument, Option
 
 
-def _run_ids(incomplete: str) -> list[str]:
-    from asymcli.runs import all_runs
+def run_names(incomplete: str) -> list[str]:
+    from asymcli.runs.lookup import all_runs, known_names
 
-    return [name for name in ("latest", *(run.id for run in all_runs())) if name.startswith(incomplete)]
+    runs = all_runs()
+    names = ("latest", *known_names(runs), *(run.id for run in runs))
+    return [name for name in names if name.startswith(incomplete)]
 
 
 def bundled_names(incomplete: str) -> list[str]:
@@ -31,7 +33,9 @@ CONFIG_HELP = "A YAML file, or the name of a bundled config."
 ConfigName = Annotated[str, Argument(metavar="CONFIG", help=CONFIG_HELP, autocompletion=config_names)]
 RunName = Annotated[
     str,
-    Argument(metavar="RUN", help="An id, the start of one, a folder or 'latest'.", autocompletion=_run_ids),
+    Argument(
+        metavar="RUN", help="A name, an id or its start, a folder or 'latest'.", autocompletion=run_names
+    ),
 ]
 Overrides = Annotated[
     list[str] | None,

@@ -6,10 +6,12 @@ from asymcli.config.blocks import Draft
 from asymcli.config.inputs import box_of
 from asymcli.config.schema import DEFAULT_SAMPLES, Config
 from asymcli.core import capacity
+from asymcli.core.band import tied
 from asymcli.core.box import Box
 from asymcli.core.errors import suggestion
 from asymcli.core.quantity import Quantity
 from asymcli.fitting.checks import recipe_problems
+from asymcli.fitting.settings import Asymptotic
 from asymcli.labels.file.read import file_problems
 from asymcli.pricers.checks import box_problems
 from asymcli.structure import Structure
@@ -20,9 +22,13 @@ _OUTPUTS = ("price", "std", "in_domain")
 
 def for_training(draft: Draft) -> list[str]:
     config = draft.config
-    problems = [*_label_source(draft), *_names(draft), *_inputs(draft)]
+    problems = [*_run_name(config.name), *_label_source(draft), *_names(draft), *_inputs(draft)]
     problems += file_problems(config.data) if config.data else []
     problems += [*_size(config), *_sweep_keys(config), *for_testing(draft)]
+    if isinstance(config.model, Asymptotic) and config.history().bands:
+        problems.append(
+            f"model: {config.model.type} reaches past the history that `sampling` keeps to; use auto"
+        )
     varying, structure = _varying(draft), _structure(draft)
     if names := _all_names(draft):
         problems += config.structure.unknown_inputs(names)
@@ -66,12 +72,28 @@ def for_testing(draft: Draft) -> list[str]:
         for name in config.test.inputs
         if name not in varying
     ]
+    problems += [
+        f"test.inputs.{name}: its test points follow the history, so it takes no range of its own"
+        for name in config.test.inputs
+        if name in tied(box.bands)
+    ]
     ranges = {name: ends for name, ends in box_of(config.test.inputs).ranges().items() if name in varying}
     if ranges:
         already = box_problems(config.pricer, box)
         found = box_problems(config.pricer, Box(box.sampled | ranges, box.fixed))
         problems += [f"test.{line}" for line in found if line not in already and "missing" not in line]
     return problems + list(_too_many_cells("test.samples", config.test.samples, len(varying)))
+
+
+def _run_name(name: str | None) -> Iterator[str]:
+    if name is None:
+        return
+    if name == "latest":
+        yield "name: 'latest' already means the newest run of all; choose another"
+    elif not (name[:1].isalnum() and name.isprintable()):
+        yield f"name: expected one line that begins with a letter or digit, not {name!r:.60}"
+    elif len(name.encode()) > capacity.NAME_BYTES:
+        yield f"name: is too long to start a folder's name; the limit is {capacity.NAME_BYTES} bytes"
 
 
 def _label_source(draft: Draft) -> Iterator[str]:

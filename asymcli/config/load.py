@@ -6,6 +6,7 @@ from typing import Any
 
 from asymcli.config import checks
 from asymcli.config.blocks import Draft, read_blocks
+from asymcli.config.history import with_history
 from asymcli.config.overrides import apply_override
 from asymcli.config.schema import DEFAULT_SAMPLES, Config
 from asymcli.config.sources import Source, read_source
@@ -15,7 +16,8 @@ from asymcli.core.errors import InputError
 def load_config(source: Source, overrides: Sequence[str] = (), *, for_pricing: bool = False) -> Config:
     """A config to train from; or, `for_pricing`, one whose inputs may be left to a table of points."""
     name = "the config" if isinstance(source, Mapping) else source
-    return _load(source, overrides, checks.for_pricing if for_pricing else checks.for_training, name)
+    check = checks.for_pricing if for_pricing else checks.for_training
+    return _load(source, overrides, check, name, with_history)
 
 
 def load_stored(path: Path, overrides: Sequence[str] = ()) -> Config:
@@ -24,10 +26,18 @@ def load_stored(path: Path, overrides: Sequence[str] = ()) -> Config:
 
 
 def _load(
-    source: Source, overrides: Sequence[str], check: Callable[[Draft], list[str]], name: object
+    source: Source,
+    overrides: Sequence[str],
+    check: Callable[[Draft], list[str]],
+    name: object,
+    completed: Callable[[Draft], Draft] = lambda draft: draft,
 ) -> Config:
     content, problems = overridden(source, overrides)
     draft = read_blocks(content)
+    try:
+        draft = completed(draft)
+    except InputError as error:
+        raise mistakes(name, [*problems, *draft.problems, str(error)]) from None
     if problems := list(dict.fromkeys(problems + draft.problems + check(draft))):
         raise mistakes(name, problems)
     config = draft.config

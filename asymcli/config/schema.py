@@ -1,7 +1,8 @@
 """The whole config, assembled from each part's own settings."""
 
 import re
-from typing import Annotated, Any, Literal, get_args
+from dataclasses import replace
+from typing import Annotated, Any, get_args
 
 from pydantic import AfterValidator, Field, SerializeAsAny
 
@@ -14,6 +15,8 @@ from asymcli.core.quantity import greek_names
 from asymcli.core.settings import Count, Settings, Whole
 from asymcli.fitting import settings as fitting
 from asymcli.labels.file.read import DataSettings
+from asymcli.labels.history.settings import Found, Like
+from asymcli.labels.sampling import Sampling
 from asymcli.models.cores.catalog import SELF_FITTING
 from asymcli.pricers.base import Pricer
 from asymcli.pricers.catalog import PRICERS
@@ -69,7 +72,7 @@ class Config(Settings):
     data: DataSettings | None = None
     structure: StructureSettings = Field(default_factory=StructureSettings)
     samples: Samples | None = None
-    sampling: Literal["sobol", "uniform"] = "sobol"
+    sampling: Sampling | Like = "sobol"
     model: SerializeAsAny[fitting.ModelBlock] = Field(default_factory=fitting.AutoModel)
     loss: fitting.LossSettings = Field(default_factory=fitting.AutoLoss)
     optimizer: fitting.OptimizerSettings = Field(default_factory=fitting.AutoOptimizer)
@@ -79,9 +82,17 @@ class Config(Settings):
     device: Annotated[str, AfterValidator(_known_device)] = "cpu"
     sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
 
+    @property
+    def method(self) -> Sampling:
+        return self.sampling.method if isinstance(self.sampling, Like) else self.sampling
+
     def box(self) -> Box | None:
         """The inputs with the pricer's defaults; None when the labels come from a file."""
-        return with_defaults(self.pricer, box_of(self.inputs)) if self.pricer else None
+        box = replace(box_of(self.inputs), bands=self.history().bands)
+        return with_defaults(self.pricer, box) if self.pricer else None
+
+    def history(self) -> Found:
+        return (isinstance(self.sampling, Like) and self.sampling.found) or Found()
 
     def test_plan(self) -> TestPlan:
         """Every Greek is tested, but a user's function is bumped only for those that are asked for."""
@@ -91,7 +102,7 @@ class Config(Settings):
         greeks = self.full_structure().greek_inputs(box.sampled)
         if self.pricer.opaque and self.loss.type != "dml":
             greeks = [name for name in greeks if limited.keys() & greek_names([name])]
-        box = Box(box.sampled | box_of(self.test.inputs).ranges(), box.fixed)
+        box = replace(box, sampled=box.sampled | box_of(self.test.inputs).ranges())
         return TestPlan(box, self.test.samples, greeks, self.test_seed())
 
     def test_seed(self) -> int:

@@ -11,7 +11,7 @@ from asymcli.core.errors import InputError, suggestion
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 
-_PATH_KEYS = {"data.file", "data.test", "pricer.depends_on", "trades", "scenarios"}
+_PATH_KEYS = {"data.file", "data.test", "sampling.file", "pricer.depends_on", "trades", "scenarios"}
 _DEEPEST = 12
 
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from asymcli.core.band import Band
+
 Column = NDArray[np.float64]
 Points = Mapping[str, Column]
 
@@ -30,10 +32,25 @@ class Box:
 
     sampled: dict[str, tuple[float, float]]
     fixed: dict[str, float] = field(default_factory=dict)
+    bands: tuple[Band, ...] = ()  # these cut the box down to a cloud
 
     def ranges(self) -> dict[str, tuple[float, float]]:
         """Every input's range; a fixed input's has no width."""
         return self.sampled | {name: (value, value) for name, value in self.fixed.items()}
+
+    def following(self, columns: Points, shares: Points | None = None) -> dict[str, Column]:
+        """The columns with each input that has a band at its share of that band, or else on its line."""
+        placed = dict(columns)
+        for band in self.bands:
+            low, high = band.ends(placed, *self.sampled[band.input])
+            place = band.line(placed) if shares is None else low + (high - low) * shares[band.input]
+            placed[band.input] = np.clip(place, low, high)
+        return placed
+
+    def middle(self) -> dict[str, float]:
+        """A point that is well inside."""
+        middles = self.following({name: np.mean(ends, keepdims=True) for name, ends in self.sampled.items()})
+        return {name: column.item() for name, column in middles.items()}
 
     def filled(self, columns: Points) -> dict[str, Column]:
         """The sampled inputs' columns, and one for each fixed input."""

@@ -45,6 +45,10 @@ class Roles(NamedTuple):
         return tuple(filter(None, (self.rate, self.dividend))) if self.maturity else ()
 
 
+def is_correlation(name: str) -> bool:
+    return bool({"rho", "corr", "correlation"}.intersection(name.lower().rstrip("0123456789_").split("_")))
+
+
 def is_volatility(name: str) -> bool:
     """Whether an input is one that no pricer takes below zero.
 

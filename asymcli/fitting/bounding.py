@@ -56,7 +56,7 @@ def domain_of(labels: Dataset, box: Box | None) -> Domain:
     """The box that was sampled or, for a file, the region that its rows cover."""
     categories = {name: tuple(levels) for name, levels in labels.categories.items()}
     if box is not None:
-        return Domain(dict(box.sampled), dict(box.sampled), dict(labels.fixed), categories)
+        return Domain(dict(box.sampled), dict(box.sampled), dict(labels.fixed), categories, bands=box.bands)
     trained = {n: (float(c.min()), float(c.max())) for n, c in labels.inputs.items() if n not in categories}
     allowed = {name: _with_margin(*ends) for name, ends in trained.items()}
     cloud = _cloud(labels, tuple(trained)) if len(trained) > 1 else None

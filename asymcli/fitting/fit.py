@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from asymcli.core.band import tied
 from asymcli.core.box import Box
 from asymcli.core.errors import FitError, InputError
 from asymcli.core.noise import Noise
@@ -16,7 +17,7 @@ from asymcli.fitting.gaussian_process import fit_gaussian_process
 from asymcli.fitting.network import fit_network
 from asymcli.fitting.pieces.payoff import is_tied
 from asymcli.fitting.settings import Asymptotic, Gpr, NetworkModel, Recipe
-from asymcli.fitting.shaping import choose_shape
+from asymcli.fitting.shaping import choose_shape, without_logs
 from asymcli.fitting.tails import asymptotic
 from asymcli.labels.dataset import Dataset
 from asymcli.maths import ops
@@ -77,6 +78,7 @@ def fit(
     settings = recipe.model
     seen = labels = replace(labels, derivatives={}) if recipe.loss.type == "vml" else labels
     shape = choose_shape(settings.type, labels, structure, guided=settings.features == "auto")
+    shape = without_logs(shape, tied(domain.bands))
     if shape.features.pieces:
         seen = labels = labels.take(~is_tied(shape.features.pieces, labels))
     if isinstance(settings, Asymptotic):

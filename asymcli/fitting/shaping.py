@@ -1,5 +1,6 @@
 """The features and the form that suit a problem, from its declared structure and its labels."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -64,6 +65,12 @@ def _features(labels: Dataset, structure: Structure, market: Market | None, *, g
     has_barrier = moneyness and barrier is not None and _ends(labels, barrier)[0] > 0
     groups = find_groups(labels, structure) if moneyness else None
     return Features(numeric, shifts, categories, moneyness, has_barrier, groups=groups)
+
+
+def without_logs(shape: Shape, names: Collection[str]) -> Shape:
+    """Inputs that move together do so along lines, which logarithms would bend."""
+    shifts = {name: shift for name, shift in shape.features.log_shifts.items() if name not in names}
+    return replace(shape, features=replace(shape.features, log_shifts=shifts))
 
 
 def european_option(labels: Dataset, market: Market) -> Option | None:

@@ -59,7 +59,7 @@ def from_unit(
                 # At a low vol the exercise boundary stays near the strike, however long the life.
                 width = width * np.maximum(columns[vol] / box.sampled[vol][1], 0.01)
             columns[axis] = _around(shares[axis], low, high, centres, width, crowded)
-    return columns
+    return box.following(columns, shares)
 
 
 def landmarks(box: Box, structure: Structure) -> tuple[tuple[Level, ...], Schedule | None]:

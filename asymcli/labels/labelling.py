@@ -151,6 +151,7 @@ class Labeller:
             self.pricer.per_call,
         ]
         sequence += [repr(landmarks(box, structure))] if structure else []
+        sequence += map(repr, box.bands)
         rows = Request(box.filled(columns), noise if training else None)
         prices = self._label(rows, derivatives, sequence, "Labelling" if training else "Pricing test points")
         return self.dataset(columns, prices, derivatives, simulated=noise.size > 0)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from operator import and_, or_
 
+from asymcli.core.band import Band
 from asymcli.core.roles import Roles
 from asymcli.maths import ops
 from asymcli.maths.dual import Point, Value
@@ -51,6 +52,7 @@ class Domain:
     holes: tuple[Hole, ...] = ()
     anchor_range: tuple[float, float] | None = None  # where scaling is confirmed; None if it is proven
     ungrounded: tuple[str, ...] = ()  # the inputs whose Greeks the labels do not determine
+    bands: tuple[Band, ...] = ()
 
     @cached_property
     def roles(self) -> Roles:
@@ -89,7 +91,14 @@ class Domain:
             )
         if self.cloud is not None:
             inside = inside & (self.cloud.distance(point) <= self.cloud.radius)
+        for band in self.bands:
+            inside = inside & self._in_band(band, point)
         return inside & self.clear(point) if self.holes else inside
+
+    def _in_band(self, band: Band, point: Point) -> Value:
+        low, high = self.trained[band.input]
+        middle = ops.minimum(ops.maximum(band.line(point), low), high)
+        return abs(point[band.input] - middle) <= band.reach + 1e3 * ROUNDING * max(-low, high)
 
     def clear(self, point: Point) -> Value:
         """Whether each point is in none of the holes."""
@@ -116,6 +125,7 @@ class Domain:
             name: f"[{-math.inf if low is None else low:.10g}, {math.inf if high is None else high:.10g}]"
             for name, (low, high) in self.allowed.items()
         }
+        ranges |= {band.input: f"{ranges[band.input]}, {band.text()}" for band in self.bands}
         ranges |= {name: "one of " + ", ".join(levels) for name, levels in self.categories.items()}
         return ranges | {name: f"fixed at {value:.12g}" for name, value in self.fixed.items()}
 
@@ -144,6 +154,11 @@ class Domain:
                 None,
                 f"the inputs are each in range, but together far from the training rows ({limit}): {values}",
             )
+        for band in self.bands:
+            if not self._in_band(band, point):
+                low, high = band.ends(point, *self.trained[band.input])
+                given = ", ".join(f"{name} = {point[name]:.6g}" for name in band.weights)
+                yield band.input, f"is outside [{low:.6g}, {high:.6g}], where its history puts it at {given}"
         for hole in self.holes:
             if not clear_of(hole, point):
                 values = [f"{name} = {point[name]:.6g}" for name, *_ in hole if name in self.trained]

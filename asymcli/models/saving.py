@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from asymcli.core.band import Band
 from asymcli.core.errors import InputError
 from asymcli.models.cores.catalog import CORES
 from asymcli.models.cores.gaussian_process import Observations
@@ -37,6 +38,7 @@ _PARTS: dict[str, type] = {
     "pieces": Pieces,
     "domain": Domain,
     "cloud": Cloud,
+    "band": Band,
     **FORMS,
     **CORES,
 }

@@ -1,6 +1,7 @@
 """Whether a pricer can price a box, or given rows."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,7 +16,7 @@ def with_defaults(pricer: Pricer, box: Box) -> Box:
     defaults = {
         n: valid.default for n, valid in declared.items() if n not in named and valid.default is not None
     }
-    return Box(box.sampled, box.fixed | defaults)
+    return replace(box, fixed=box.fixed | defaults)
 
 
 def box_problems(pricer: Pricer, box: Box) -> list[str]:

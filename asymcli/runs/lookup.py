@@ -1,10 +1,11 @@
-"""From what a user types to a run: an id, a unique prefix, a folder or `latest`."""
+"""From what a user types to a run: an id, a folder, a name, a unique prefix or `latest`."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from asymcli.core.errors import InputError, suggestion
-from asymcli.runs.run import ENVIRONMENT, METRICS, MODEL, Run
+from asymcli.runs.run import ENVIRONMENT, METRICS, MODEL, Run, id_start
 
 PathLike = str | os.PathLike[str]
 
@@ -26,9 +27,18 @@ def all_runs(runs_dir: PathLike | None = None) -> list[Run]:
     return [Run(path) for path in paths if _is_run(path)]
 
 
+def known_names(runs: list[Run]) -> list[str]:
+    """For hints, so a run that cannot be read is passed over."""
+    names = set()
+    for run in runs:
+        with suppress(InputError):
+            names.add(run.name)
+    return sorted(filter(None, names))
+
+
 def find_run(name: PathLike | Run, runs_dir: PathLike | None = None) -> Run:
     """A finished run, in a format that we can read."""
-    run = _latest(runs_dir, finished=True) if name == "latest" else _named(name, runs_dir)
+    run = _meant(name, runs_dir, finished=True)
     if not run.finished:
         raise InputError(f"run {run.id} has not finished; if it was stopped, `{resume_command(run)}` goes on")
     _ = run.metrics
@@ -36,7 +46,7 @@ def find_run(name: PathLike | Run, runs_dir: PathLike | None = None) -> Run:
 
 
 def find_unfinished(name: PathLike | Run, runs_dir: PathLike | None = None) -> Run:
-    run = _latest(runs_dir, finished=False) if name == "latest" else _named(name, runs_dir)
+    run = _meant(name, runs_dir, finished=False)
     if run.finished:
         raise InputError(f"run {run.id} has already finished, so there is nothing to resume")
     return run
@@ -53,33 +63,42 @@ def _is_run(path: Path) -> bool:
     return (path / ENVIRONMENT).is_file() or ((path / METRICS).is_file() and (path / MODEL).is_file())
 
 
-def _latest(runs_dir: PathLike | None, *, finished: bool) -> Run:
-    runs = [run for run in all_runs(runs_dir) if run.finished == finished]
-    if not runs:
-        raise InputError(f"there is no {'' if finished else 'un'}finished run in {runs_folder(runs_dir)}")
+def _newest(runs: list[Run]) -> Run:
     # By the recorded time, which a copy keeps. An unreadable run may be the newest, so it is an error.
-    return max(runs, key=lambda run: run.metrics["finished"] if finished else run.environment["started"])
+    return max(runs, key=lambda run: run.metrics["finished"] if run.finished else run.environment["started"])
 
 
-def _named(name: PathLike | Run, runs_dir: PathLike | None) -> Run:
-    if isinstance(name, Run):
-        return name
-    text, folder = os.fspath(name), runs_folder(runs_dir)
+def _meant(given: PathLike | Run, runs_dir: PathLike | None, *, finished: bool) -> Run:
+    """Of the runs that share a name, the newest that is `finished` or not, if there is such a one."""
+    if isinstance(given, Run):
+        return given
+    text, folder = os.fspath(given), runs_folder(runs_dir)
     if not text:
-        raise InputError("the run's name is empty; give an id, a folder or 'latest'")
-    for path in (Path(text).expanduser(), folder / text):
+        raise InputError("the run's name is empty; give an id, a name, a folder or 'latest'")
+    for path in (Path(text).expanduser(), folder / text) if given != "latest" else ():
         if _is_run(path):
             return Run(path.resolve())
-    runs = all_runs(folder)
-    matches = [run for run in runs if run.id.startswith(text)]
-    if len(matches) == 1:
+    runs, start = all_runs(folder), f"{id_start(text)}-"
+    alike = [run for run in runs if given == "latest" or (run.id.startswith(start) and run.name == text)]
+    if wanted := [run for run in alike if run.finished == finished]:
+        return _newest(wanted)
+    if given == "latest":
+        raise InputError(f"there is no {'' if finished else 'un'}finished run in {folder}")
+    return _newest(alike) if alike else _by_prefix(text, runs, folder)
+
+
+def _by_prefix(text: str, runs: list[Run], folder: Path) -> Run:
+    """It must reach past a name into the date: `spx` is another product than `spx-autocall`."""
+    begun = [run for run in runs if run.id.startswith(text)]
+    matches = [run for run in begun if not run.name or len(text) > len(id_start(run.name)) + 1]
+    if len(matches) == len(begun) == 1:
         return matches[0]
     if matches:
-        some = ", ".join(run.id for run in matches[:5]) + (", …" if len(matches) > 5 else "")
-        raise InputError(f"'{text}' is the start of {len(matches)} runs' ids: {some}")
+        some = ", ".join(run.id for run in begun[:5]) + (", …" if len(begun) > 5 else "")
+        raise InputError(f"'{text}' is the start of {len(begun)} runs' ids: {some}")
     if Path(text).exists():
         raise InputError(f"{text}: not the folder of a run")
-    hint = suggestion(text, ["latest", *(run.id for run in runs)])
+    hint = suggestion(text, ["latest", *known_names(begun or runs), *(run.id for run in runs if not begun)])
     raise InputError(
         f"there is no run '{text}' in {folder}; {hint if len(hint) < 200 else 'see `asymcli runs`'}"
     )

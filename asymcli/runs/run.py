@@ -1,6 +1,7 @@
 """The files of a run, and how they are read."""
 
 import json
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -25,6 +26,15 @@ VALIDATION = "validation.safetensors"
 REPORT = "report.html"
 METRICS = "metrics.json"  # put in place last: a folder that has it is finished
 EVALS = "evals"
+
+
+def id_start(name: str) -> str:
+    """A name as it stands in an id, which is a folder's name and is typed in a shell.
+
+    >>> id_start("SPX_v1.2"), id_start("../EUR/USD 3m")
+    ('SPX_v1.2', 'EUR-USD-3m')
+    """
+    return re.sub(r"[^\w.-]+", "-", name).strip(".-")
 
 
 def read_record(path: Path, *needed: str) -> dict[str, Any]:
@@ -86,6 +96,11 @@ class Run(Evaluation):
     @cached_property
     def environment(self) -> dict[str, Any]:
         return read_record(self.path / ENVIRONMENT, "started", "hashes", "cache")
+
+    @property
+    def name(self) -> str | None:
+        """Its config's, if that gave one."""
+        return self.environment.get("name") if (self.path / ENVIRONMENT).is_file() else None
 
     @property
     def model_path(self) -> Path:

@@ -16,7 +16,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from asymcli.core.errors import InputError
-from asymcli.runs.run import EVALS, FORMAT, HISTORY, METRICS, Evaluation, Run
+from asymcli.runs.run import EVALS, FORMAT, HISTORY, METRICS, Evaluation, Run, id_start
 from asymcli.system.files import write_atomically
 
 
@@ -29,8 +29,10 @@ def slug(subject: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", subject.lower())[:24].strip("-") or "run"
 
 
-def new_id(subject: str) -> str:
-    return f"{slug(subject)}-{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+def new_id(subject: str, name: str | None = None) -> str:
+    return (
+        f"{id_start(name) if name else slug(subject)}-{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+    )
 
 
 def write_record(path: Path, record: Mapping[str, Any]) -> None:

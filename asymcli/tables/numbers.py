@@ -49,6 +49,12 @@ def _tidy(text: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(text, r"\pZ%$", "%") if b"%" in content else text
 
 
+def are_numbers(text: pa.Array) -> np.ndarray:
+    """Which cells are numbers under either decimal mark."""
+    text = _tidy(text)
+    return _valid(text, ".") | _valid(text, ",")
+
+
 def decimal_marks(text: pa.Array) -> list[str]:
     """The marks that some cells can only be read with, the commoner first."""
     text = _tidy(text)

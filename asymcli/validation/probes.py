@@ -46,4 +46,5 @@ def faces_and_corners(box: Box, count: int, seed: int) -> Points:
         name: np.clip(low * (1.0 - u) + high * u, low, high)
         for (name, (low, high)), u in zip(box.sampled.items(), unit.T, strict=True)
     }
+    sampled = box.following(sampled, dict(zip(box.sampled, unit.T, strict=True)))
     return sampled | {name: np.full(len(unit), float(value)) for name, value in box.fixed.items()}

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from asymcli.core.band import tied
 from asymcli.core.box import Box, Column
 from asymcli.core.errors import AsymcliError
 from asymcli.core.quantity import greek_names
@@ -33,6 +34,8 @@ def slices(surrogate: Surrogate, evidence: Evidence) -> tuple[dict[str, Any], di
     drawn, priced = {}, {}
     for name in names:
         span = surrogate.ranges[name] if name in rescaled else spans[name]
+        if name in tied(surrogate.function.domain.bands):
+            span = _across_cloud(surrogate, centre, name)
         ends = _widened(surrogate, evidence, name, span) if alone or name == surrogate.axis else span
         drawn[name] = np.linspace(*ends, CURVE_POINTS if name == surrogate.axis else count)
         priced[name] = np.linspace(*_priceable(evidence, centre, name, span, ends), asked)
@@ -53,7 +56,7 @@ def slices(surrogate: Surrogate, evidence: Evidence) -> tuple[dict[str, Any], di
 def _centre(surrogate: Surrogate, evidence: Evidence) -> tuple[Centre, dict[str, Any]]:
     """The middle of the training box. For a file that may be far from any row, so its most central row."""
     if evidence.labeller:
-        middle = {name: (low + high) / 2 for name, (low, high) in surrogate.ranges.items()}
+        middle = evidence.labeller.box.middle()
         return surrogate.fixed | middle, dict(middle)
     rows = evidence.train or evidence.test
     rows = rows.take(slice(None, None, len(rows) // CANDIDATE_ROWS + 1))
@@ -66,6 +69,13 @@ def _centre(surrogate: Surrogate, evidence: Evidence) -> tuple[Centre, dict[str,
 
 def _line(centre: Centre, name: str, x: Column) -> dict[str, Column]:
     return {other: np.full(len(x), value) for other, value in centre.items()} | {name: x}
+
+
+def _across_cloud(surrogate: Surrogate, centre: Centre, name: str) -> Span:
+    """As far as the input may move alone."""
+    x = np.union1d(np.linspace(*surrogate.ranges[name], CURVE_POINTS), centre[name])
+    inside = x[surrogate.in_domain(taken_by(surrogate, _line(centre, name, x)))]
+    return inside.min(initial=centre[name]), inside.max(initial=centre[name])
 
 
 def _widened(surrogate: Surrogate, evidence: Evidence, name: str, span: Span) -> Span:

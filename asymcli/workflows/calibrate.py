@@ -121,6 +121,6 @@ def _slow_pricer(run: Run, config: Config, jobs: int | None, notes: list[str]) -
     if changed := changed_files(run.environment["hashes"]):
         notes.append(f"{changed}: the errors are against the pricer as it is now.")
     if labeller.pricer.seconds_per_label() < _CHEAP_SECONDS:  # loading its compiled code is not verification
-        middle = {name: np.mean(ends, keepdims=True) for name, ends in labeller.box.sampled.items()}
+        middle = {name: np.array([value]) for name, value in labeller.box.middle().items()}
         labeller.prices(labeller.box.filled(middle))
     return labeller

@@ -47,7 +47,7 @@ def gather(config: Config, labeller: Labeller | None) -> Material:
     config = with_found(config, probing)
     structure, tolerance = config.full_structure(), config.tolerance or Tolerance()
     if labeller and config.samples:
-        train = _training_labels(labeller, config.recipe(), config.samples, config.sampling, structure)
+        train = _training_labels(labeller, config.recipe(), config.samples, config.method, structure)
         train, anchor_range = _checked(train, labeller, structure, config.model, tolerance)
         material = replace(with_test_points(train, labeller, config.test_plan()), anchor_range=anchor_range)
         calls, labeller.tally.calls = labeller.tally.calls, 0

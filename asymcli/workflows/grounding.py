@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from asymcli.core.accuracy import Tolerance, error_statistics, rms
+from asymcli.core.quantity import Quantity
 from asymcli.fitting.coordinates import sample_of, spread
 from asymcli.fitting.fit import fit
 from asymcli.fitting.grounds.grid import errors_between, grid_levels
 from asymcli.fitting.grounds.holes import holes_around, holes_in
-from asymcli.fitting.grounds.span import unspanned
+from asymcli.fitting.grounds.span import too_thin, unspanned
 from asymcli.fitting.grounds.tested import tested_part
 from asymcli.fitting.settings import Recipe
 from asymcli.labels.dataset import Dataset
@@ -37,7 +38,7 @@ def grounded(
         model = replace(model, payoff=intrinsic(option, discounted=False))
     between: dict[str, Any] = {}
     if labeller:
-        domain = _by_pricer(model, material, labeller, tolerance, recipe.seed)
+        domain = _by_pricer(model, material, labeller, tolerance, recipe)
     else:
         domain, between = _by_rows(model, material, recipe, tolerance.by_statistic())
     if tolerance.by_quantity():
@@ -50,7 +51,7 @@ def grounded(
 
 
 def _by_pricer(
-    model: Model, material: Material, labeller: Labeller, tolerance: Tolerance, seed: int
+    model: Model, material: Material, labeller: Labeller, tolerance: Tolerance, recipe: Recipe
 ) -> Domain:
     domain = model.domain
     if material.anchor_range:
@@ -58,6 +59,12 @@ def _by_pricer(
     if material.failed:
         priced = material.train.joined(material.test, *filter(None, [material.edges]))
         domain = replace(domain, holes=holes_around(material.failed.inputs, priced.inputs))
+    if domain.bands:
+        # A Greek that was fitted, or that the verdict judges, has evidence of its own.
+        limited = {name for greek in tolerance.greeks for name in Quantity.named(greek).inputs}
+        known = limited.union(material.train.derivatives if recipe.loss.type == "dml" else ())
+        doubtful = too_thin(model, material.train, material.test)
+        domain = replace(domain, ungrounded=tuple(name for name in doubtful if name not in known))
     if domain.axis:
         with task("Following the tails", None):
             ends = reach(
@@ -66,7 +73,7 @@ def _by_pricer(
                 tolerance,
                 spread(material.test.price),
                 tail_count(len(material.test)),
-                seed,
+                recipe.seed,
             )
         domain = replace(domain, allowed={**domain.allowed, domain.axis: ends})
     return domain

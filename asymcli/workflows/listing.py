@@ -19,11 +19,11 @@ def list_runs(runs_dir: PathLike | None = None) -> list[dict[str, Any]]:
 
 def _describe(run: Run) -> dict[str, Any]:
     try:
-        metrics = run.metrics if run.finished else {}
+        name, metrics = run.name, run.metrics if run.finished else {}
         status = {True: "passed", False: "failed", None: "done"}[run.passed] if metrics else "unfinished"
     except InputError as error:
         log.warning("%s", error)
-        metrics, status = {}, "unreadable"
-    return {"run": run.id, "path": str(run.path), "status": status} | {
+        name, metrics, status = None, {}, "unreadable"
+    return {"run": run.id, "name": name, "path": str(run.path), "status": status} | {
         key: metrics.get(key) for key in _SHOWN
     }

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from asymcli.config.schema import Config
-from asymcli.core.box import Column, Points
+from asymcli.core.band import tied
+from asymcli.core.box import Box, Column, Points
 from asymcli.core.roles import Roles
 from asymcli.labels.labelling import Labeller
 from asymcli.labels.probing.prober import NoPrice, Prober
@@ -28,9 +29,9 @@ def probe(config: Config, labeller: Labeller) -> dict[str, Any] | None:
 
     def price(points: Points) -> Column:
         with progress.shown_by(progress.silent):
-            return labeller.prices(points).price
+            return labeller.prices(labeller.box.following(points)).price
 
-    inputs, box = config.input_names(), labeller.box
+    inputs, box = config.input_names(), _leading(labeller.box)
     time = settings.time_input(inputs)
     is_guess = settings.expiry is None and time != Roles.of(box.sampled).maturity
     schedule = settings.schedule(inputs) or (Schedule(time, expiry=settings.end_of(time)) if time else None)
@@ -51,12 +52,22 @@ def probe(config: Config, labeller: Labeller) -> dict[str, Any] | None:
         for is_wanted, step in steps:
             with suppress(NoPrice):
                 step() if is_wanted else None
+    # A break along a whole curve's move is no level of the one input that led it.
+    led = tied(labeller.box.bands) - {Roles.of(box.sampled).underlying} if settings.levels is None else set()
+    search.levels = [level for level in search.levels if led.isdisjoint((level.axis, level.input))]
     if prober.is_spent:
         progress.log.warning(
             "Probing stopped at %d calls, half of samples: declare structure.levels and structure.dates",
             prober.calls,
         )
     return {"calls": prober.calls, "structure": _keys(config, search)} if prober.calls else None
+
+
+def _leading(box: Box) -> Box:
+    """Only the inputs with no band are probed. The others follow them."""
+    followers, middle = {band.input for band in box.bands}, box.middle()
+    sampled = {name: ends for name, ends in box.sampled.items() if name not in followers}
+    return Box(sampled, box.fixed | {name: middle[name] for name in followers})
 
 
 def with_found(config: Config, probing: dict[str, Any] | None) -> Config:

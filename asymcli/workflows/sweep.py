@@ -84,7 +84,7 @@ def _on_one_test_set(base: Config, plans: Sequence[Plan], cache: Path) -> list[C
 
     def prepared(config: Config) -> Config:
         unset = {key: value for key, value in shared.items() if getattr(config.test, key) is None}
-        changes: dict[str, Any] = {"test": config.test.model_copy(update=unset), "sweep": {}}
+        changes: dict[str, Any] = {"test": config.test.model_copy(update=unset), "sweep": {}, "name": None}
         if config.pricer:
             # Every cell gets the user's files as they are now, wherever and whenever it runs.
             key = config.pricer.model_dump_json()

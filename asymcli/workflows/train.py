@@ -59,7 +59,7 @@ def train(
         raise InputError("give a config to train from, or a run to resume; `asymcli init` lists some configs")
     else:
         settings = load_config(config, overrides)
-        folder = runs_folder(runs_dir) / writing.new_id(settings.subject())
+        folder = runs_folder(runs_dir) / writing.new_id(settings.subject(), settings.name)
         run = _begin(folder, settings, settings.source_hashes(), cache)
     labeller = labeller_for(settings, workers, label_cache(runs_dir) if cache else None)
     try:
@@ -94,7 +94,7 @@ def _begin(folder: Path, config: Config, hashes: dict[str, str], cache: bool) ->
     with writing.whole_folder(folder) as scratch:
         for name in (files.REQUESTED, files.CONFIG):
             _write_config(scratch / name, config)
-        facts = {"started": writing.now(), "cache": cache, "hashes": hashes}
+        facts = {"name": config.name, "started": writing.now(), "cache": cache, "hashes": hashes}
         writing.write_record(scratch / files.ENVIRONMENT, facts | describe_environment())
     return Run(folder)
 
@@ -170,7 +170,7 @@ def _finish(run: Run, config: Config, material: Material, labeller: Labeller | N
         "pricer_calls": material.pricer_calls + (labeller.tally.calls if labeller else 0),
         "probing": material.probing,
         "tested_on": material.tested_on,
-        "notes": material.notes + limitations(surrogate.function),
+        "notes": [*config.history().notes, *material.notes, *limitations(surrogate.function)],
         "seconds": {"label": material.label_seconds, "fit": fit_seconds, "validate": seconds},
     }
     publish(run, run.path, validation, facts)

@@ -173,3 +173,9 @@ def test_pricing_needs_no_range_and_no_input():
     assert load_config({"pricer": "heston"}, for_pricing=True).pricer.type == "heston"
     with pytest.raises(InputError, match="did you mean 'kappa'"):
         load_config({"pricer": "heston", "inputs": {"kapa": 1}}, for_pricing=True)
+
+
+@pytest.mark.parametrize("name", ["latest", "''", "../up", "-j", '"a\\nb"', "n" * 101])
+def test_a_name_that_could_not_be_typed_as_a_run_is_refused(name):
+    with pytest.raises(InputError, match="name: "):
+        load_config("toy", [f"name={name}"])

@@ -8,10 +8,12 @@ from asymcli.runs import Run, all_runs, find_run, runs_folder, writing
 from asymcli.runs.lookup import find_unfinished
 
 
-def make(name, finished=None):
+def make(name, finished=None, named=None):
     path = runs_folder() / name
     path.mkdir(parents=True)
-    writing.write_record(path / "environment.json", {"started": name, "hashes": {}, "cache": True})
+    writing.write_record(
+        path / "environment.json", {"name": named, "started": name, "hashes": {}, "cache": True}
+    )
     if finished:
         metrics = {"run": name, "path": str(path), "passed": None, "price": {}, "finished": finished}
         writing.write_record(path / "metrics.json", metrics)
@@ -37,6 +39,28 @@ def test_latest_is_the_last_to_finish_whatever_the_names_and_file_times():
     (older.path / "metrics.json").touch()
     assert find_run("latest") == newest
     assert find_unfinished("latest") == stopped
+
+
+def test_a_name_means_its_newest_finished_run_and_never_a_longer_name():
+    longer = make("spx-autocall-2027", "9", named="spx-autocall")
+    with pytest.raises(InputError, match=r"no run 'spx'.*spx-autocall"):
+        find_run("spx")
+    stopped = make("spx-2029", named="spx")
+    with pytest.raises(InputError, match="spx-2029 has not finished"):
+        find_run("spx")
+    newest, _, _ = (
+        make("spx-2027", "2", named="spx"),
+        make("spx-2028", "1", named="spx"),
+        make("spx-2030", "8"),
+    )
+    assert (find_run("spx"), find_unfinished("spx")) == (newest, stopped)
+    assert find_run("spx-autocall") == find_run("spx-autocall-2") == longer
+
+
+@pytest.mark.parametrize("name", ["SPX_v1.2", "EUR/USD 3m", "a/../../b", "rente-é", "x*[1]"])
+def test_any_name_is_a_safe_id_and_finds_its_run(name):
+    run = make(writing.new_id("heston", name), "1", named=name)
+    assert run.path.parent == runs_folder() and find_run(name) == run
 
 
 def test_unfinished_and_finished_are_never_taken_for_each_other():

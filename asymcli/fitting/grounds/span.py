@@ -1,9 +1,10 @@
-"""The inputs whose Greeks a file's prices cannot show, because its rows never move them alone."""
+"""The inputs whose Greeks the prices cannot show, because the labels never move them alone."""
 
 from itertools import combinations_with_replacement
 
 import numpy as np
 
+from asymcli.core import band
 from asymcli.core.accuracy import rms
 from asymcli.fitting.coordinates import sample_of
 from asymcli.labels.dataset import Dataset
@@ -13,6 +14,7 @@ from asymcli.models.model import Model
 _TIED = 0.25  # the share of an input's spread that the others do not explain
 _DOUBT = 0.1  # of a Greek's size
 _CURVED_INPUTS = 8
+_AVERAGED = 0.1  # the least share of the labels' noise that a fit keeps
 
 
 def unspanned(model: Model, labels: Dataset, error: float, with_slopes: bool) -> list[str]:
@@ -47,3 +49,20 @@ def unspanned(model: Model, labels: Dataset, error: float, with_slopes: bool) ->
                 o for o in others if own_share(name, [n for n in others if n != o]) > 2 * shares[name]
             }
     return [name for name in names if name in found and not (with_slopes and name in labels.derivatives)]
+
+
+def too_thin(model: Model, train: Dataset, test: Dataset) -> list[str]:
+    """The same doubt in a sampled cloud, next to the largest Greek there, as many of a curve's are nil."""
+    names = sorted(band.tied(model.domain.bands))
+    train, test = sample_of(train, 2048), sample_of(test, 2048)
+    price, slopes = differentiate(model.price, test.fixed | test.inputs, names)
+    noise = rms(test.std) if test.std is not None else (train.noise.rmse or 0.0) * train.noise.present
+    error = np.sqrt(max(rms(np.nan_to_num(price - test.price)) ** 2 - noise**2, (_AVERAGED * noise) ** 2))
+    rows = np.stack([train.inputs[name] for name in names])
+    own_shares = np.diag(np.linalg.pinv(np.corrcoef(rows))) ** -0.5
+    largest = max(rms(np.asarray(slopes.get(name, 0.0))) * train.inputs[name].std() for name in names)
+    return [
+        name
+        for name, share in zip(names, own_shares, strict=True)
+        if share < _TIED and error / share > _DOUBT * largest
+    ]

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from asymcli.core.band import tied
 from asymcli.labels.dataset import Dataset
 from asymcli.models.domain import Domain
 from asymcli.models.model import Model
@@ -17,6 +18,8 @@ def tested_part(model: Model, train: Dataset, test: Dataset, edges: Dataset | No
     tested = model.rescaled(domain.fixed | test.fixed | test.inputs)[0]
     allowed = dict(domain.allowed)
     for name, (start, end) in domain.trained.items():
+        if name in tied(domain.bands):
+            continue  # a cloud is always tested whole, but its edges need not reach each range's ends
         low, high, own = float(np.min(tested[name])), float(np.max(tested[name])), train.inputs[name]
         # Faces mark the very ends of a test box, where rows fall short of them by chance.
         fewest = 0.0 if edges else _MISSED_ROWS / len(test)

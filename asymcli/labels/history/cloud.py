@@ -1,0 +1,91 @@
+"""The cloud around a history's rows: a range for each input, and a band about a line in those before it."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from asymcli.core.band import Band
+from asymcli.core.box import Column
+from asymcli.core.roles import Roles, is_correlation
+
+_LEAST_MARGIN = 0.1  # of the width that the rows fill
+_DAYS_MOVE = 2.5  # over √rows: about four standard deviations of a random walk's step, in widths of its range
+_THINNEST = 0.02  # of an input's range, to each side: without room to move alone, it would have no Greek
+_MOST_TERMS = 6
+_ROWS_PER_TERM = 8
+_WORTHWHILE = 0.9  # a term must cut the variance that is left to this share
+
+
+def range_of(name: str, column: Column, limits: tuple[float, float] | None) -> tuple[float, float]:
+    """The rows' with a margin. Where no `limits` are given, it stays clear of values that may be invalid."""
+    least, most = float(column.min()), float(column.max())
+    margin = _margin(column)
+    if limits is None:
+        bound = 1.0 if is_correlation(name) and max(most, -least) <= 1.0 else math.inf
+        limits = (
+            0.5 * (least + (0.0 if least >= 0 else -bound)),
+            0.5 * (most + (0.0 if most <= 0 else bound)),
+        )
+    return max(_rounded(least - margin, margin), limits[0]), min(_rounded(most + margin, margin), limits[1])
+
+
+def bands_of(columns: Mapping[str, Column]) -> Iterator[Band]:
+    """In an order in which each reads only inputs that are placed before it."""
+    names, rows = list(columns), len(next(iter(columns.values())))
+    widths = np.array([np.ptp(column) for column in columns.values()])
+    # Each input will also move alone, across its band, and a line must not magnify that.
+    covariance = np.atleast_2d(np.cov(np.stack(list(columns.values())) / widths[:, None]))
+    covariance += _THINNEST**2 / 3 * np.eye(len(names))
+    underlying = Roles.of(names).underlying
+    order = _order(covariance, names.index(underlying) if underlying else None)
+    for place, target in enumerate(order):
+        terms = _terms(covariance, target, order[:place], min(_MOST_TERMS, rows // _ROWS_PER_TERM))
+        if not terms:
+            continue
+        slopes = np.linalg.solve(covariance[np.ix_(terms, terms)], covariance[terms, target])
+        weights = {
+            names[term]: _rounded(slope * widths[target] / widths[term], widths[target] / widths[term])
+            for term, slope in zip(terms, slopes, strict=True)
+        }
+        left = columns[names[target]] - Band(names[target], weights, 0.0, 0.0).line(columns)
+        reach = max(0.5 * np.ptp(left) + _margin(left), _THINNEST * widths[target])
+        middle = 0.5 * (left.min() + left.max())
+        yield Band(names[target], weights, _rounded(middle, reach), _rounded(reach, reach))
+
+
+def _margin(values: Column) -> float:
+    return max(_LEAST_MARGIN, _DAYS_MOVE / math.sqrt(len(values))) * float(np.ptp(values))
+
+
+def _rounded(value: float, size: float) -> float:
+    """To a thousandth of `size` or finer, so that people can read it."""
+    return round(float(value), 3 - math.floor(math.log10(size)))
+
+
+def _given(covariance: np.ndarray, known: int) -> np.ndarray:
+    """What is left once one input is known."""
+    return covariance - np.outer(covariance[known], covariance[known]) / covariance[known, known]
+
+
+def _order(covariance: np.ndarray, first: int | None) -> list[int]:
+    """Next is the input that explains most of what is left: on a curve, the middle and then the ends."""
+    order: list[int] = []
+    others = list(range(len(covariance)))
+    while others:
+        explained = (covariance[others] ** 2).sum(axis=1) / covariance[others, others]
+        order.append(others.pop(int(np.argmax(explained)) if order or first is None else first))
+        covariance = _given(covariance, order[-1])
+    return order
+
+
+def _terms(covariance: np.ndarray, target: int, earlier: Sequence[int], most: int) -> list[int]:
+    """The few earlier inputs that explain the target best, by forward selection."""
+    terms: list[int] = []
+    while len(terms) < most and (others := [index for index in earlier if index not in terms]):
+        gains = covariance[target, others] ** 2 / covariance[others, others]
+        if gains.max() < (1.0 - _WORTHWHILE) * covariance[target, target]:
+            break
+        terms.append(others[int(np.argmax(gains))])
+        covariance = _given(covariance, terms[-1])
+    return terms
