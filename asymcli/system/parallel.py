@@ -70,7 +70,7 @@ def as_finished(
 
 @contextmanager
 def mapping(
-    function: Callable[[Item], Result], workers: Workers
+    function: Callable[[Item], Result], workers: Workers, *, processes: bool = False
 ) -> Iterator[Callable[[Iterable[Item]], Iterator[Result]]]:
     """`as_finished` for many rounds of items. A cluster is connected to, and sent `function`, only once."""
     if workers.scheduler:
@@ -79,7 +79,7 @@ def mapping(
         with on_cluster(function, workers.scheduler) as finished:
             yield finished
     else:
-        yield lambda items: as_finished(function, items, workers)
+        yield lambda items: as_finished(function, items, workers, processes=processes)
 
 
 def _obey(parent: int) -> None:
