@@ -14,7 +14,7 @@ def find_groups(labels: Dataset, structure: Structure) -> str | None:
     """For an option's labels, a key of `GROUPS` if one suits them."""
     point = labels.fixed | labels.inputs
     if point.keys() >= set(HESTON_INPUTS):
-        kind, dynamics = "heston", "heston"
+        kind, dynamics = "rough-heston" if "hurst" in point else "heston", "heston"
         is_valid = (
             all(np.min(point[name]) >= 0.0 for name in HESTON_INPUTS[:-1])
             and np.abs(point["rho"]).max() <= 1.0

@@ -75,7 +75,7 @@ def _prepared(
 def _member(problem: Problem, labels: Dataset, recipe: Recipe, checkpoint: Path | None) -> Member:
     optimizer, weight, seed = recipe.optimizer, recipe.slope_weight, recipe.seed
     train, held_out = labels.split(sizes.held_out_share(labels, recipe), seed)
-    monitor = Monitor(problem, held_out, recipe.tolerance, checkpoint)
+    monitor = Monitor(problem, held_out, recipe.tolerance, checkpoint, recipe.deadline)
     start = warm_start.best_start(problem, train, recipe.starts, seed)
     if isinstance(optimizer, Adam):
         from asymcli.fitting.least_squares import adam  # imports torch

@@ -118,6 +118,7 @@ class Recipe:
     tolerance: Tolerance | None = None
     seed: int = 0
     device: str = "cpu"
+    deadline: float | None = field(default=None, compare=False)  # by `time.monotonic`; a network stops there
     # Earlier fits to start from. A network takes the one nearest its labels, of those that fit into it.
     starts: "tuple[tuple[Shape, Network], ...]" = field(default=(), compare=False)
 

@@ -37,7 +37,7 @@ def _affordable(shape: Shape, labels: Dataset, coordinates: Coordinates) -> tupl
     if inputs == 1:
         return 8, 8, 8
     weights = min((_operations(shape, labels) / _COST) ** (1 / 3), residuals / 8)
-    if weights < 1000:
+    if weights < 1000 or labels.noise.present:  # noise needs large batches, and hides what more would gain
         return (int(np.clip(np.sqrt(residuals / 4), 6, 16)),) * 3
     affordable = (width for width in count(16) if weight_count(inputs, (width + 1,) * 4) > weights)
     return (next(affordable),) * 4

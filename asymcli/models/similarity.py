@@ -10,7 +10,7 @@ from functools import partial
 from asymcli.maths import ops
 from asymcli.maths.black import log_ratio
 from asymcli.maths.dual import Point, Value
-from asymcli.maths.reversion import memory
+from asymcli.maths.reversion import mean_variance, memory
 
 HESTON_INPUTS = ("v0", "kappa", "long_var", "vol_of_vol", "rho")
 
@@ -65,6 +65,16 @@ def _heston(point: Point, guide: Point) -> list[Value]:
     ]
 
 
+def _rough_heston(point: Point, guide: Point) -> list[Value]:
+    """Those of the Heston model whose reversion and shocks add up to as much over the option's life."""
+    time = point["maturity"] + _LEAST_VARIANCE
+    gain = ops.exp((point["hurst"] - 0.5) * (ops.log(time) - 0.4))
+    alike = {**point, "kappa": gain * point["kappa"], "vol_of_vol": gain * point["vol_of_vol"]}
+    plain = mean_variance(point["v0"], point["long_var"], point["kappa"] * time)
+    rough = mean_variance(point["v0"], point["long_var"], alike["kappa"] * time)
+    return [*_heston(alike, guide), ops.log((rough + _LEAST_VARIANCE) / (plain + _LEAST_VARIANCE))]
+
+
 def _american_put(spot: Value, strike: Value, rate: Value, dividend: Value, point: Point) -> list[Value]:
     """Near expiry the boundary lies at the strike, or where the interest on it equals the dividends.
 
@@ -104,6 +114,7 @@ def _american(point: Point, guide: Point, *, is_call: bool) -> list[Value]:
 
 GROUPS: dict[str, Callable[[Point, Point], list[Value]]] = {
     "heston": _heston,
+    "rough-heston": _rough_heston,
     "american-call": partial(_american, is_call=True),
     "american-put": partial(_american, is_call=False),
 }

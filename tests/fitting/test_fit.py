@@ -101,6 +101,12 @@ def test_fitting_stops_once_a_tolerance_is_safely_met():
     assert errors_of("heston", result).mean() < 1e-4
 
 
+def test_a_fit_past_its_deadline_gives_the_model_that_it_has():
+    config, labels = labelled(CALL, "samples=512")
+    result = fit(labels, config.box(), Structure(), quick(deadline=0.0))
+    assert (result.stopped, result.history[-1]["step"]) == ("the budget was spent", 8)
+
+
 def test_a_limit_that_the_fit_cannot_watch_never_stops_it_early():
     config, labels = labelled(CALL, "samples=512")
     result = fit(

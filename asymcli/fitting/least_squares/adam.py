@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from asymcli import threads
-from asymcli.fitting.least_squares.monitor import TOLERANCE_MET, Monitor
+from asymcli.fitting.least_squares.monitor import BUDGET_SPENT, TOLERANCE_MET, Monitor
 from asymcli.fitting.least_squares.residuals import Problem, Rows
 from asymcli.fitting.settings import Adam
 from asymcli.labels.dataset import Dataset
@@ -99,6 +99,8 @@ def minimise(
                     state["stopped"] = TOLERANCE_MET
                 elif not math.isfinite(mean_loss):
                     state["stopped"] = "the loss diverged"
+                elif monitor.is_late():
+                    state["stopped"] = BUDGET_SPENT
                 elif state["epoch"] == settings.epochs:
                     state["stopped"] = f"it took all of its {settings.epochs} epochs"
             state |= {name: backend.get(optimizer.state[theta][name]) for name in _MOMENTS}

@@ -12,7 +12,7 @@ from asymcli import threads
 from asymcli.fitting.least_squares import regularisation
 from asymcli.fitting.least_squares.batches import ROUNDING, SelectedResiduals, Selection
 from asymcli.fitting.least_squares.in_vol import vega_weights
-from asymcli.fitting.least_squares.monitor import TOLERANCE_MET, Monitor
+from asymcli.fitting.least_squares.monitor import BUDGET_SPENT, TOLERANCE_MET, Monitor
 from asymcli.fitting.least_squares.precision import precision_weights
 from asymcli.fitting.least_squares.residuals import Problem
 from asymcli.fitting.least_squares.step import Descent
@@ -25,6 +25,7 @@ _SURVEY = 2**16  # residuals at most, unless the batch is larger
 _ROWS_PER_WEIGHT = (2.5, 7.0)  # in a batch, at the first step and at the last
 _NOISY_ROWS = 2**15  # noise averages out only over many rows, so start with these
 _LEAST_OF_SLOPES = 0.03  # of the weight that evens out the variances
+_DEAREST = 1e10  # rows × weights², beyond which a stalled batch does not grow
 _STALL = 2e-3  # the fall in the residuals' mean log variance that still counts as progress
 
 
@@ -72,6 +73,7 @@ def minimise(
             labels = replace(labels, noise=monitor.noise)
             rng = np.random.default_rng([seed, state.steps])
             count = state.growth * batch_size(problem, labels, state.steps / steps)
+            is_dear = count * problem.size**2 > _DEAREST
             surveyed = max(count, min(12 * count, _SURVEY))
             pool = Selection.evenly(len(labels), problem.directions, surveyed, rng)
             residuals = SelectedResiduals(problem, labels, pool, reused=False).residuals(state.theta)
@@ -93,14 +95,16 @@ def minimise(
 
             if monitor.observe(state.steps, state.theta, loss):
                 state.stopped = TOLERANCE_MET
+            elif monitor.is_late():
+                state.stopped = BUDGET_SPENT
             elif variances[0] < ROUNDING**2:
                 state.stopped = "the error is down to rounding"
             elif state.steps >= steps:
                 state.stopped = f"it took all of its {steps} steps"
-            elif state.is_stalled() and count >= useful:
+            elif state.is_stalled() and (count >= useful or (is_dear and labels.noise.present)):
                 state.stopped = "the loss stopped falling"
             else:
-                if state.is_stalled():
+                if state.is_stalled() and not is_dear:
                     state.growth, state.scores = 4 * state.growth, []
                 decay = regularisation.weight_decay(
                     problem, labels, state.theta, state.determined, variances[0]
@@ -114,6 +118,8 @@ def minimise(
                     curvature = state.step(batch, decay, problem.stiffness())
                     state.steps += 1
                     advance(1, monitor.status())
+                    if monitor.is_late():
+                        break
                     if step >= 2 and state.last_fall < variances[0] / len(labels):
                         break  # the labels' likelihood no longer tells the steps apart
                 if curvature:

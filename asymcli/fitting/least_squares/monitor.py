@@ -20,6 +20,7 @@ from asymcli.pricers.base import Prices
 from asymcli.serving.volatility import option_sign
 
 TOLERANCE_MET = "the tolerance was safely met on held-out labels"
+BUDGET_SPENT = "the budget was spent"
 
 _AS_GOOD = 1.05  # a later model is preferred unless its held-out RMSE is worse than this times the best
 
@@ -31,11 +32,16 @@ class Monitor:
         held_out: Dataset,
         tolerance: Tolerance | None = None,
         checkpoint: Path | None = None,
+        deadline: float | None = None,
     ) -> None:
         self._problem, self._held_out, self._tolerance = problem, held_out, tolerance
         self._checkpoint, self._kept, self._started = Checkpoint(checkpoint), np.empty(0), time.perf_counter()
         self.history: list[dict[str, Any]] = []
-        self.noise = held_out.noise
+        self.noise, self._deadline = held_out.noise, deadline
+
+    def is_late(self) -> bool:
+        """Never before a first round of steps, without which there is no model to speak of."""
+        return self._deadline is not None and len(self.history) > 1 and time.monotonic() > self._deadline
 
     def best(self) -> np.ndarray:
         if not len(self._kept):

@@ -13,10 +13,12 @@ from asymcli.system import progress
 _RESIDUALS = 4096
 
 
-def run_trial(shape: Shape, labels: Dataset) -> tuple[float, Noise]:
+def run_trial(shape: Shape, labels: Dataset, *, may_rotate: bool = True) -> tuple[float, Noise]:
     """A small network's RMSE, and whether it leaves nothing but noise."""
     labels = sample_of(labels, max(_RESIDUALS // (1 + len(labels.derivatives)), 1024))
-    problem = Problem(shape, Coordinates.of(shape, labels, may_rotate=True), (8, 8), "tanh", False, Backend())
+    problem = Problem(
+        shape, Coordinates.of(shape, labels, may_rotate=may_rotate), (8, 8), "tanh", False, Backend()
+    )
     monitor = Monitor(problem, labels)
     with progress.shown_by(progress.silent):
         levenberg_marquardt.minimise(
