@@ -79,9 +79,7 @@ class PieceSettings(Settings):
         if time is None or not (self.levels or self.barriers or self.dates):
             return None
         expiry = self.end_of(time)
-        dates = {
-            date for date in (self.dates or {}).get(time, ()) if (date <= expiry if expiry else date >= 0)
-        }
+        dates = set((self.dates or {}).get(time, ()))
         return Schedule(time, tuple(sorted(dates, reverse=bool(expiry))), expiry, self.at_date == "before")
 
     def named_inputs(self) -> list[tuple[str, str]]:
@@ -97,6 +95,16 @@ class PieceSettings(Settings):
             for axis, _, name in _each(getattr(self, key))
             if name is not None
         ]
+
+    def misplaced(self, inputs: Sequence[str]) -> Iterator[str]:
+        for key in ("levels", "barriers"):
+            for axis, _, name in _each(getattr(self, key)):
+                if name == axis:
+                    yield f"structure.{key}.{axis}: an input cannot be a level of itself"
+        if schedule := self.schedule(inputs):
+            for date in schedule.dates:
+                if schedule.until(schedule.expiry, {schedule.input: date}) < 0:
+                    yield f"structure.dates.{schedule.input}: {date:g} is past expiry, at {schedule.expiry:g}"
 
 
 def _each(levels: Levels | Dates | None) -> Iterator[tuple[str, float, str | None]]:

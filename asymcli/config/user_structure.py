@@ -89,6 +89,7 @@ class StructureSettings(PieceSettings):
     def contradictions(self, declared: Structure, inputs: Sequence[str]) -> Iterator[str]:
         """Within the block, and with what a built-in pricer has `declared`."""
         full = self.added_to(declared, inputs)
+        yield from self.misplaced(inputs)
         for key in ("scales_with", "degree", *_NEEDS) if declared != Structure() else ():
             if getattr(full, key) != getattr(declared, key):
                 yield f"structure.{key}: the pricer declares this itself, and differently"

@@ -25,7 +25,7 @@ def levels_on(
         apart = max(4 * found.blur, (128 if is_sharp and found.blur > finest else 8) * finest)
         if any(abs(found.place - place) < apart for place in places):
             continue
-        doubt = 0.1 * max(found.blur, finest)
+        doubt = (0.3 if line.prober.is_noisy else 0.1) * max(found.blur, finest)
         face = min(line.prober.box.sampled[line.name], key=lambda end: abs(end - found.place))
         if abs(face - found.place) < 2.0 * found.blur:  # half of a blurred jump looks like a kink
             found, doubt = found._replace(place=face), 0.0

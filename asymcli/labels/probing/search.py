@@ -79,7 +79,8 @@ class Search:
     def find_levels(self) -> None:
         expiry = self.schedule.expiry if self.schedule else 0.0
         eves = sorted((date.eve(expiry) for date in self.dates), reverse=bool(expiry))
-        for time, axis in product((expiry, *eves), self._axes):
+        # A date's eve comes first: it shows a level exactly, and a box that stops short of expiry does not.
+        for time, axis in product((*eves[:1], expiry, *eves[1:]), self._axes):
             is_likely = axis in (self._axes[0], *(level.axis for level in self.levels))
             if is_likely or time == expiry or not self.levels:
                 for line in self._lines(axis, self._anchor(time)):
@@ -94,8 +95,10 @@ class Search:
         anchor = self._anchor()
         if (schedule := self.found_schedule()) and schedule.input in anchor:
             start = self.prober.at_share(schedule.input, 0.0 if schedule.expiry else 1.0)
-            anchor = self._anchor(0.8 * schedule.expiry + 0.2 * (*schedule.dates, start)[0])
-        point = self.prober.box.fixed | dict(anchor)
+            anchor = self._anchor(0.7 * schedule.expiry + 0.3 * (*schedule.dates, start)[0])
+        if vol := Roles.of(anchor).vol:
+            anchor[vol] = self.prober.at_share(vol, 0.5)
+        point = self.prober.box.fixed | anchor
         for place, level in enumerate(self.levels):
             seen = [each for name in anchor if (each := level.along(name))]
             if any(is_barrier(Line(self.prober, anchor, each.axis), each.value(point)) for each in seen):
