@@ -18,6 +18,7 @@ from asymcli.structure import Level, Schedule
 from asymcli.system import progress
 
 _FEWEST_SAMPLES = 256  # below this, probes would not be few beside the labels
+_USUAL_CALLS = 1000  # of a product with a few dates, which is fitted badly if they are not all found
 _SAMPLES_PER_NODE, _MOST_NODES = 48, 33
 
 
@@ -35,7 +36,7 @@ def probe(config: Config, labeller: Labeller) -> dict[str, Any] | None:
     time = settings.time_input(inputs)
     is_guess = settings.expiry is None and time != Roles.of(box.sampled).maturity
     schedule = settings.schedule(inputs) or (Schedule(time, expiry=settings.end_of(time)) if time else None)
-    prober = Prober(price, box, samples // 2)
+    prober = Prober(price, box, max(samples // 2, min(samples, _USUAL_CALLS)))
     nodes = int(np.clip(samples // _SAMPLES_PER_NODE, FEWEST_NODES, _MOST_NODES))
     search = Search(prober, nodes, schedule, list(settings.all_levels(inputs)))
 
@@ -57,8 +58,8 @@ def probe(config: Config, labeller: Labeller) -> dict[str, Any] | None:
     search.levels = [level for level in search.levels if led.isdisjoint((level.axis, level.input))]
     if prober.is_spent:
         progress.log.warning(
-            "Probing stopped at %d calls, half of samples: declare structure.levels and structure.dates",
-            prober.calls,
+            "Probing stopped at its limit of %d calls: declare structure.levels and structure.dates",
+            prober.most_calls,
         )
     return {"calls": prober.calls, "structure": _keys(config, search)} if prober.calls else None
 

@@ -135,6 +135,6 @@ def test_nothing_is_probed_if_none_are_declared_or_labels_are_few(settings):
     assert probed(exotics.coupons, YEAR, **settings) is None
 
 
-def test_probing_stops_at_half_of_the_labels_and_says_so(caplog):
-    assert probed(partial(exotics.coupons, period=1 / 12), YEAR, samples=400)["calls"] <= 200
+def test_probing_stops_at_its_budget_and_says_so(caplog):
+    assert probed(partial(exotics.coupons, period=1 / 12), YEAR, samples=400)["calls"] <= 400
     assert "declare structure.levels" in caplog.text

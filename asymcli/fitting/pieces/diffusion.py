@@ -109,4 +109,4 @@ def _rescaled(diffusion: Diffusion, score: Score, precision: float) -> Diffusion
     found = minimize_scalar(
         lambda power: score(_times(diffusion, 2.0**power)), bounds=(-1.0, 1.0), options={"xatol": precision}
     )
-    return _times(diffusion, 2.0**found.x)
+    return _times(diffusion, 2.0**found.x) if found.fun < score(diffusion) else diffusion

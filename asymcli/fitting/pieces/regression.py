@@ -47,7 +47,7 @@ def misfit(pieces: Pieces, labels: Dataset, weights: np.ndarray | float, inputs:
     for matrix, prices in by_piece(pieces, labels, terms, weights):
         if not np.isfinite(matrix).all():
             return np.inf
-        if len(prices) > len(terms):
+        if len(prices) > 2 * len(terms):
             total += len(prices) * np.log(
                 np.mean((least_squares(matrix, prices) @ matrix - prices) ** 2) + floor
             )

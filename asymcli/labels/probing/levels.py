@@ -18,14 +18,13 @@ def levels_on(
     """Those that a second line confirms. The `known` ones cost no calls if the line `is_sharp`."""
     finest, point = FINEST * line.prober.span(line.name), line.prober.box.fixed | dict(line.anchor)
     places = [each.value(point) for level in known if (each := level.along(line.name))]
-    for found in line.breaks(
-        nodes, [(place - 4 * finest, place + 4 * finest) for place in places if is_sharp]
-    ):
-        # What is blurred on a sharp line is the flank of a known level, where time is rounded to days.
-        apart = max(4 * found.blur, (128 if is_sharp and found.blur > finest else 8) * finest)
-        if any(abs(found.place - place) < apart for place in places):
+    gaps = [(place - 2 * finest, place + 2 * finest) for place in places if is_sharp]
+    for found in line.breaks(nodes, gaps):
+        if not all(
+            line.are_apart(found, Break(place, 0.0 if is_sharp else found.blur, True)) for place in places
+        ):
             continue
-        doubt = (0.3 if line.prober.is_noisy else 0.1) * max(found.blur, finest)
+        doubt = (0.3 if line.prober.is_noisy else 0.06) * max(found.blur, finest)
         face = min(line.prober.box.sampled[line.name], key=lambda end: abs(end - found.place))
         if abs(face - found.place) < 2.0 * found.blur:  # half of a blurred jump looks like a kink
             found, doubt = found._replace(place=face), 0.0

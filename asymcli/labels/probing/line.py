@@ -12,12 +12,12 @@ from asymcli.core.box import Column
 from asymcli.labels.probing.prober import Anchor, Prober
 from asymcli.labels.probing.template import Break, locate
 
-FINEST = 1 / 2048  # of the range
+FINEST, _FLANK = 1 / 2048, 1 / 24  # of the range
 # Of the prices' range. Roughness below the first is ignored. Up to the second it must stand out from the
 # rest of the line, which a tree's wiggles and whole days' steps do not.
 SLIGHT, _PLAIN = 2e-4, 3e-3
 _STANDS_OUT = 7.0  # times the median, which for noise is about five standard deviations
-_RESOLVED = 0.2  # a smooth curve's fourth differences are below this share of its second ones
+_RESOLVED = 0.1  # a smooth curve's fourth differences are below this share of its second ones
 _DETAIL = 0.02  # of a break's first fourth difference: less is a tree's node or one path's jump
 _NOISE = 2.5  # standard deviations
 _ROUNDS, _PEAKS = 12, 8  # these bound the cost of a line that is rough all along
@@ -101,12 +101,18 @@ class Line:
                     break
                 if new := locate(x[near], y[near], least[near].mean()):
                     new = self._centred(new, x, least[near].mean())
-                    if self._is_sharp(new) and all(
-                        abs(new.place - old.place) > 4.0 * max(new.blur, old.blur) for old in found
-                    ):
+                    if self._is_sharp(new) and all(self.are_apart(new, old) for old in found):
                         found.append(new)
                         yield new
                     break
+
+    def are_apart(self, new: Break, old: Break) -> bool:
+        """A blurred break near an exact one is the flank of a barrier, or of a level as days are rounded."""
+        span = self.prober.span(self.name)
+        is_flank = old.blur < FINEST * span < new.blur
+        return abs(new.place - old.place) > max(
+            4.0 * max(new.blur, old.blur, FINEST * span), _FLANK * span * is_flank
+        )
 
     def _centred(self, found: Break, x: Column, least: float) -> Break:
         """Located again from all of its width, as one shoulder of a blurred jump looks like a kink."""
