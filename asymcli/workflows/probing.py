@@ -50,9 +50,9 @@ def probe(config: Config, labeller: Labeller) -> dict[str, Any] | None:
         (settings.barriers is None, search.find_barriers),
     ]
     with progress.task("Probing for levels and dates", None):
-        for is_wanted, step in steps:
+        for step in (step for is_wanted, step in steps if is_wanted):
             with suppress(NoPrice):
-                step() if is_wanted else None
+                step()
     # A break along a whole curve's move is no level of the one input that led it.
     led = tied(labeller.box.bands) - {Roles.of(box.sampled).underlying} if settings.levels is None else set()
     search.levels = [level for level in search.levels if led.isdisjoint((level.axis, level.input))]

@@ -56,6 +56,11 @@ CASES = {
         MARKET | {"spot": (70.0, 125.0)},
         {"levels": {"spot": [100, 125]}},
     ),
+    "a barrier on a face, down to expiry": (
+        exotics.knock_out,
+        MARKET | {"spot": (70.0, 125.0), "maturity": (0.0, 1.0)},
+        {"levels": {"spot": [100, 125]}},
+    ),
     "levels that are inputs": (
         exotics.knock_out,
         MARKET | {"strike": (85.0, 110.0), "barrier": (115.0, 135.0)},
@@ -85,8 +90,13 @@ CASES = {
     "dates": (exotics.coupons, YEAR, {"levels": {"spot": [90]}, "dates": QUARTERS, "at_date": "after"}),
     "dates that pay": (
         partial(exotics.coupons, pays_at_date=True),
-        YEAR | {"maturity": (0.003, 0.9)},
-        {"levels": {"spot": [90]}, "dates": QUARTERS, "at_date": "before"},
+        YEAR,
+        {"levels": {"spot": [90]}, "dates": {"maturity": [0.25, 0.5, 0.75, 1]}, "at_date": "before"},
+    ),
+    "nothing left at expiry": (
+        exotics.coupons,
+        MARKET | {"maturity": (0.0, 0.4)},
+        {"levels": {"spot": [90]}, "dates": {"maturity": [0, 0.25]}, "at_date": "after"},
     ),
     "dates in noise": (
         noisy(exotics.coupons, 0.05),

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asymcli.labels.probing.line import FINEST, SLIGHT, Line, roundest
+from asymcli.labels.probing.exact import roundest, switch
+from asymcli.labels.probing.line import FINEST, SLIGHT, Line
 from asymcli.labels.probing.patterns import moved, recurs
 from asymcli.structure import Schedule
 
@@ -41,8 +42,8 @@ def dates_on(line: Line, nodes: int, known: list[Date]) -> Iterator[Date]:
 
 
 def date_near(line: Line, place: float) -> Date | None:
-    switch = line.switch(place, FINEST * line.prober.span(line.name))
-    return Date(*switch) if switch and not _is_slight(line, Date(*switch)) else None
+    sides = switch(line, place)
+    return Date(*sides) if sides and not _is_slight(line, Date(*sides)) else None
 
 
 def _is_slight(line: Line, date: Date) -> bool:

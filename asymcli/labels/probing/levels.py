@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from asymcli.core.roles import Roles
-from asymcli.labels.probing.line import FINEST, SLIGHT, Line, roundest
+from asymcli.labels.probing.exact import roundest, switch
+from asymcli.labels.probing.line import FINEST, SLIGHT, Line
 from asymcli.labels.probing.patterns import moved, pattern, recurs
 from asymcli.labels.probing.template import Break
 from asymcli.structure import Level
@@ -29,8 +30,8 @@ def levels_on(
         if abs(face - found.place) < 2.0 * found.blur:  # half of a blurred jump looks like a kink
             found, doubt = found._replace(place=face), 0.0
         elif found.is_jump and found.blur < finest:
-            switch = line.switch(found.place, finest)
-            found, doubt = (found._replace(place=switch[0]), 1e-9 * finest) if switch else (found, finest)
+            sides = switch(line, found.place)
+            found, doubt = (found._replace(place=sides[0]), 1e-9 * finest) if sides else (found, finest)
         if level := _explained(line, found, doubt, time):
             yield _on_the_spot(level, line, doubt)
 

@@ -22,7 +22,6 @@ _DETAIL = 0.02  # of a break's first fourth difference: less is a tree's node or
 _NOISE = 2.5  # standard deviations
 _ROUNDS, _PEAKS = 12, 8  # these bound the cost of a line that is rough all along
 _NEAREST = (12, 24, 48)  # prices for a template, as the nearest may show only a simulation's grain
-_DENOMINATORS = (1, 2, 4, 10, 12, 20, 52, 100, 252, 360, 365, 1000, 10_000)
 
 
 def _differences(x: Column, y: Column, order: int) -> Column:
@@ -90,7 +89,8 @@ class Line:
         y, span = self.prices(x), self.prober.span(self.name)
         middles, widths = x[2:-2], x[4:] - x[:-4]
         sharpness = _differences(x, y, 4) / widths**2 * (widths < 4.2 * self.bluntest * span)
-        found: list[Break] = []
+        found = list(self._jumps_on_faces(x, least))
+        yield from found
         while sharpness.max() > 0:
             middle = middles[np.argmax(sharpness)]
             nearest = np.argsort(np.abs(x - middle))
@@ -105,6 +105,16 @@ class Line:
                         found.append(new)
                         yield new
                     break
+
+    def _jumps_on_faces(self, x: Column, least: Column) -> Iterator[Break]:
+        """One price that stands apart at the very end has no shape for a template."""
+        for end, inner in ((0, 1), (-1, -2)):
+            cell = x[inner] - x[end]
+            is_refined = x[end] in self.prober.box.sampled[self.name] and abs(
+                cell
+            ) < 2 * FINEST * self.prober.span(self.name)
+            if is_refined and np.ptp(self.prices([x[end], x[end] + 1e-6 * cell])) > 2.0 * least[end]:
+                yield Break(float(x[end]), 0.0, True)
 
     def are_apart(self, new: Break, old: Break) -> bool:
         """A blurred break near an exact one is the flank of a barrier, or of a level as days are rounded."""
@@ -129,42 +139,9 @@ class Line:
             self.bluntest * min(high - low, 1.5 * found.place if low >= 0 else np.inf), FINEST * (high - low)
         )
 
-    def switch(self, place: float, reach: float) -> tuple[float, float, float] | None:
-        """The floats on either side of a jump near `place`, and its round value. None if it is only steep."""
-        low, high = self.prober.box.sampled[self.name]
-        rounding = float(np.spacing(max(abs(low), abs(high))))
-        x = np.clip([place - reach, place + reach], low, high)
-        y, guess = self.prices(x), place
-        jump, step = abs(y[1] - y[0]), 0
-        while x[1] - x[0] > rounding / 16 and np.nextafter(*x) < x[1]:
-            tried = [x.mean()]
-            if step % 4 == 0 and x[1] - x[0] > 16 * rounding and (simple := _simplest(*x)) is not None:
-                guess, tried = simple, [simple - 2 * rounding, simple, simple + 2 * rounding]
-            x = np.union1d(x, np.clip(tried, *x))
-            y = self.prices(x)
-            cell = int(np.argmax(np.abs(np.diff(y))))
-            if abs(y[cell + 1] - y[cell]) < 0.5 * jump:
-                return None
-            x, step = x[cell : cell + 2], step + 1
-        return float(x[0]), float(x[1]), guess
-
 
 def _uneven(start: float, end: float, nodes: float) -> Column:
     """Evenly spaced dates would make one straight line of evenly spaced prices."""
     places = np.arange(max(round(nodes), 5), dtype=float)
     places[1:-1] += 0.3 * np.sin(2.4 * places[1:-1])
     return np.interp(places, places[[0, -1]], [start, end])
-
-
-def _simplest(low: float, high: float) -> float | None:
-    """A whole number of tenths, months, days and so on."""
-    multiples = (round(0.5 * (low + high) * parts) / parts for parts in _DENOMINATORS)
-    return next((value for value in multiples if low <= value <= high), None)
-
-
-def roundest(value: float, doubt: float) -> float:
-    """The number with the fewest digits within `doubt` of `value`."""
-    return (
-        next(r for digits in range(-15, 330) if abs((r := round(float(value), digits)) - value) <= doubt)
-        + 0.0
-    )
