@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from asymcli.runs import Evaluation, Run
     from asymcli.serving.surrogate import Surrogate
     from asymcli.workflows.calibrate import calibrate
+    from asymcli.workflows.compare import Comparison, compare
     from asymcli.workflows.evaluate import evaluate
     from asymcli.workflows.export import export
     from asymcli.workflows.load import load
@@ -27,6 +28,7 @@ __version__ = "0.1.0"
 __all__ = [
     "AsymcliError",
     "Calibration",
+    "Comparison",
     "Evaluation",
     "FitError",
     "InputError",
@@ -35,6 +37,7 @@ __all__ = [
     "Run",
     "Surrogate",
     "calibrate",
+    "compare",
     "evaluate",
     "export",
     "load",
@@ -50,6 +53,7 @@ _CLASS_MODULES = {
     "Run": "runs",
     "Evaluation": "runs",
     "Calibration": "calibration.result",
+    "Comparison": "workflows.compare",
 }
 
 

@@ -1,6 +1,5 @@
 """`check`, `init` and `runs`."""
 
-import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -27,29 +26,35 @@ def check(
         print(dump_yaml(content), end="")
 
 
+def _copyable(incomplete: str) -> list[str]:
+    from asymcli.config.bundled import starters
+
+    return [name for name in starters() if name.startswith(incomplete)] + options.bundled_names(incomplete)
+
+
 def init(
     name: Annotated[
-        str | None, Argument(metavar="NAME", help="The config to copy.", autocompletion=options.bundled_names)
+        str | None, Argument(metavar="NAME", help="What to copy.", autocompletion=_copyable)
     ] = None,
-    output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Else ./NAME.yaml.")] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="PATH", help="A file or a folder; else ./NAME.yaml.")
+    ] = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """List the bundled configs, or copy one here."""
+    """Copy a starting point for a job, or a bundled config; or list them."""
     from asymcli.workflows.init import copy_config, descriptions
 
     if name:
-        path = copy_config(name, output)
-        command = "sweep" if name.startswith("sweep") else "train"
+        files, commands = copy_config(name, output)
         if as_json:
-            print_json({"path": str(path)})
+            print_json({"path": str(files[0]), "files": list(map(str, files)), "next": commands})
         else:
-            out.print(
-                plain(f"Wrote {path}. Next: asymcli {command} {shlex.quote(str(path))}"), soft_wrap=True
-            )
+            steps = "\nThen: ".join(commands)
+            out.print(plain(f"Wrote {', '.join(map(str, files))}. Next: {steps}"), soft_wrap=True)
     elif as_json:
         print_json(descriptions())
     else:
-        rows = table("config", "what it is", text_columns=2)
+        rows = table("name", "what it is", text_columns=2)
         for config, description in descriptions().items():
             rows.add_row(plain(config, "bold"), plain(description))
         print_table(rows)

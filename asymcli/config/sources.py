@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from asymcli.config.bundled import bundled_configs
+from asymcli.config.bundled import bundled_configs, starters
 from asymcli.config.yaml_text import read_yaml
 from asymcli.core.errors import InputError, suggestion
 
@@ -37,6 +37,8 @@ def _locate(name: str) -> Path:
         return bundled[name]
     if path.is_dir():
         raise InputError(f"{name}: expected a config file, and this is a folder")
+    if name in starters() and not path.with_suffix(".yaml").exists():
+        raise InputError(f"{name}: there is no such file; `asymcli init {name}` copies that starter here")
     known = [*bundled, *(str(beside) for beside in path.parent.glob("*.y*ml"))]
     raise InputError(f"{name}: there is no such file or bundled config; {suggestion(name, known)}")
 

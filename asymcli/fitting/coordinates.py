@@ -56,7 +56,8 @@ class Coordinates:
 
         if may_rotate and count > 1 and len(labels) > 10 * count:
             standard = (features - centre)[:count] * (np.sqrt(3.0) / half_widths[:count, None])
-            if np.linalg.eigvalsh(np.cov(standard, bias=True))[0] < _COLLINEAR:
+            # A band is thin and the price all but straight across it, so whitening would only add dimensions.
+            if not labels.tied and np.linalg.eigvalsh(np.cov(standard, bias=True))[0] < _COLLINEAR:
                 to_axes = whitening(standard)
                 steps = np.linalg.pinv(to_axes, rcond=1e-9) if has_slope.all() else steps
             if has_slope.all() and not labels.noise.absent:

@@ -17,7 +17,7 @@ from asymcli.fitting.gaussian_process import fit_gaussian_process
 from asymcli.fitting.network import fit_network
 from asymcli.fitting.pieces.payoff import is_tied
 from asymcli.fitting.settings import Asymptotic, Gpr, NetworkModel, Recipe
-from asymcli.fitting.shaping import choose_shape, without_logs
+from asymcli.fitting.shaping import choose_shape
 from asymcli.fitting.tails import asymptotic
 from asymcli.labels.dataset import Dataset
 from asymcli.maths import ops
@@ -72,13 +72,13 @@ def fit(
     if problems := list(recipe_problems(recipe, list(labels.inputs), labels.fixed, len(labels), structure)):
         raise InputError("\n".join(problems))
     domain = bounding.domain_of(labels, box)
+    labels = replace(labels, tied=frozenset(tied(domain.bands)))
     if structure.knock_out:
         labels = _not_knocked_out(labels, structure)
     recipe = choices.settle_model_and_loss(recipe, labels, structure, domain)
     settings = recipe.model
     seen = labels = replace(labels, derivatives={}) if recipe.loss.type == "vml" else labels
     shape = choose_shape(settings.type, labels, structure, guided=settings.features == "auto")
-    shape = without_logs(shape, tied(domain.bands))
     if shape.features.pieces:
         seen = labels = labels.take(~is_tied(shape.features.pieces, labels))
     if isinstance(settings, Asymptotic):

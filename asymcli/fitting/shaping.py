@@ -1,6 +1,5 @@
 """The features and the form that suit a problem, from its declared structure and its labels."""
 
-from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -56,7 +55,8 @@ def _features(labels: Dataset, structure: Structure, market: Market | None, *, g
     for name in numeric:
         low, high = _ends(labels, name)
         is_span = name in spans and 0 <= _WIDE[0] * low < high
-        if is_span or (low > 0 and _WIDE[0] < high / low < _WIDE[1]):
+        # Inputs that move together do so along lines, which logarithms would bend.
+        if is_span or (name not in labels.tied and low > 0 and _WIDE[0] < high / low < _WIDE[1]):
             shifts[name] = 0.02 * high  # so that a few rows near zero do not take half of the feature's range
     moneyness = market is not None and all(
         _ends(labels, n)[1] < 100 * _ends(labels, n)[0] for n in labels.roles.option[:2]
@@ -65,12 +65,6 @@ def _features(labels: Dataset, structure: Structure, market: Market | None, *, g
     has_barrier = moneyness and barrier is not None and _ends(labels, barrier)[0] > 0
     groups = find_groups(labels, structure) if moneyness else None
     return Features(numeric, shifts, categories, moneyness, has_barrier, groups=groups)
-
-
-def without_logs(shape: Shape, names: Collection[str]) -> Shape:
-    """Inputs that move together do so along lines, which logarithms would bend."""
-    shifts = {name: shift for name, shift in shape.features.log_shifts.items() if name not in names}
-    return replace(shape, features=replace(shape.features, log_shifts=shifts))
 
 
 def european_option(labels: Dataset, market: Market) -> Option | None:

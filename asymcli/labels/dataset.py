@@ -28,6 +28,7 @@ class Dataset:
     groups: np.ndarray | None = None  # rows with one code stay on one side of any split
     rows: np.ndarray | None = None  # the row numbers in the file, for messages
     noise: Noise = field(default_factory=Noise)
+    tied: frozenset[str] = frozenset()  # the inputs that were drawn along a history; known only to a fit
 
     def __len__(self) -> int:
         return len(self.price)

@@ -28,7 +28,7 @@ def all_runs(runs_dir: PathLike | None = None) -> list[Run]:
 
 
 def known_names(runs: list[Run]) -> list[str]:
-    """For hints, so a run that cannot be read is passed over."""
+    """For lists and hints, so a run that cannot be read is passed over."""
     names = set()
     for run in runs:
         with suppress(InputError):

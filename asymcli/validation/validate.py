@@ -46,7 +46,7 @@ def validate(surrogate: Surrogate, evidence: Evidence, tolerance: Tolerance | No
     band_metrics, arrays = band(surrogate, test)
     slice_metrics, slice_arrays = slices(surrogate, evidence)
     near_metrics, near_arrays = around(surrogate, sets.values())
-    metrics = _strict(
+    metrics = strict(
         {
             "passed": None,
             **overall,
@@ -109,11 +109,11 @@ def _details(test: Scores, quantity: str) -> dict[str, Any]:
     }
 
 
-def _strict(value: Any) -> Any:
+def strict(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _strict(item) for key, item in value.items()}
+        return {key: strict(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_strict(item) for item in value]
+        return [strict(item) for item in value]
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
     return value

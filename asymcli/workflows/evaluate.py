@@ -67,7 +67,7 @@ def evaluate(
     plan, trained = config.test_plan(), run.metrics
     known = {"training_seconds": trained["speed"]["training_seconds"]}
     if data:
-        material = _on_file(Path(data), as_mapping(columns), surrogate, config.data, stored)
+        material = on_file(Path(data), as_mapping(columns), surrogate, config.data, stored)
     elif labeller is None:
         material, known = stored, known | {"between_levels": trained.get("between_levels", {})}
         log.info(
@@ -119,7 +119,7 @@ def _config(run: Run, surrogate: Surrogate, overrides: Sequence[str]) -> Config:
     return config
 
 
-def _on_file(
+def on_file(
     path: Path,
     columns: Mapping[str, str],
     surrogate: Surrogate,

@@ -1,27 +1,47 @@
-"""List the bundled configs, or copy one."""
+"""List the starters and the bundled configs, or copy one."""
 
+import os
+import shlex
 from pathlib import Path
+from typing import NamedTuple
 
-from asymcli.config.bundled import bundled_configs, description
+from asymcli.config.bundled import bundled_configs, commands, description, starters
 from asymcli.core.errors import InputError, suggestion
 from asymcli.system.files import write_atomically
 
 
+class Copied(NamedTuple):
+    files: list[Path]  # the config first
+    commands: list[str]
+
+
 def descriptions() -> dict[str, str]:
-    return {name: description(path) for name, path in bundled_configs().items()}
+    return {name: description(path) for name, path in (starters() | bundled_configs()).items()}
 
 
-def copy_config(name: str, output: Path | None = None) -> Path:
-    bundled = bundled_configs()
-    source = bundled.get(name.removesuffix(".yaml"))
+def copy_config(name: str, output: Path | None = None) -> Copied:
+    """To the file or into the folder `output`, with the files that it needs beside it. None is replaced."""
+    known = starters() | bundled_configs()
+    source = known.get(name.removesuffix(".yaml"))
     if source is None:
-        raise InputError(f"there is no bundled config '{name}'; {suggestion(name, bundled)}")
-    target = output or Path()
-    if target.is_dir():
-        target /= source.name
-    if target.exists():
-        raise InputError(f"{target} already exists and is left as it is; choose another name with -o")
+        raise InputError(f"there is no bundled config '{name}'; {suggestion(name, known)}")
+    is_starter, target = source.stem in starters(), output or Path()
+    is_new_folder = is_starter and not target.suffix and not os.path.lexists(target)
     if not target.parent.is_dir():
         raise InputError(f"{target}: the folder {target.parent} does not exist")
-    write_atomically(target, source.read_bytes())
-    return target
+    if target.is_dir() or is_new_folder:
+        target /= source.name
+    needed = sorted(filter(Path.is_file, source.parent.iterdir())) if is_starter else []
+    copies = {source: target} | {path: target.parent / path.name for path in needed if path != source}
+    for copy in copies.values():
+        if os.path.lexists(copy):
+            other = "a new folder" if is_starter else "another name"
+            raise InputError(f"{copy} already exists, so nothing was written; choose {other} with -o")
+    if len(set(copies.values())) < len(copies):
+        raise InputError(f"{target}: the config needs a file of that name; choose another with -o")
+    target.parent.mkdir(exist_ok=True)
+    for path, copy in copies.items():
+        write_atomically(copy, path.read_bytes())
+    places = {path.name: str(copy) for path, copy in copies.items()}
+    lines = [shlex.join(places.get(word, word) for word in line.split()) for line in commands(source)]
+    return Copied(list(copies.values()), lines)

@@ -4,7 +4,7 @@ from typing import Any
 
 from asymcli.core.errors import InputError
 from asymcli.runs import Run, all_runs
-from asymcli.runs.lookup import PathLike
+from asymcli.runs.lookup import PathLike, known_names
 from asymcli.system.progress import log
 
 _SHOWN = ("finished", "passed", "model", "loss", "samples", "price", "seconds")
@@ -19,11 +19,12 @@ def list_runs(runs_dir: PathLike | None = None) -> list[dict[str, Any]]:
 
 def _describe(run: Run) -> dict[str, Any]:
     try:
-        name, metrics = run.name, run.metrics if run.finished else {}
+        metrics = run.metrics if run.finished else {}
         status = {True: "passed", False: "failed", None: "done"}[run.passed] if metrics else "unfinished"
     except InputError as error:
         log.warning("%s", error)
-        name, metrics, status = None, {}, "unreadable"
+        metrics, status = {}, "unreadable"
+    name = next(iter(known_names([run])), None)
     return {"run": run.id, "name": name, "path": str(run.path), "status": status} | {
         key: metrics.get(key) for key in _SHOWN
     }

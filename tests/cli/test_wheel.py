@@ -42,6 +42,8 @@ def test_the_wheel_works_outside_the_checkout(tmp_path):
     # Where the checkout is installed too, it could stand in for a file that the wheel lacks.
     shipped = {path.relative_to(source) for path in (source / "asymcli").rglob("*") if path.is_file()}
     assert [path for path in shipped if not (site / path).exists()] == []
+    starters = {path.relative_to(source) for path in (source / "configs").glob("starters/*/*")}
+    assert starters and [path for path in starters if not (site / "asymcli" / path).exists()] == []
     where = "import asymcli.configs as c; print(c.__file__)"
     assert run(sys.executable, "-c", where, PYTHONPATH=str(site)).startswith(str(site))
 

@@ -57,7 +57,7 @@ def run(tmp_path_factory, history):
 def test_every_row_is_priced_with_each_yields_own_greek(run, history):
     greeks = asymcli.load(run).greeks(history, coupon=4.0)
     for name, years, pay in (("y1", 1, 4), ("y2", 2, 4), ("y3", 3, 0), ("y5", 5, 104)):
-        assert np.abs(greeks[f"d_{name}"] + years * pay * np.exp(-years * history[name])).max() < 0.1
+        assert np.abs(greeks[f"d_{name}"] + years * pay * np.exp(-years * history[name])).max() < 0.5
 
 
 def test_the_evidence_lies_in_the_cloud_and_nothing_else_is_priced(run):

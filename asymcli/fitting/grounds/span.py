@@ -13,6 +13,7 @@ from asymcli.models.model import Model
 
 _TIED = 0.25  # the share of an input's spread that the others do not explain
 _DOUBT = 0.1  # of a Greek's size
+_CLOUD_DOUBT = 0.05  # of the largest Greek's
 _CURVED_INPUTS = 8
 _AVERAGED = 0.1  # the least share of the labels' noise that a fit keeps
 
@@ -61,8 +62,6 @@ def too_thin(model: Model, train: Dataset, test: Dataset) -> list[str]:
     rows = np.stack([train.inputs[name] for name in names])
     own_shares = np.diag(np.linalg.pinv(np.corrcoef(rows))) ** -0.5
     largest = max(rms(np.asarray(slopes.get(name, 0.0))) * train.inputs[name].std() for name in names)
-    return [
-        name
-        for name, share in zip(names, own_shares, strict=True)
-        if share < _TIED and error / share > _DOUBT * largest
-    ]
+    thin = {name: share for name, share in zip(names, own_shares, strict=True) if share < _TIED}
+    # The error comes from all of those directions together.
+    return [name for name, share in thin.items() if error / len(thin) ** 0.5 > _CLOUD_DOUBT * largest * share]

@@ -1,5 +1,6 @@
 """From a history as it was read to the complete rows that the cloud must hold. Each change is noted."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -21,6 +22,9 @@ def usable_rows(
     for name, column in history.columns.items():
         if np.isnan(column).all():
             raise InputError(f"its column for {name} is empty")
+    if _ends_in_totals(history):
+        notes.append(f"row {history.rows[-1]} holds the columns' totals, and is left out")
+        history = history.take(history.rows < history.rows[-1])
     for name, (low, high) in limits.items():
         column = history.columns[name]
         if (outside := (column < low) | (column > high)).any():
@@ -56,6 +60,11 @@ def usable_rows(
 def _some(history: History, chosen: np.ndarray) -> str:
     first, count = history.rows[chosen][0], np.count_nonzero(chosen)
     return f"row {first} is" if count == 1 else f"{count:,} rows, from row {first}, are"
+
+
+def _ends_in_totals(history: History) -> bool:
+    pairs = [(c[-1], np.nansum(c[:-1])) for c in history.columns.values() if not np.isnan(c[-1])]
+    return bool(pairs) and all(last and math.isclose(last, total, rel_tol=1e-3) for last, total in pairs)
 
 
 def _stray(history: History, name: str) -> str | None:

@@ -95,6 +95,7 @@ def test_the_cloud_is_the_same_however_the_history_is_saved(loaded, rows, tmp_pa
     pq.write_table(pa.table(dict(zip(NAMES, np.array(rows, float).T, strict=True))), tmp_path / "h.parquet")
     for config in (
         loaded(rows[::-1] + rows[:5]),
+        loaded([*rows, [f"{total:.4f}" for total in np.array(rows, float).sum(axis=0)]]),
         loaded(dated, header=["Date", "Rho", "Vol of vol", "LONG_VAR", " v0"], encoding="utf-8-sig"),
         loaded(commas, separator=";", encoding="utf-16"),
         loaded([[f"{cell}%" for cell in row] for row in percent]),
