@@ -25,6 +25,8 @@ from asymcli.models.domain import Domain
 from asymcli.structure import Structure
 from asymcli.system.progress import log
 
+_CLEARLY = 0.7  # one trial's error over another's; chance alone moves it less
+
 
 def _best_model(auto: AutoModel, labels: Dataset, structure: Structure) -> ModelBlock:
     shared = auto.model_dump(exclude={"type"})
@@ -44,6 +46,12 @@ def _best_model(auto: AutoModel, labels: Dataset, structure: Structure) -> Model
         )
         if implied < plain:
             return ImpliedVol(**shared)
+    guided = choose_shape("dnn", labels, structure, guided=auto.features == "auto")
+    if guided.features.log_shifts and not market and not structure.has_pieces:
+        # Nothing but their ranges says that these inputs act by their logarithms. Yields, for one, do not.
+        raw = choose_shape("dnn", labels, structure, guided=False)
+        if run_trial(raw, labels, may_rotate=False)[0] < _CLEARLY * run_trial(guided, labels)[0]:
+            return Dnn(**shared).model_copy(update={"features": "raw"})
     return Dnn(**shared)
 
 

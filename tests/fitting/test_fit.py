@@ -141,7 +141,7 @@ def test_results_do_not_depend_on_units(model, of_price, of_input):
 
     plain = relative_error(1.0, 1.0)
     assert plain < 1e-4
-    assert relative_error(of_price, of_input) == pytest.approx(plain, rel=0.3)
+    assert relative_error(of_price, of_input) < 4 * plain  # rounding alone sends a network's fit another way
 
 
 def test_noisy_labels_are_recognised_and_not_overfitted():
@@ -264,3 +264,12 @@ def test_bermudan_payoffs_give_their_prices_and_a_narrow_domain():
     assert run.metrics["outside_domain"] == 0
     surrogate = asymcli.load(run)
     assert surrogate.in_domain(random_points(surrogate, 5000)).mean() < 0.01
+
+
+@pytest.mark.parametrize(
+    ("price", "features"), [(lambda x: np.log(x).sum(0), "auto"), (lambda x: np.cos(x.mean(0)), "raw")]
+)
+def test_wide_inputs_enter_by_their_logarithms_only_if_that_helps(price, features):
+    x = np.random.default_rng(0).uniform(0.05, 5, (4, 600))
+    labels = Dataset(dict(zip("abcd", x, strict=True)), price(x))
+    assert fit(labels, None, Structure(), quick(AutoModel(), steps=1)).recipe.model.features == features

@@ -4,19 +4,16 @@ A step's cost is its rows times the square of the weights. So it takes a sample 
 drawn where the error is large and weighted to stay near the whole loss.
 """
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
 from asymcli import threads
+from asymcli.fitting.least_squares.breaches import Breaches
 from asymcli.fitting.least_squares.jacobian import Axes, Jacobian
 from asymcli.fitting.least_squares.residuals import Problem, Rows
 from asymcli.labels.dataset import Dataset
 from asymcli.maths.dual import Value
-
-Result = TypeVar("Result")
 
 ROUNDING = 1e-9  # of the prices' spread: the normal equations resolve no smaller residual in float64
 
@@ -45,6 +42,9 @@ class Selection:
     def __len__(self) -> int:
         return len(self.label)
 
+    def __getitem__(self, index: slice) -> "Selection":
+        return Selection(self.label[index], self.kind[index], self.weight[index])
+
     def times(self, factor: np.ndarray) -> "Selection":
         return Selection(self.label, self.kind, self.weight * factor)
 
@@ -65,53 +65,69 @@ class Selection:
         return Selection(self.label[drawn], self.kind[drawn], (self.weight / chance)[drawn])
 
 
+class _Block:
+    """Residuals of one kind of row, few enough to stay in cache."""
+
+    def __init__(self, problem: Problem, labels: Dataset, selection: Selection, *, keeps: bool) -> None:
+        self._problem, self._labels, self._selection, self._keeps = problem, labels, selection, keeps
+        self._prepared: tuple[Rows, Value] | None = None
+
+    def prepared(self) -> tuple[Rows, Value]:
+        """The rows, and the root of each one's weight."""
+        if self._prepared:
+            return self._prepared
+        problem, kind = self._problem, self._selection.kind
+        rows = problem.rows(self._labels.take(self._selection.label), kind - 1 if kind[0] else None)
+        prepared = rows, problem.backend.put(np.sqrt(self._selection.weight))
+        self._prepared = prepared if self._keeps else None
+        return prepared
+
+    def residuals(self, theta: Value) -> Value:
+        rows, weight = self.prepared()
+        return weight * self._problem.residuals(theta, rows)
+
+    def linearise(self, theta: Value) -> tuple[Value, Jacobian]:
+        return self._problem.linearise(theta, *self.prepared())
+
+
 class SelectedResiduals:
     """A selection in blocks, which run on all threads and are summed in a fixed order."""
 
     def __init__(
-        self, problem: Problem, labels: Dataset, selection: Selection, *, reused: bool = True
+        self,
+        problem: Problem,
+        labels: Dataset,
+        selection: Selection,
+        breaches: Breaches | None = None,
+        *,
+        reused: bool = True,
     ) -> None:
-        self._problem, self._labels, self._selection = problem, labels, selection
+        self._problem = problem
+        self._keeps = reused and len(selection) * sum(map(sum, problem.layers())) <= _KEPT_CELLS
         values = int(np.count_nonzero(selection.kind == 0))
         rows = problem.backend.block_rows * (1 if reused else 4)
-        slopes = threads.blocks(len(selection) - values, rows)
-        self._blocks = [slice(values + b.start, values + b.stop) for b in slopes] + threads.blocks(
-            values, rows
-        )
-        self._keeps = reused and len(selection) * sum(map(sum, problem.layers())) <= _KEPT_CELLS
-        self._prepared: dict[int, tuple[Rows, Value]] = {}
+        slopes = [
+            slice(values + b.start, values + b.stop) for b in threads.blocks(len(selection) - values, rows)
+        ]
+        self._blocks = [
+            _Block(problem, labels, selection[span], keeps=self._keeps)
+            for span in threads.blocks(values, rows) + slopes
+        ]
+        self._parts: list[_Block | Breaches] = [*self._blocks, *filter(None, [breaches])]
         self._linearised: dict[int, tuple[Value, Jacobian]] = {}
 
-    def _prepare(self, block: slice) -> tuple[Rows, Value]:
-        if prepared := self._prepared.get(block.start):
-            return prepared
-        kind = self._selection.kind[block]
-        rows = self._problem.rows(
-            self._labels.take(self._selection.label[block]), kind - 1 if kind[0] else None
-        )
-        prepared = rows, self._problem.backend.put(np.sqrt(self._selection.weight[block]))
-        if self._keeps:
-            self._prepared[block.start] = prepared
-        return prepared
-
-    def _map(self, function: Callable[[slice], Result]) -> Iterator[Result]:
-        return threads.in_order(function, self._blocks)
-
     def residuals(self, theta: np.ndarray) -> np.ndarray:
-        """Unweighted, in the selection's order."""
-        problem, result = self._problem, np.empty(len(self._selection))
-        on_device = problem.backend.put(theta)
-        values = self._map(lambda block: problem.residuals(on_device, self._prepare(block)[0]))
-        for value, block in zip(values, self._blocks, strict=True):
-            result[block] = problem.backend.get(value)
-        return result
-
-    def _linearise(self, theta: Value, block: slice) -> tuple[Value, Jacobian]:
-        linearised = self._linearised.get(block.start) or self._problem.linearise(
-            theta, *self._prepare(block)
+        """The selection's, unweighted and in its order."""
+        problem, on_device = self._problem, self._problem.backend.put(theta)
+        parts = threads.in_order(
+            lambda block: problem.residuals(on_device, block.prepared()[0]), self._blocks
         )
+        return np.concatenate([problem.backend.get(part) for part in parts])
+
+    def _linearise(self, theta: Value, part: _Block | Breaches) -> tuple[Value, Jacobian]:
+        linearised = self._linearised.get(id(part)) or part.linearise(theta)
         if self._keeps:
-            self._linearised[block.start] = linearised
+            self._linearised[id(part)] = linearised
         return linearised
 
     def normal_equations(
@@ -120,33 +136,32 @@ class SelectedResiduals:
         """Axes, `JᵀJ` on those axes, `Jᵀr` and the loss `rᵀr`, for the weighted residuals r."""
         backend, self._linearised = self._problem.backend, {}
         on_device = backend.put(theta)
-        ends = self._blocks[:: max(len(self._blocks) - 1, 1)]  # one of slopes and one of values are enough
+        ends = self._blocks[:: max(len(self._blocks) - 1, 1)]  # one of values and one of slopes are enough
         axes = Axes.of(
             list(threads.in_order(lambda block: self._linearise(on_device, block)[1], ends)), backend
         )
         turns = [(backend.put(left), backend.put(right)) for left, right in axes.layers]
 
-        def sums(block: slice) -> tuple[Value, Value, Value]:
-            residuals, jacobian = self._linearise(on_device, block)
+        def sums(part: _Block | Breaches) -> tuple[Value, Value, Value]:
+            residuals, jacobian = self._linearise(on_device, part)
             dense = jacobian.dense(turns, precision)
             return dense @ dense.T, jacobian.times(residuals), residuals @ residuals
 
-        parts = self._map(sums)
-        gram, gradient, loss = next(parts)
-        for part in parts:
-            gram += part[0]
-            gradient, loss = gradient + part[1], loss + part[2]
+        results = threads.in_order(sums, self._parts)
+        gram, gradient, loss = next(results)
+        for result in results:
+            gram += result[0]
+            gradient, loss = gradient + result[1], loss + result[2]
         return axes, backend.get(gram), backend.get(gradient), float(loss)
 
     def pull(self, theta: np.ndarray, trial: np.ndarray) -> tuple[np.ndarray, float]:
         """`Jᵀr` and `rᵀr`, with r at `trial`, and J at `theta`: that of the last `normal_equations`."""
-        problem = self._problem
-        here, there = problem.backend.put(theta), problem.backend.put(trial)
+        backend = self._problem.backend
+        here, there = backend.put(theta), backend.put(trial)
 
-        def sums(block: slice) -> tuple[Value, Value]:
-            rows, weight = self._prepare(block)
-            residuals = weight * problem.residuals(there, rows)
-            return self._linearise(here, block)[1].times(residuals), residuals @ residuals
+        def sums(part: _Block | Breaches) -> tuple[Value, Value]:
+            residuals = part.residuals(there)
+            return self._linearise(here, part)[1].times(residuals), residuals @ residuals
 
-        pulls, losses = zip(*self._map(sums), strict=True)
-        return problem.backend.get(sum(pulls)), float(sum(losses))
+        pulls, losses = zip(*threads.in_order(sums, self._parts), strict=True)
+        return backend.get(sum(pulls)), float(sum(losses))

@@ -64,6 +64,12 @@ class Jacobian:
     layers: list[list[tuple[Value, Value]]]
     of_form: list[Value]
 
+    def __add__(self, other: "Jacobian") -> "Jacobian":
+        layers = [ours + theirs for ours, theirs in zip(self.layers, other.layers, strict=True)]
+        return Jacobian(
+            layers, [ours + theirs for ours, theirs in zip(self.of_form, other.of_form, strict=True)]
+        )
+
     def dense(self, turns: list[tuple[Value, Value]], precision: str) -> Value:
         """A row for each parameter on the axes of `turns`."""
         like = self.layers[0][0][0]

@@ -11,6 +11,7 @@ import numpy as np
 from asymcli import threads
 from asymcli.fitting.least_squares import regularisation
 from asymcli.fitting.least_squares.batches import ROUNDING, SelectedResiduals, Selection
+from asymcli.fitting.least_squares.breaches import find_breaches
 from asymcli.fitting.least_squares.in_vol import vega_weights
 from asymcli.fitting.least_squares.monitor import BUDGET_SPENT, TOLERANCE_MET, Monitor
 from asymcli.fitting.least_squares.precision import precision_weights
@@ -73,6 +74,9 @@ def minimise(
             labels = replace(labels, noise=monitor.noise)
             rng = np.random.default_rng([seed, state.steps])
             count = state.growth * batch_size(problem, labels, state.steps / steps)
+            if labels.noise.present and 0 < state.steps >= steps - _ROUND:
+                # The noise of the last batch stays in the model.
+                count = max(count, min(useful, int(_DEAREST / problem.size**2)))
             is_dear = count * problem.size**2 > _DEAREST
             surveyed = max(count, min(12 * count, _SURVEY))
             pool = Selection.evenly(len(labels), problem.directions, surveyed, rng)
@@ -110,10 +114,15 @@ def minimise(
                     problem, labels, state.theta, state.determined, variances[0]
                 )
                 pool = pool.times(weights[pool.kind])
+                breaches = (
+                    find_breaches(problem, labels, state.theta, variances[0], count // 4, rng)
+                    if state.steps
+                    else None
+                )
                 for step in range(min(_ROUND, steps - state.steps)):
                     if step % (_STEPS_PER_BATCH if count < len(pool) else _ROUND) == 0:
                         batch = SelectedResiduals(
-                            problem, labels, pool.where_errors_are(residuals, count, rng)
+                            problem, labels, pool.where_errors_are(residuals, count, rng), breaches
                         )
                     curvature = state.step(batch, decay, problem.stiffness())
                     state.steps += 1

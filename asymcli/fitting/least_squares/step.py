@@ -16,6 +16,7 @@ _CORRECTIONS = 12
 _SLIGHT = 0.2  # of the fall that a step promises: no correction is made for less
 _NOTHING = 1e-9  # of the objective: a step that promises less is not tried
 _MOMENTUM = 0.8  # damping pulls a step towards this share of the last one, and not towards zero
+_FINEST = 1e-8  # the loss below which float32 is given up in any case
 _TOO_COARSE = 0.3  # float32 is given up once its slack holds a step back by this share of what the ridge does
 
 
@@ -65,7 +66,7 @@ class Descent:
                     self._adapt(self.last_fall / promised, passes)
                     break
             self.damping, drift = min(2.0 * self.damping, 1e6), 0.5 * drift
-        if is_coarse or curvature is None:
+        if is_coarse or curvature is None or loss < _FINEST:
             self.slack = 0.0
         return curvature
 
