@@ -21,6 +21,9 @@ def train(
     resume: Annotated[
         str | None, Option(metavar="RUN", help="Go on with a stopped run; 'latest' is the newest such.")
     ] = None,
+    from_run: Annotated[
+        str | None, Option("--from", metavar="RUN", help="Start from this run's labels and weights.")
+    ] = None,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
     no_cache: options.NoCache = False,
@@ -36,6 +39,7 @@ def train(
         scheduler=scheduler,
         cache=not no_cache,
         resume=resume,
+        from_run=from_run,
     )
     _conclude(run, as_json)
 

@@ -12,11 +12,10 @@ from asymcli.core import capacity
 from asymcli.core.accuracy import Tolerance
 from asymcli.core.box import Box
 from asymcli.core.quantity import greek_names
-from asymcli.core.settings import Count, Settings, Whole
+from asymcli.core.settings import Count, Positive, Settings, Whole
 from asymcli.fitting import settings as fitting
 from asymcli.labels.file.read import DataSettings
-from asymcli.labels.history.settings import Found, Like
-from asymcli.labels.sampling import Sampling
+from asymcli.labels.history.settings import Found, Like, Method
 from asymcli.models.cores.catalog import SELF_FITTING
 from asymcli.pricers.base import Pricer
 from asymcli.pricers.catalog import PRICERS
@@ -26,6 +25,7 @@ from asymcli.system.files import sha256
 from asymcli.validation.probes import TestPlan
 
 DEFAULT_SAMPLES = 10_000
+_TEST_SHARE = 0.15  # of a budget
 
 Samples = Annotated[Count, Field(le=capacity.SAMPLES)]
 Seed = Annotated[Whole, Field(ge=0, lt=2**32)]
@@ -72,7 +72,8 @@ class Config(Settings):
     data: DataSettings | None = None
     structure: StructureSettings = Field(default_factory=StructureSettings)
     samples: Samples | None = None
-    sampling: Sampling | Like = "sobol"
+    sampling: Method | Like = "auto"
+    budget: Positive | None = None  # seconds
     model: SerializeAsAny[fitting.ModelBlock] = Field(default_factory=fitting.AutoModel)
     loss: fitting.LossSettings = Field(default_factory=fitting.AutoLoss)
     optimizer: fitting.OptimizerSettings = Field(default_factory=fitting.AutoOptimizer)
@@ -82,10 +83,6 @@ class Config(Settings):
     device: Annotated[str, AfterValidator(_known_device)] = "cpu"
     sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
 
-    @property
-    def method(self) -> Sampling:
-        return self.sampling.method if isinstance(self.sampling, Like) else self.sampling
-
     def box(self) -> Box | None:
         """The inputs with the pricer's defaults; None when the labels come from a file."""
         box = replace(box_of(self.inputs), bands=self.history().bands)
@@ -93,6 +90,20 @@ class Config(Settings):
 
     def history(self) -> Found:
         return (isinstance(self.sampling, Like) and self.sampling.found) or Found()
+
+    @property
+    def method(self) -> Method:
+        """How the labels' points are chosen. `auto` is adaptive if there is an error to aim for."""
+        asked = self.sampling.method if isinstance(self.sampling, Like) else self.sampling
+        if asked != "auto":
+            return asked
+        return "adaptive" if self.pricer and self.tolerance and self.tolerance.by_quantity() else "sobol"
+
+    def with_method(self, method: Method) -> "Config":
+        like = (
+            self.sampling.model_copy(update={"method": method}) if isinstance(self.sampling, Like) else None
+        )
+        return self.model_copy(update={"sampling": like or method})
 
     def test_plan(self) -> TestPlan:
         """Every Greek is tested, but a user's function is bumped only for those that are asked for."""
@@ -103,7 +114,9 @@ class Config(Settings):
         if self.pricer.opaque and self.loss.type != "dml":
             greeks = [name for name in greeks if limited.keys() & greek_names([name])]
         box = replace(box, sampled=box.sampled | box_of(self.test.inputs).ranges())
-        return TestPlan(box, self.test.samples, greeks, self.test_seed())
+        plan = TestPlan(box, self.test.samples, greeks, self.test_seed())
+        plan = plan.thrifty() if self.method == "adaptive" else plan
+        return plan._replace(seconds=min(plan.seconds, _TEST_SHARE * self.budget)) if self.budget else plan
 
     def test_seed(self) -> int:
         return self.seed if self.test.seed is None else self.test.seed

@@ -31,9 +31,8 @@ _PARALLEL_SECONDS = 0.1  # less work than this is done before workers could star
 _TIMING_SECONDS = 0.02  # long enough to dwarf a batch's overhead
 # Of a function's cached rows, the share that is priced again, and the fewest and the most.
 _CHECKED_LABELS, _CHECKED_PRICES = (1 / 32, 8, 64), (1 / 256, 2, 16)
-_TEST_SECONDS = 30
 _MOST_TEST_CALLS = 500  # of a pricer that gives many labels a call
-_TEST_SIZES = (32, 50, 100, 200, 500, 1000, 2000, 5000, 10_000)
+_TEST_SIZES = (50, 100, 200, 500, 1000, 2000, 5000, 10_000)
 
 
 @dataclass
@@ -44,6 +43,7 @@ class Tally:
     steps: dict[str, float | None] = field(default_factory=dict)
     failed: list[Dataset] = field(default_factory=list)  # the points that were skipped
     cause: str = ""  # of the first of those
+    seconds_per_price: float | None = None
 
 
 @dataclass(frozen=True)
@@ -63,9 +63,12 @@ class Labeller:
         seed: int,
         derivatives: Sequence[str],
         structure: Structure | None = None,
+        start: int = 0,
     ) -> Dataset:
-        """Labels with the named derivatives, and any that the user's function gives unasked."""
-        return self._sampled(samples, sampling, seed, (TRAINING,), derivatives, structure)
+        """With the named derivatives, and any that a function gives unasked; from the sequence's `start`."""
+        shared = self.pricer.labels_per_call()
+        start = -(-start // shared) * shared
+        return self._sampled(samples, sampling, seed, (TRAINING,), derivatives, structure, start)
 
     def training_at(self, columns: dict[str, Column], derivatives: Sequence[str]) -> Dataset:
         """Training labels at chosen points. A simulation's paths follow from each point."""
@@ -77,7 +80,7 @@ class Labeller:
             noise[:, dimension] = ((hashes >> np.uint64(12)) + 0.5) / 2.0**52
         sequence = [TRAINING, {name: _digest(column) for name, column in points.items()}]
         prices = self._label(Request(points, noise), derivatives, sequence, "Labelling")
-        return self.dataset(columns, prices, derivatives, simulated=noise.size > 0)
+        return self.dataset(columns, prices, derivatives, simulated=noise.size > 0, may_be_empty=True)
 
     def testing(self, samples: int, seed: int, derivatives: Sequence[str], stream: int = 0) -> Dataset:
         """The pricer's best prices at uniform random points, independent of training's for any seeds."""
@@ -90,6 +93,8 @@ class Labeller:
 
     def seconds_per_price(self) -> float:
         """The measured cost of a price on one core. A slow pricer's is cached, for the next run."""
+        if self.tally.seconds_per_price:
+            return self.tally.seconds_per_price
         engine, box = self.pricer.engine(self.box), self.box
         slow = self.pricer.seconds_per_label() > _TIMING_SECONDS
         store = (
@@ -109,14 +114,20 @@ class Labeller:
             block = min(tries, key=lambda each: each.seconds_per_row)
             if store:
                 store.keep(block)
+        self.tally.seconds_per_price = block.seconds_per_row
         return block.seconds_per_row
 
-    def default_test_samples(self, samples: int) -> int:
-        """Half a minute's prices or a twentieth of the training sample, whichever is more, up to 10,000."""
-        cost = self.seconds_per_price() if self.pricer.opaque else self.pricer.seconds_per_label()
-        cost *= 1 if self.pricer.opaque else self.pricer.labels_per_call()
-        affordable = max(_TEST_SECONDS / cost, samples / self.pricer.labels_per_call() / 20, _TEST_SIZES[0])
-        calls, shared = max(size for size in _TEST_SIZES if size <= affordable), self.pricer.labels_per_call()
+    def seconds_per_call(self) -> float:
+        """Measured only if the pricer cannot say, so that a built-in one's runs repeat."""
+        if self.pricer.opaque:
+            return self.seconds_per_price()
+        return self.pricer.seconds_per_label() * self.pricer.labels_per_call()
+
+    def default_test_samples(self, samples: int, seconds: float = 30.0, fewest: int = 32) -> int:
+        """The prices of so many seconds or a twentieth of the training sample, if more, up to 10,000."""
+        shared = self.pricer.labels_per_call()
+        affordable = max(seconds / self.seconds_per_call(), samples / shared / 20)
+        calls = max([fewest, *(size for size in _TEST_SIZES if size <= affordable)])
         return calls if shared == 1 else min(calls, _MOST_TEST_CALLS) * shared
 
     def _sampled(
@@ -127,11 +138,12 @@ class Labeller:
         stream: tuple[int, ...],
         derivatives: Sequence[str],
         structure: Structure | None = None,
+        start: int = 0,
     ) -> Dataset:
         box, training = self.box, stream[0] == TRAINING
         columns, noise = sample(
             box,
-            count,
+            start + count,
             sampling,
             seed,
             stream,
@@ -139,7 +151,8 @@ class Labeller:
             structure,
             self.pricer.per_call,
         )
-        # The first point stands for the generator, which a new version of SciPy may change.
+        columns, noise = {name: column[start:] for name, column in columns.items()}, noise[start:]
+        # The first point stands for the start, and for the generator, which a new SciPy may change.
         first = [column[0] for column in columns.values()]
         sequence = [
             box.sampled,
@@ -154,7 +167,7 @@ class Labeller:
         sequence += map(repr, box.bands)
         rows = Request(box.filled(columns), noise if training else None)
         prices = self._label(rows, derivatives, sequence, "Labelling" if training else "Pricing test points")
-        return self.dataset(columns, prices, derivatives, simulated=noise.size > 0)
+        return self.dataset(columns, prices, derivatives, simulated=noise.size > 0, may_be_empty=start > 0)
 
     def dataset(
         self,
@@ -163,6 +176,7 @@ class Labeller:
         derivatives: Sequence[str] = (),
         *,
         simulated: bool = False,
+        may_be_empty: bool = False,
     ) -> Dataset:
         """Of the points that have a price. The `tally` keeps the others."""
         slopes = {
@@ -173,7 +187,7 @@ class Labeller:
             ends = call_ends(columns, self.pricer.per_call)
             labels = replace(labels, groups=np.repeat(np.arange(len(ends)), np.diff([0, *ends])))
         if (failed := np.isnan(prices.price)).any():
-            if failed.all():
+            if failed.all() and not may_be_empty:
                 raise PricerError(
                     f"the pricer failed at all of {len(labels):,} points: it {self.tally.cause}"
                 )
@@ -205,7 +219,8 @@ class Labeller:
         self, points: Points, stored: Prices, rows: np.ndarray, checked: tuple[float, int, int]
     ) -> bool:
         share, fewest, most = checked
-        count = int(np.clip(share * len(rows) / self.pricer.labels_per_call(), fewest, most))
+        calls = len(rows) / self.pricer.labels_per_call()
+        count = int(np.clip(share * calls, np.clip(calls // 8, 2, fewest), most))
         return still_true(self.uncached, points, stored, rows, count, self.pricer.per_call)
 
     def _label(self, rows: Request, derivatives: Sequence[str], sequence: Any, title: str) -> Prices:

@@ -11,7 +11,7 @@ from asymcli.runs.writing import whole_folder, write_record
 
 _DATASETS = ("train", "test", "edges", "failed")
 _FACTS = ("tested_on", "notes", "hashes", "pricer_seconds", "label_seconds")
-_LATER_FACTS = ("pricer_calls", "anchor_range", "probing")  # from format 2
+_LATER_FACTS = ("pricer_calls", "anchor_range", "probing", "tail_spans", "reused")  # from format 2
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,8 @@ class Material:
     failed: Dataset | None = None  # the points that the pricer could not price
     anchor_range: Sequence[float] | None = None  # where a declared scaling was confirmed
     probing: dict[str, Any] | None = None  # its calls, and the keys of `structure` that it found
+    tail_spans: Sequence[Sequence[float]] = ()  # beyond the box, where an asymptotic model needs labels
+    reused: int = 0  # how many of the labels come from an earlier run
 
     def save(self, folder: Path) -> None:
         with whole_folder(folder) as scratch:

@@ -17,6 +17,13 @@ class TestPlan(NamedTuple):
     greeks: list[str]  # the inputs whose derivatives come with them
     seed: int
     stream: int = 0
+    # Without `samples`: how long the pricer may take over them, and how few they may be all the same.
+    seconds: float = 30.0
+    fewest: int = 32
+
+    def thrifty(self) -> "TestPlan":
+        """For a run that counts its calls. 60 points that all pass show that 95% do, at 95% confidence."""
+        return self._replace(seconds=5.0, fewest=60)
 
 
 def edge_count(test_samples: int) -> int:
@@ -24,7 +31,7 @@ def edge_count(test_samples: int) -> int:
     return min(max(test_samples // 5, 8), MOST_EDGES)
 
 
-def faces_and_corners(box: Box, count: int, seed: int) -> Points:
+def faces_and_corners(box: Box, count: int, seed: int | list[int]) -> Points:
     """Up to `count` points, with a column for every input.
 
     Corners come first: all of them if they are no more than half of `count`, else a random choice.
@@ -35,7 +42,9 @@ def faces_and_corners(box: Box, count: int, seed: int) -> Points:
     if 2**size <= max(count // 2, 2):
         unit = (np.arange(2**size)[:, None] >> np.arange(size)) & 1
     else:
-        unit = np.unique(rng.integers(2, size=(count // 2, size)), axis=0)
+        drawn = rng.integers(2, size=(count // 2, size))
+        drawn[1:2] = 1 - drawn[:1]  # opposite corners reach both ends of every range
+        unit = np.unique(drawn, axis=0)
     if size > 1:
         turn = np.arange(count - len(unit))
         faces = rng.random((len(turn), size))

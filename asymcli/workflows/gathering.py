@@ -10,9 +10,8 @@ import numpy as np
 from asymcli.config.schema import Config
 from asymcli.core.accuracy import Tolerance
 from asymcli.core.errors import InputError
+from asymcli.fitting.adaptive.pace import first_calls
 from asymcli.fitting.coordinates import spread
-from asymcli.fitting.settings import ModelBlock, Recipe
-from asymcli.fitting.tails.asymptotic import open_axis
 from asymcli.fitting.tails.contradictions import check_lines
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.declared.bounds import check_bounds
@@ -23,16 +22,18 @@ from asymcli.labels.file.read import DataSettings, read_labels
 from asymcli.labels.file.split import subsample
 from asymcli.labels.labelling import Labeller
 from asymcli.labels.repeats import with_measured_noise
-from asymcli.labels.sampling import Sampling
-from asymcli.labels.tails import curved_rungs, points_on
+from asymcli.runs import Run
 from asymcli.runs.material import Material
 from asymcli.structure import Structure
 from asymcli.system.parallel import Workers
 from asymcli.system.progress import log
 from asymcli.validation.probes import TestPlan, edge_count, faces_and_corners
+from asymcli.workflows.earlier import Inheritance, inheritance
 from asymcli.workflows.probing import probe, with_found
+from asymcli.workflows.spreading import FEWEST_PER_SPAN, asked_derivatives, even_labels, tail_spans, topped_up
 
-_TAIL_SHARE, _FEWEST_FOR_TAILS = 0.4, 32  # of the labels; labels in all for each rung
+_LABEL_SHARE, _FEWEST_CALLS = 0.5, 16  # of a budget, and however small it is
+_FAILED = "The pricer failed at"
 _SCALING_SHARE = 0.25  # of the tightest limit
 
 
@@ -41,90 +42,110 @@ def labeller_for(config: Config, workers: Workers, cache: Path | None) -> Labell
     return Labeller(config.pricer, box, workers, cache) if config.pricer and box else None
 
 
-def gather(config: Config, labeller: Labeller | None) -> Material:
+def gather(config: Config, labeller: Labeller | None, earlier: Run | None = None) -> Material:
+    """Of an adaptive run, only the first round's labels."""
     started, hashes = time.perf_counter(), config.source_hashes()
-    probing = probe(config, labeller) if labeller else None
-    config = with_found(config, probing)
-    structure, tolerance = config.full_structure(), config.tolerance or Tolerance()
-    if labeller and config.samples:
-        train = _training_labels(labeller, config.recipe(), config.samples, config.method, structure)
-        train, anchor_range = _checked(train, labeller, structure, config.model, tolerance)
-        material = replace(with_test_points(train, labeller, config.test_plan()), anchor_range=anchor_range)
-        calls, labeller.tally.calls = labeller.tally.calls, 0
+    if labeller:
+        material = _from_pricer(config, labeller, inheritance(earlier, config, labeller) if earlier else None)
     else:
         assert config.data
-        material, calls = (
-            _from_file(config.data, config.samples, config.seed, config.test_seed(), tolerance.greeks),
-            0,
-        )
+        structure, tolerance = config.full_structure(), config.tolerance or Tolerance()
+        material = _from_file(config.data, config.samples, config.seed, config.test_seed(), tolerance.greeks)
         check_bounds(material.train, structure, Structure(), is_exact=False)
         check_lines(material.train, structure, Structure(), config.model)
+    return replace(material, hashes=hashes, label_seconds=time.perf_counter() - started)
+
+
+def _from_pricer(config: Config, labeller: Labeller, inherited: Inheritance | None) -> Material:
+    most = _affordable(config, labeller)
+    probing = inherited and inherited.probing
+    probing = probing or probe(config.model_copy(update={"samples": most}), labeller)
+    config = with_found(config, probing)
+    spans, count = tail_spans(config, labeller, most), most
+    if config.method == "adaptive":
+        first = first_calls(len(labeller.box.sampled)) * labeller.pricer.labels_per_call()
+        count = min(max(first, FEWEST_PER_SPAN * len(spans)), most)
+    if inherited:
+        train = topped_up(config, labeller, inherited.labels, inherited.covered, count, spans)
+    else:
+        train = even_labels(config, labeller, count, spans)
+        if labeller.pricer.opaque:
+            train = with_measured_noise(labeller, train)
+    anchor_range = _checked(train, labeller, config, is_new=not inherited)
     return replace(
-        material,
-        hashes=hashes,
-        label_seconds=time.perf_counter() - started,
-        pricer_calls=calls,
+        counted(_tested(train, labeller, config.test_plan()), labeller),
+        anchor_range=anchor_range,
         probing=probing,
+        tail_spans=spans,
+        reused=int(np.isin(train.price, inherited.labels.price).sum()) if inherited else 0,
     )
 
 
-def _training_labels(
-    labeller: Labeller, recipe: Recipe, samples: int, sampling: Sampling, structure: Structure
-) -> Dataset:
-    with_slopes = recipe.fits_derivatives(at_hand=labeller.pricer.cheap_derivatives())
-    derivatives = list(labeller.box.sampled) if with_slopes else []
-    axis = open_axis(recipe.model, labeller.box)
-    spans = curved_rungs(labeller, axis) if axis else []
-    if not axis or not spans or samples < _FEWEST_FOR_TAILS * len(spans):
-        return labeller.training(samples, sampling, recipe.seed, derivatives, structure)
-    beyond = labeller.training_at(
-        points_on(spans, labeller.box, axis, int(_TAIL_SHARE * samples), recipe.seed), derivatives
+def _affordable(config: Config, labeller: Labeller) -> int:
+    """`samples`, or as many labels as half of the budget pays for."""
+    assert config.samples
+    if not config.budget:
+        return config.samples
+    pricer = labeller.pricer
+    bumps = 2 * len(asked_derivatives(config, labeller)) * (not pricer.cheap_derivatives())
+    calls = (
+        _LABEL_SHARE * config.budget * labeller.workers.count() / labeller.seconds_per_call() / (1 + bumps)
     )
-    labels = labeller.training(samples - len(beyond), sampling, recipe.seed, derivatives, structure).joined(
-        beyond
-    )
-    return labels.take(np.random.default_rng(recipe.seed).permutation(len(labels)))
+    return min(config.samples, max(int(calls), _FEWEST_CALLS) * pricer.labels_per_call())
 
 
 def _checked(
-    train: Dataset, labeller: Labeller, structure: Structure, model: ModelBlock, tolerance: Tolerance
-) -> tuple[Dataset, tuple[float, float] | None]:
-    """The labels with their noise measured, if they bear out what is declared; and how far scaling holds."""
-    pricer, anchor_range = labeller.pricer, None
-    if pricer.opaque:
-        train = with_measured_noise(labeller, train)
-    proven = pricer.structure(labeller.box)
+    train: Dataset, labeller: Labeller, config: Config, *, is_new: bool
+) -> tuple[float, float] | None:
+    """Refuse labels that contradict what is declared, and say how far a declared scaling holds."""
+    structure, proven = config.full_structure(), labeller.pricer.structure(labeller.box)
     check_bounds(train, structure, proven, is_exact=not train.noise.present and not train.noise.shared)
-    check_lines(train, structure, proven, model)
-    if pricer.opaque:
+    check_lines(train, structure, proven, config.model)
+    if labeller.pricer.opaque and is_new:
         check_slopes(labeller, train)
-    if structure.scales_with != proven.scales_with:
-        allowed = _SCALING_SHARE * min(tolerance.by_statistic().values(), default=0.004 * spread(train.price))
-        anchor_range = confirmed_range(labeller, train, structure, allowed)
-    return train, anchor_range
+    if structure.scales_with == proven.scales_with:
+        return None
+    limits = (config.tolerance or Tolerance()).by_statistic().values()
+    allowed = _SCALING_SHARE * min(limits, default=0.004 * spread(train.price))
+    return confirmed_range(labeller, train, structure, allowed)
 
 
 def with_test_points(train: Dataset, labeller: Labeller, plan: TestPlan) -> Material:
-    samples = plan.samples or labeller.default_test_samples(len(train))
+    return _with_failures(_tested(train, labeller, plan), labeller)
+
+
+def _tested(train: Dataset, labeller: Labeller, plan: TestPlan) -> Material:
+    samples = plan.samples or labeller.default_test_samples(len(train), plan.seconds, plan.fewest)
     tester = replace(labeller, box=plan.box)
     test = tester.testing(samples, plan.seed, plan.greeks, plan.stream)
     points = faces_and_corners(
-        plan.box, edge_count(min(samples, 2 * samples // labeller.pricer.labels_per_call())), plan.seed
+        plan.box,
+        edge_count(min(samples, 2 * samples // labeller.pricer.labels_per_call())),
+        [plan.seed, plan.stream],
     )
     edges = tester.dataset(
         {name: points[name] for name in plan.box.sampled}, tester.prices(points, plan.greeks), plan.greeks
     )
-    material = Material(train, test, "unseen points", edges, pricer_seconds=labeller.seconds_per_price())
-    if not labeller.tally.failed:
+    return Material(train, test, "unseen points", edges, pricer_seconds=labeller.seconds_per_price())
+
+
+def counted(material: Material, labeller: Labeller) -> Material:
+    """With the calls and the failures of the labeller's tally, which starts again."""
+    material, tally = _with_failures(material, labeller), labeller.tally
+    calls, tally.calls, tally.failed = tally.calls, 0, []
+    return replace(material, pricer_calls=material.pricer_calls + calls)
+
+
+def _with_failures(material: Material, labeller: Labeller) -> Material:
+    if not (parts := labeller.tally.failed):
         return material
-    failed = labeller.tally.failed[0].joined(*labeller.tally.failed[1:])
-    every = failed.joined(train, test, edges)
-    note = f"The pricer failed at {len(failed):,} of {len(every):,} points, which are left out"
-    return replace(
-        material,
-        failed=failed,
-        notes=[f"{note}: it {labeller.tally.cause}.{where(every, np.isnan(every.price))}"],
+    failed = parts[0].joined(*parts[1:], *filter(None, [material.failed]))
+    every = failed.joined(material.train, material.test, *filter(None, [material.edges]))
+    note = (
+        f"{_FAILED} {len(failed):,} of {len(every):,} points, which are left out: it {labeller.tally.cause}."
     )
+    notes = [each for each in material.notes if not each.startswith(_FAILED)]
+    return replace(material, failed=failed, notes=[*notes, note + where(every, np.isnan(every.price))])
 
 
 def _from_file(

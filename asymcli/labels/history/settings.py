@@ -9,7 +9,8 @@ from asymcli.core import capacity
 from asymcli.core.band import Band
 from asymcli.core.settings import Positive, Settings
 from asymcli.labels.file.settings import Name
-from asymcli.labels.sampling import Sampling
+
+Method = Literal["auto", "adaptive", "sobol", "uniform"]
 
 
 class Found(Settings):
@@ -25,7 +26,7 @@ class Like(Settings):
     file: Path
     columns: Annotated[dict[str, Name], Field(max_length=capacity.INPUTS)] = Field(default_factory=dict)
     scale: Positive | dict[str, Positive] = 1.0  # an input is its column times this
-    method: Sampling = "sobol"
+    method: Method = "auto"
     found: Found | None = None
 
     def scale_of(self, name: str) -> float:

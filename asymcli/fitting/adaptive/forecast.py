@@ -1,0 +1,66 @@
+"""What validation would find, forecast from a few new labels and from how far the model last moved.
+
+The largest error at the few points where a network is least sure is close to its largest anywhere. Where
+labels cannot show an error, as they are noisy or lack a Greek, the last model's distance from this one does.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from asymcli.core.accuracy import Tolerance, error_statistics
+from asymcli.core.box import Column
+from asymcli.core.quantity import Quantity
+from asymcli.fitting.adaptive.errors import Errors
+
+_MARGIN, _BLIND_MARGIN = 1.5, 2.5  # on the largest error found; the second if it was not well aimed
+_STANDARD_ERRORS = 2.0
+_P99_PER_MEAN, _P99_POINTS = 6.0, 300  # fewer points say more about the mean than about their own tail
+_EXACT_MOVE, _NOISY_MOVE = 0.6, 1.3  # a model's error over its last move: with noise, errors fall slowly
+
+
+@dataclass(frozen=True)
+class Signs:
+    hardest: Errors = field(default_factory=dict)  # at new labels where the model is least sure
+    typical: Errors = field(default_factory=dict)  # at new labels spread evenly
+    fitted: Errors = field(default_factory=dict)  # at its own labels
+    moved: Errors = field(default_factory=dict)  # from the last model, faces and corners included
+    moved_inside: Errors = field(default_factory=dict)
+    is_noisy: bool = False
+    is_aimed: bool = True  # whether the model's doubt follows its errors, as a network's does
+
+    def shortfall(self, tolerance: Tolerance) -> float:
+        """The largest ratio of a forecast to its limit. Infinite if one has no evidence, or there is none."""
+        limits = tolerance.by_quantity()
+        return max(
+            (self._forecast(q, name) / limit for q, each in limits.items() for name, limit in each.items()),
+            default=np.inf,
+        )
+
+    def _forecast(self, quantity: str, statistic: str) -> float:
+        found = []
+        if statistic != "max" and quantity in self.typical:
+            found.append(_confidently_under(self.typical[quantity], statistic))
+        elif quantity in self.hardest:
+            found.append(self.hardest[quantity].max() * (_MARGIN if self.is_aimed else _BLIND_MARGIN))
+            found += [each[quantity].max() for each in (self.typical, self.fitted) if quantity in each]
+        moved = self.moved if statistic == "max" else self.moved_inside
+        # Doubt about the price does not find a Greek's largest error.
+        if not found or (statistic == "max" and Quantity.named(quantity).order):
+            share = _NOISY_MOVE if self.is_noisy else _EXACT_MOVE
+            found.append(
+                share * error_statistics(moved[quantity])[statistic] if quantity in moved else np.inf
+            )
+        return float(max(found))
+
+
+def _confidently_under(errors: Column, statistic: str) -> float:
+    def mean_under(values: Column) -> float:
+        return float(values.mean() + _STANDARD_ERRORS * values.std() / np.sqrt(len(values)))
+
+    if statistic == "mean":
+        return mean_under(errors)
+    if statistic == "rmse":
+        return mean_under(errors**2) ** 0.5
+    by_mean = _P99_PER_MEAN * mean_under(errors) if len(errors) < _P99_POINTS else 0.0
+    return max(_MARGIN * error_statistics(errors)["p99"], by_mean)

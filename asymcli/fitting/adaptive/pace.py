@@ -1,0 +1,90 @@
+"""How many labels each round takes, of which kind, and how hard it fits. None of it follows the clock."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from asymcli.core.accuracy import Tolerance
+from asymcli.fitting.settings import LevenbergMarquardt, NetworkModel, Recipe
+from asymcli.labels.dataset import Dataset
+
+Regime = Literal["few", "many", "cheap", "noisy"]
+
+_FIRST_PER_INPUT = 8  # calls
+FEWEST_NOISY = 256  # two fits to fewer noisy labels may agree only because both are flat
+_MANY = 800  # residuals, beyond which a fit takes seconds
+_CHEAP_SECONDS = 1e-3
+_QUICK_STEPS = 32
+_NEAR = 1.5  # an expected shortfall at which a round may well be the last
+_REMNANT = 0.15  # of the labels: fewer than that are not left for a round of their own
+# Growth is a root of the shortfall, between two bounds.
+_GROWTH = {
+    "few": (5.0, 1.2, 1.6),
+    "many": (2.5, 1.4, 2.5),
+    "cheap": (2.5, 1.6, 3.0),
+    "noisy": (1.0, 2.0, 4.0),
+}
+_STALL_LABELS, _STALL_GROWTH, _STALL_GAIN, _STALL_SHORTFALL = 600, 5.0, 1.3, 5.0
+
+
+def first_calls(inputs: int) -> int:
+    return _FIRST_PER_INPUT * (inputs + 1)
+
+
+def regime_of(labels: Dataset, seconds_per_label: float) -> Regime:
+    """What there is to save: calls while labels are few, and our own time if they are many or cheap."""
+    if labels.noise.present:
+        return "noisy"
+    if seconds_per_label < _CHEAP_SECONDS:
+        return "cheap"
+    return "many" if len(labels) * (1 + len(labels.derivatives)) > _MANY else "few"
+
+
+def scouts(labels: Dataset, tolerance: Tolerance, labels_per_call: int) -> tuple[int, int]:
+    """How many calls try a model where it is least sure, and how many evenly. Noisy ones show nothing."""
+    limits = {name for each in tolerance.by_quantity().values() for name in each}
+    if labels.noise.present:
+        return 0, 0
+    calls = len(labels) // labels_per_call
+    hardest, typical = int(np.clip(calls // 16, 16, 128)), int(np.clip(calls // 10, 24, 1000))
+    return hardest * ("max" in limits), typical * bool(limits - {"max"})
+
+
+def even_share(labels: Dataset, tolerance: Tolerance) -> float:
+    """Of a round's labels. The least sure points are mostly on faces, which an average hardly sees."""
+    limits_max = any("max" in each for each in tolerance.by_quantity().values())
+    if labels.noise.present:
+        return 0.5 if limits_max else 1.0
+    return 0.2 if limits_max else 0.5
+
+
+def next_size(labels: Dataset, regime: Regime, shortfall: float, most: int) -> int:
+    """How many labels the next fit should have."""
+    root, least, greatest = _GROWTH[regime]
+    size = int(np.ceil(len(labels) * np.clip(shortfall ** (1.0 / root), least, greatest)))
+    return most if size * (1.0 + _REMNANT) > most else size
+
+
+def with_effort(recipe: Recipe, regime: Regime, expected_shortfall: float) -> Recipe:
+    """A fit that the next one will go on from need not be taken to its end."""
+    # A network of the user's size may be too large for that optimiser.
+    is_ours = (
+        isinstance(recipe.model, NetworkModel) and not recipe.model.hidden and recipe.optimizer.type == "auto"
+    )
+    is_quick = regime == "cheap" or (regime == "many" and expected_shortfall > _NEAR)
+    return (
+        replace(recipe, optimizer=LevenbergMarquardt(steps=_QUICK_STEPS)) if is_ours and is_quick else recipe
+    )
+
+
+def is_stalled(sizes: Sequence[int], shortfalls: Sequence[float]) -> bool:
+    """Whether many times the labels have left the error where it was, and far from its limit."""
+    earlier = [
+        each for size, each in zip(sizes, shortfalls, strict=True) if _STALL_GROWTH * size <= sizes[-1]
+    ]
+    if sizes[-1] < _STALL_LABELS or not earlier or not np.isfinite(earlier[-1]):
+        return False
+    recent = min(shortfalls[-2:])
+    return recent > _STALL_SHORTFALL and _STALL_GAIN * recent > max(earlier[-2:])

@@ -1,0 +1,67 @@
+"""Where an adaptive run stands between two rounds: all that it takes to go on to the same model."""
+
+import math
+import shutil
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from asymcli.models.model import Model
+from asymcli.models.saving import read_model, write_model
+from asymcli.runs.material import Material
+from asymcli.runs.run import CHECKPOINT, LABELS, MODEL, read_record
+from asymcli.runs.writing import whole_folder, write_record
+
+ROUNDS = "rounds"  # a run's folder of stages, until it finishes
+_FACTS = ("rounds", "misses", "caution", "fit_seconds", "validate_seconds")
+
+
+@dataclass(frozen=True)
+class Stage:
+    material: Material
+    before: Model | None = None  # the last round's
+    rounds: list[dict[str, Any]] = field(
+        default_factory=list
+    )  # each one's labels, and its shortfall if known
+    misses: int = 0  # verdicts that failed, after which the run went on
+    caution: float = 1.0  # how many times too low they showed the forecast to be
+    fit_seconds: float = 0.0
+    validate_seconds: float = 0.0
+
+    @property
+    def seconds(self) -> dict[str, float]:
+        return {
+            "label": self.material.label_seconds,
+            "fit": self.fit_seconds,
+            "validate": self.validate_seconds,
+        }
+
+    def expected_shortfall(self) -> float:
+        """Of this round's fit, if errors fall with the square of the labels."""
+        last = self.rounds[-1] if self.rounds else {"labels": 1, "shortfall": None}
+        return float((last["shortfall"] or math.inf) * (last["labels"] / len(self.material.train)) ** 2)
+
+    def checkpoint(self, folder: Path) -> Path:
+        """For this round's fit."""
+        return folder / f"{len(self.rounds)}.{CHECKPOINT}"
+
+    def save(self, folder: Path) -> None:
+        """In place of the one before, which goes only once this is whole."""
+        assert self.before
+        with whole_folder(own := folder / str(len(self.rounds))) as scratch:
+            self.material.save(scratch / LABELS)
+            write_model(scratch / MODEL, self.before)
+            write_record(scratch / "facts.json", {name: getattr(self, name) for name in _FACTS})
+        for path in set(folder.iterdir()) - {own}:
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+    @classmethod
+    def latest(cls, folder: Path) -> "Stage | None":
+        numbers = [int(path.name) for path in folder.glob("*") if path.name.isdecimal()]
+        if not numbers:
+            return None
+        own = folder / str(max(numbers))
+        facts = read_record(own / "facts.json", *_FACTS)
+        return cls(
+            Material.load(own / LABELS), read_model(own / MODEL), **{name: facts[name] for name in _FACTS}
+        )

@@ -1,0 +1,201 @@
+"""Adaptive sampling: fit, label where the model is least sure, and go to the verdict once it should pass."""
+
+import math
+import time
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from asymcli.config.schema import Config
+from asymcli.core.accuracy import Tolerance
+from asymcli.fitting import bounding, choices
+from asymcli.fitting.adaptive import pace
+from asymcli.fitting.fit import Fit
+from asymcli.labels.dataset import Dataset
+from asymcli.labels.labelling import Labeller
+from asymcli.runs import Run
+from asymcli.runs.material import Material
+from asymcli.runs.run import CONFIG
+from asymcli.runs.stage import ROUNDS, Stage
+from asymcli.system import progress
+from asymcli.validation.probes import TestPlan
+from asymcli.workflows.gathering import counted, with_test_points
+from asymcli.workflows.scouting import Scout
+from asymcli.workflows.spreading import asked_derivatives, is_within
+from asymcli.workflows.trial import (
+    Starts,
+    Trial,
+    put_on_trial,
+    resolved,
+    starts_from,
+    timed_fit,
+    write_config,
+)
+
+_MET = "new labels showed the tolerance to be met"
+_FULL = "it had all the labels that `samples` allows"
+_STALLED = "more labels no longer lowered the error"
+_SPENT = "the budget was spent"
+
+_FIRST_RETRY = 2  # the stream of test points after those of training and of `eval`
+_CAUTION = (1.5, 4.0)  # the least and the most by which a miss raises every later forecast
+_WORST_SHARE = 0.25  # of the labels: how many of a missed verdict's points join them
+_CHECKS = 0.7  # validation's further calls, for each test point
+_LEAST_GROWTH = 0.1
+
+
+@dataclass(frozen=True)
+class Rounds:
+    run: Run
+    config: Config
+    labeller: Labeller
+    starts: Starts  # from an earlier run
+
+    def until_done(self, material: Material) -> Trial:
+        folder = self.run.path / ROUNDS
+        folder.mkdir(exist_ok=True)
+        stage = Stage.latest(folder) or Stage(material)
+        if not stage.rounds:
+            write_config(self.run.path / CONFIG, resolved(self.config, None, material))
+        while not isinstance(outcome := self._round(stage), Trial):
+            outcome.save(folder)
+            stage = Stage.latest(folder) or outcome  # as a resumed run would have it, to the last bit
+        return outcome
+
+    def _round(self, stage: Stage) -> Stage | Trial:
+        size, earlier_seconds = len(stage.material.train), stage.fit_seconds
+        regime = pace.regime_of(stage.material.train, self.labeller.pricer.seconds_per_label())
+        result, stage = self._fit(stage, regime)
+        fit_seconds, started = stage.fit_seconds - earlier_seconds, time.perf_counter()
+        room = self._room(stage, fit_seconds)
+        scout = Scout(self.config, self.labeller, stage.material, result.surrogate.function, regime, room)
+        new, shortfall = stage.material.train.take(slice(0)), math.inf
+        if room:
+            new, signs = scout.tried(stage.before)
+            shortfall = stage.caution * signs.shortfall(self.config.tolerance or Tolerance())
+        entry = {"labels": size, "shortfall": shortfall if math.isfinite(shortfall) else None}
+        progress.log.info("%s labels%s", f"{size:,}", _outlook(shortfall))
+        stage = self._with(replace(stage, rounds=[*stage.rounds, entry]), new, started)
+
+        if reason := self._reason_to_stop(stage, shortfall, room):
+            result = replace(result, stopped=reason)
+            trial = put_on_trial(self.run, self.config, stage, result, self.labeller, self._plan(stage))
+            if (
+                reason != _MET
+                or trial.validation.metrics["passed"]
+                or not self._may_go_on(trial, fit_seconds)
+            ):
+                return trial
+            stage, shortfall = self._after_miss(trial, shortfall)
+        started = time.perf_counter()
+        wanted = pace.next_size(scout.material.train, regime, shortfall, self._most) - len(
+            stage.material.train
+        )
+        more = scout.rest(max(min(wanted, self._room(stage, fit_seconds)), 0), len(new))
+        return replace(self._with(stage, more, started), before=scout.model)
+
+    @property
+    def _most(self) -> int:
+        assert self.config.samples
+        return self.config.samples
+
+    def _plan(self, stage: Stage) -> TestPlan:
+        plan = self.config.test_plan()
+        return plan._replace(stream=_FIRST_RETRY + stage.misses - 1) if stage.misses else plan
+
+    def _fit(self, stage: Stage, regime: pace.Regime) -> tuple[Fit, Stage]:
+        """A small fit is better from cold, and a dear one gains by what the last has learnt."""
+        config, labels = self.config, stage.material.train
+        domain = bounding.domain_of(labels, config.box())
+        recipe = choices.settle_model_and_loss(config.recipe(), labels, config.full_structure(), domain)
+        is_warm = self.starts or regime in ("many", "cheap")
+        starts = (starts_from(stage.before) or self.starts) if is_warm else ()
+        # New labels judge the fit, so it need hold none out to stop by.
+        recipe = replace(recipe, tolerance=None, starts=starts)
+        if len(labels) < self._most:
+            recipe = pace.with_effort(recipe, regime, stage.expected_shortfall())
+        return timed_fit(config, stage, recipe, stage.checkpoint(self.run.path / ROUNDS))
+
+    def _room(self, stage: Stage, fit_seconds: float) -> int:
+        """How many more labels `samples` allows, and the budget pays for with another fit."""
+        material, shared = stage.material, self.labeller.pricer.labels_per_call()
+        room = self._most - len(material.train)
+        if not self.config.budget:
+            return room
+        per_call = material.label_seconds / max(material.pricer_calls, len(material.train) / shared)
+        bumps = (
+            0
+            if self.labeller.pricer.cheap_derivatives()
+            else len(asked_derivatives(self.config, self.labeller))
+        )
+        reserve = 1.5 * fit_seconds + _CHECKS * len(material.test) / shared * per_call
+        left = self.config.budget - sum(stage.seconds.values()) - reserve
+        affordable = int(left / per_call / (1 + 2 * bumps)) * shared
+        return min(room, affordable if affordable > _LEAST_GROWTH * len(material.train) else 0)
+
+    def _reason_to_stop(self, stage: Stage, shortfall: float, room: int) -> str:
+        sizes = [each["labels"] for each in stage.rounds]
+        if not room:
+            return _FULL if sizes[-1] >= self._most else _SPENT
+        if shortfall <= 1.0:
+            return _MET
+        # A built-in pricer has no jump to stall on, and its fit grows with its labels.
+        may_stall = self.labeller.pricer.opaque and not stage.material.train.noise.present
+        is_stalled = may_stall and pace.is_stalled(
+            sizes, [each["shortfall"] or math.inf for each in stage.rounds]
+        )
+        return _STALLED if is_stalled or sizes[-2:] == sizes[-1:] * 2 else ""
+
+    def _may_go_on(self, trial: Trial, fit_seconds: float) -> bool:
+        """Labels cannot mend an error outside the domain, or one that they all share."""
+        material, metrics = trial.stage.material, trial.validation.metrics
+        fits_again = len(material.train) > trial.stage.rounds[-1]["labels"]
+        is_allowed = self._room(trial.stage, fit_seconds) or (fits_again and not self.config.budget)
+        return bool(is_allowed) and not (material.train.noise.shared or metrics["outside_domain"])
+
+    def _after_miss(self, trial: Trial, forecast: float) -> tuple[Stage, float]:
+        """The verdict's worst points become labels, and the next verdict gets new ones."""
+        stage, started = trial.stage, time.perf_counter()
+        missed = [line for line in trial.validation.metrics["verdict"] if not line["passed"]]
+        shortfall = max(
+            (line["measured"] or math.inf) / line["limit"] if line["limit"] else math.inf for line in missed
+        )
+        progress.log.info("The verdict missed %s, so the run goes on.", missed[0]["name"])
+        caution = stage.caution * float(np.clip(shortfall / max(forecast, 1e-9), *_CAUTION))
+        stage = replace(stage, misses=stage.misses + 1, caution=caution)
+        material = stage.material
+        plan = self._plan(stage)._replace(samples=self.config.test.samples or len(material.test))
+        fresh = with_test_points(material.train, self.labeller, plan)
+        material = replace(material, test=fresh.test, edges=fresh.edges)
+        return self._with(replace(stage, material=material), self._worst(trial), started), _CAUTION[
+            0
+        ] * shortfall
+
+    def _worst(self, trial: Trial) -> Dataset:
+        """Only where a test price is all that a label is."""
+        labels = trial.stage.material.train
+        count = min(int(_WORST_SHARE * len(labels)), self._most - len(labels))
+        sets = [scores for key, scores in trial.validation.sets.items() if key != "tails"]
+        points = sets[0].labels.joined(*(scores.labels for scores in sets[1:]))
+        if labels.noise.present or points.derivatives.keys() < labels.derivatives.keys():
+            return labels.take(slice(0))
+        errors = np.abs(trial.result.surrogate.function.price(points.fixed | points.inputs) - points.price)
+        order = np.argsort(-errors, kind="stable")
+        return points.take(order[is_within(points.inputs, self.labeller.box)[order]][:count])
+
+    def _with(self, stage: Stage, labels: Dataset, started: float) -> Stage:
+        material = stage.material
+        material = replace(
+            material,
+            train=material.train.joined(labels) if len(labels) else material.train,
+            label_seconds=material.label_seconds + time.perf_counter() - started,
+        )
+        return replace(stage, material=counted(material, self.labeller))
+
+
+def _outlook(shortfall: float) -> str:
+    if not math.isfinite(shortfall):
+        return ""
+    return (
+        ": the tolerance should hold" if shortfall <= 1.0 else f": about {shortfall:.2g} times the tolerance"
+    )

@@ -1,0 +1,123 @@
+"""The new labels of one adaptive round: a few that try its model, and then the rest."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from asymcli.config.schema import Config
+from asymcli.core.accuracy import Tolerance
+from asymcli.fitting.adaptive import pace
+from asymcli.fitting.adaptive.candidates import Candidates
+from asymcli.fitting.adaptive.choice import knows_its_doubt, least_sure
+from asymcli.fitting.adaptive.errors import errors_at, predictions, stakes
+from asymcli.fitting.adaptive.forecast import Signs
+from asymcli.fitting.coordinates import sample_of
+from asymcli.fitting.grounds.holes import holes_around
+from asymcli.labels.dataset import Dataset
+from asymcli.labels.labelling import Labeller
+from asymcli.models.cores.network import Network
+from asymcli.models.model import Model
+from asymcli.runs.material import Material
+from asymcli.workflows.spreading import Spans, asked_derivatives, even_labels, is_within
+
+_CANDIDATES = (4096, 16_384)
+_CANDIDATES_PER_CALL = 4
+_SPARE = 32  # calls, as a small round's scouts may outnumber its growth
+_EVEN_WITH_TAILS = 0.6  # only even labels go into the tails
+
+
+@dataclass(frozen=True)
+class Scout:
+    config: Config
+    labeller: Labeller
+    material: Material
+    model: Model  # fitted to the material's labels
+    regime: pace.Regime
+    most: int  # labels that may be added
+
+    def tried(self, before: Model | None) -> tuple[Dataset, Signs]:
+        """New labels that the model has not seen, and what they and the model before show of its errors."""
+        labels, limited = self.material.train, self._tolerance.by_quantity()
+        hardest, typical = pace.scouts(labels, self._tolerance, self._shared)
+        chosen = self._chosen(min(hardest, self.most // self._shared), 0)
+        even = self._even(min(typical * self._shared, self.most - len(chosen)), (), len(chosen))
+        signs = Signs(
+            errors_at(self.model, chosen, limited),
+            errors_at(self.model, even, limited),
+            errors_at(
+                self.model, sample_of(labels.take(is_within(labels.inputs, self.labeller.box))), limited
+            ),
+            is_noisy=labels.noise.present,
+            is_aimed=isinstance(self.model.core, Network) and knows_its_doubt(self.model),
+        )
+        if before and (len(labels) >= pace.FEWEST_NOISY or not labels.noise.present):
+            last = predictions(before, self._candidates.points, limited).take(self._open)
+            inside = last.take(self._candidates.is_inside[self._open])
+            signs = replace(
+                signs,
+                moved=errors_at(self.model, last, limited),
+                moved_inside=errors_at(self.model, inside, limited),
+            )
+        return chosen.joined(even), signs
+
+    def rest(self, count: int, taken: int) -> Dataset:
+        """`count` more, after the round's first `taken`. The even ones come last, to be held out."""
+        share = pace.even_share(self.material.train, self._tolerance) if knows_its_doubt(self.model) else 1.0
+        share = max(share, _EVEN_WITH_TAILS * bool(self.material.tail_spans))
+        chosen = self._chosen(int((1.0 - share) * count) // self._shared, -(-taken // self._shared))
+        return chosen.joined(self._even(count - len(chosen), self.material.tail_spans, taken + len(chosen)))
+
+    @property
+    def _tolerance(self) -> Tolerance:
+        return self.config.tolerance or Tolerance()
+
+    @property
+    def _shared(self) -> int:
+        return self.labeller.pricer.labels_per_call()
+
+    @cached_property
+    def _calls(self) -> int:
+        """As many as the round may choose."""
+        size = len(self.material.train)
+        return (
+            pace.next_size(self.material.train, self.regime, np.inf, size + self.most) - size
+        ) // self._shared + _SPARE
+
+    @cached_property
+    def _rng(self) -> np.random.Generator:
+        return np.random.default_rng([self.config.seed, len(self.material.train)])
+
+    @cached_property
+    def _candidates(self) -> Candidates:
+        count, labelled = int(np.clip(_CANDIDATES_PER_CALL * self._calls, *_CANDIDATES)), self.material.train
+        return Candidates.drawn(self.labeller.box, self.model.structure, count, labelled.inputs, self._rng)
+
+    @cached_property
+    def _open(self) -> np.ndarray:
+        """Which candidates are clear of where the pricer fails: doubt would draw labels there for ever."""
+        failed, points = self.material.failed, self._candidates.points
+        holes = holes_around(failed.inputs, self.material.train.inputs) if failed else ()
+        return np.broadcast_to(replace(self.model.domain, holes=holes).clear(points), len(self._candidates))
+
+    @cached_property
+    def _order(self) -> np.ndarray:
+        """Candidates, the most wanted first."""
+        if not knows_its_doubt(self.model):
+            return np.flatnonzero(self._open)
+        points = self._candidates.points
+        weights = self._open * stakes(self.model, points, self._tolerance)
+        return least_sure(self.model, self.material.train, points, self._calls, weights, self._rng)
+
+    def _chosen(self, calls: int, skipped: int) -> Dataset:
+        rows = self._order[skipped : skipped + calls] if calls else np.arange(0)
+        if not len(rows):
+            return self.material.train.take(slice(0))
+        points = self._candidates.calls_at(rows, self.labeller.pricer.per_call)
+        return self.labeller.training_at(points, asked_derivatives(self.config, self.labeller))
+
+    def _even(self, count: int, spans: Spans, taken: int) -> Dataset:
+        if count < 1:
+            return self.material.train.take(slice(0))
+        drawn = len(self.material.train) + len(self.material.failed or ()) + taken
+        return even_labels(self.config, self.labeller, count, spans, drawn)

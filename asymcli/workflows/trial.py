@@ -1,0 +1,126 @@
+"""A fit, its validation, and the record of both. An adaptive run makes another after a miss."""
+
+import shutil
+import time
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from asymcli.config.schema import Config
+from asymcli.config.yaml_text import dump_yaml
+from asymcli.core.accuracy import Tolerance
+from asymcli.fitting.fit import Fit, fit
+from asymcli.fitting.settings import Recipe
+from asymcli.labels.labelling import Labeller
+from asymcli.models.cores.network import Network
+from asymcli.models.model import Model, Shape
+from asymcli.models.saving import write_model
+from asymcli.pricers.base import Pricer
+from asymcli.runs import Run, writing
+from asymcli.runs.material import Material
+from asymcli.runs.run import LABELS
+from asymcli.runs.stage import Stage
+from asymcli.serving.surrogate import Surrogate
+from asymcli.system.files import write_atomically
+from asymcli.validation.probes import TestPlan
+from asymcli.validation.validate import Validation
+from asymcli.workflows.assessment import assess, publish
+from asymcli.workflows.grounding import grounded, limitations
+
+Starts = tuple[tuple[Shape, Network], ...]
+
+
+@dataclass(frozen=True)
+class Trial:
+    stage: Stage
+    result: Fit
+    surrogate: Surrogate  # as it was saved
+    validation: Validation
+
+
+def starts_from(model: Model | None) -> Starts:
+    return ((model.shape, model.core),) if model and isinstance(model.core, Network) else ()
+
+
+def timed_fit(config: Config, stage: Stage, recipe: Recipe, checkpoint: Path) -> tuple[Fit, Stage]:
+    started = time.perf_counter()
+    result = fit(stage.material.train, config.box(), config.full_structure(), recipe, checkpoint)
+    # A resumed fit's history counts the time before the checkpoint too.
+    seconds = max([time.perf_counter() - started, *(row["seconds"] for row in result.history)])
+    return result, replace(stage, fit_seconds=stage.fit_seconds + seconds)
+
+
+def put_on_trial(
+    run: Run, config: Config, stage: Stage, result: Fit, labeller: Labeller | None, plan: TestPlan
+) -> Trial:
+    """Save the model as it will be served, and validate that file."""
+    material, started = stage.material, time.perf_counter()
+    model, between_levels = grounded(
+        result.surrogate.function, material, labeller, result.recipe, config.tolerance or Tolerance()
+    )
+    stage = replace(stage, fit_seconds=stage.fit_seconds + time.perf_counter() - started)
+    writing.write_history(run, result.history)
+    # With a tolerance it has not passed until it is validated.
+    write_model(run.model_path, replace(model, passed=False if config.tolerance else None))
+    surrogate = Surrogate.load(run.model_path)
+    known = {
+        "training_seconds": _label_cost(config.pricer, material) + stage.fit_seconds,
+        "between_levels": between_levels,
+    }
+    validation, seconds = assess(surrogate, material, labeller, config.tolerance, plan, known)
+    stage = replace(stage, validate_seconds=stage.validate_seconds + seconds)
+    return Trial(stage, result, surrogate, validation)
+
+
+def conclude(run: Run, config: Config, trial: Trial, labeller: Labeller | None) -> None:
+    stage, result, model = trial.stage, trial.result, trial.surrogate.function
+    material, origin = stage.material, run.environment.get("from")
+    write_model(run.model_path, replace(model, passed=trial.validation.metrics["passed"]))
+    if stage.rounds:
+        shutil.rmtree(run.path / LABELS)
+        material.save(run.path / LABELS)
+    facts: dict[str, Any] = {
+        "diagnosis": None,
+        "model": result.recipe.model.type,
+        "loss": result.recipe.loss.type,
+        "stopped": result.stopped,
+        "label_noise": asdict(result.noise if result.noise.present else material.train.noise),
+        "subject": config.subject(),
+        "samples": len(material.train),
+        "pricer_calls": material.pricer_calls + (labeller.tally.calls if labeller else 0),
+        "adaptive": {"rounds": stage.rounds, "verdicts": stage.misses + 1} if stage.rounds else None,
+        "from": {"run": Run(Path(origin)).id, "labels": material.reused} if origin else None,
+        "probing": material.probing,
+        "tested_on": material.tested_on,
+        "notes": [*config.history().notes, *material.notes, *limitations(model)],
+        "seconds": stage.seconds,
+    }
+    publish(run, run.path, trial.validation, facts)
+
+
+def _label_cost(pricer: Pricer | None, material: Material) -> float:
+    """Seconds for the payback. A cached label was paid for too, and an exact one costs what a price does."""
+    exact = pricer is not None and not pricer.noise_dimensions()
+    return max(material.label_seconds, (material.pricer_seconds or 0.0) * len(material.train) * exact)
+
+
+def write_config(path: Path, config: Config) -> None:
+    write_atomically(path, dump_yaml(config.model_copy(update={"sweep": {}}).as_data()))
+
+
+def resolved(config: Config, recipe: Recipe | None, material: Material) -> Config:
+    """With each `auto` replaced by what it became; but with no `recipe`, each round settles its own."""
+    chosen: dict[str, object] = {}
+    if recipe:
+        chosen |= {"model": recipe.model, "loss": recipe.loss, "optimizer": recipe.optimizer}
+    if config.pricer:
+        config = config.with_method(config.method)
+        chosen["test"] = config.test.model_copy(update={"samples": len(material.test)})
+        if (
+            not material.train.inputs.keys() <= material.train.derivatives.keys()
+            and recipe
+            and recipe.loss.type == "dml"
+        ):
+            # The function gave some derivatives of its own; `dml` would bump it for the rest.
+            chosen["loss"] = config.loss
+    return config.model_copy(update=chosen)
