@@ -27,6 +27,8 @@ from asymcli.validation.validate import Validation
 from asymcli.workflows.assessment import assess, publish
 from asymcli.workflows.grounding import grounded, limitations
 
+_LEAST_FOR_A_FIT = 0.2  # of a budget, even if it is spent: labels are of no use without a fit
+
 Starts = tuple[tuple[Shape, Network], ...]
 
 
@@ -44,6 +46,9 @@ def starts_from(model: Model | None) -> Starts:
 
 def timed_fit(config: Config, stage: Stage, recipe: Recipe, checkpoint: Path) -> tuple[Fit, Stage]:
     started = time.perf_counter()
+    if config.budget:
+        left = max(config.budget - sum(stage.seconds.values()), _LEAST_FOR_A_FIT * config.budget)
+        recipe = replace(recipe, deadline=time.monotonic() + left)
     result = fit(stage.material.train, config.box(), config.full_structure(), recipe, checkpoint)
     # A resumed fit's history counts the time before the checkpoint too.
     seconds = max([time.perf_counter() - started, *(row["seconds"] for row in result.history)])
