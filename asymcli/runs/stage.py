@@ -38,8 +38,9 @@ class Stage:
 
     def expected_shortfall(self) -> float:
         """Of this round's fit, if errors fall with the square of the labels."""
-        last = self.rounds[-1] if self.rounds else {"labels": 1, "shortfall": None}
-        return float((last["shortfall"] or math.inf) * (last["labels"] / len(self.material.train)) ** 2)
+        if not self.rounds or (last := self.rounds[-1])["shortfall"] is None:
+            return math.inf
+        return float(last["shortfall"] * (last["labels"] / len(self.material.train)) ** 2)
 
     def checkpoint(self, folder: Path) -> Path:
         """For this round's fit."""

@@ -11,11 +11,11 @@ from asymcli.core.accuracy import Tolerance
 from asymcli.fitting import bounding, choices
 from asymcli.fitting.adaptive import pace
 from asymcli.fitting.fit import Fit
+from asymcli.fitting.settings import Dnn, ImpliedVol, LevenbergMarquardt, Recipe
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.labelling import Labeller
 from asymcli.runs import Run
 from asymcli.runs.material import Material
-from asymcli.runs.run import CONFIG
 from asymcli.runs.stage import ROUNDS, Stage
 from asymcli.system import progress
 from asymcli.validation.probes import TestPlan
@@ -26,10 +26,8 @@ from asymcli.workflows.trial import (
     Starts,
     Trial,
     put_on_trial,
-    resolved,
     starts_from,
     timed_fit,
-    write_config,
 )
 
 _MET = "new labels showed the tolerance to be met"
@@ -55,8 +53,6 @@ class Rounds:
         folder = self.run.path / ROUNDS
         folder.mkdir(exist_ok=True)
         stage = Stage.latest(folder) or Stage(material)
-        if not stage.rounds:
-            write_config(self.run.path / CONFIG, resolved(self.config, None, material))
         while not isinstance(outcome := self._round(stage), Trial):
             outcome.save(folder)
             stage = Stage.latest(folder) or outcome  # as a resumed run would have it, to the last bit
@@ -73,12 +69,16 @@ class Rounds:
         if room:
             new, signs = scout.tried(stage.before)
             shortfall = stage.caution * signs.shortfall(self.config.tolerance or Tolerance())
-        entry = {"labels": size, "shortfall": shortfall if math.isfinite(shortfall) else None}
+        entry = {
+            "labels": size,
+            "model": result.recipe.model.type,
+            "shortfall": shortfall if math.isfinite(shortfall) else None,
+        }
         progress.log.info("%s labels%s", f"{size:,}", _outlook(shortfall))
         stage = self._with(replace(stage, rounds=[*stage.rounds, entry]), new, started)
 
         if reason := self._reason_to_stop(stage, shortfall, room):
-            result = replace(result, stopped=reason)
+            result = replace(result, stopped=reason, recipe=self._common(result.recipe, stage))
             trial = put_on_trial(self.run, self.config, stage, result, self.labeller, self._plan(stage))
             if (
                 reason != _MET
@@ -115,6 +115,16 @@ class Rounds:
         if len(labels) < self._most:
             recipe = pace.with_effort(recipe, regime, stage.expected_shortfall())
         return timed_fit(config, stage, recipe, stage.checkpoint(self.run.path / ROUNDS))
+
+    def _common(self, last: Recipe, stage: Stage) -> Recipe:
+        """What `auto` became in every round, so that training from it repeats them all."""
+        asked, types = self.config.recipe(), {each["model"] for each in stage.rounds}
+        model, optimizer = asked.model, asked.optimizer
+        if model.type == "auto" and len(types) == 1 and isinstance(last.model, Dnn | ImpliedVol):
+            model = type(last.model)(**model.model_dump(exclude={"type"}))
+        if optimizer.type == "auto" and isinstance(last.optimizer, LevenbergMarquardt):
+            optimizer = LevenbergMarquardt()
+        return replace(asked, model=model, loss=last.loss, optimizer=optimizer)
 
     def _room(self, stage: Stage, fit_seconds: float) -> int:
         """How many more labels `samples` allows, and the budget pays for with another fit."""

@@ -29,7 +29,6 @@ from asymcli.workflows.trial import (
     Trial,
     conclude,
     put_on_trial,
-    resolved,
     starts_from,
     timed_fit,
     write_config,
@@ -161,5 +160,4 @@ def _in_one_fit(
     if not labeller and grid_levels(material.train):  # rows on its levels cannot show that a fit may stop
         recipe = replace(recipe, tolerance=None)
     result, stage = timed_fit(config, stage, recipe, run.path / files.CHECKPOINT)
-    write_config(run.path / files.CONFIG, resolved(config, result.recipe, material))
     return put_on_trial(run, config, stage, result, labeller, config.test_plan())

@@ -18,7 +18,7 @@ from asymcli.models.saving import write_model
 from asymcli.pricers.base import Pricer
 from asymcli.runs import Run, writing
 from asymcli.runs.material import Material
-from asymcli.runs.run import LABELS
+from asymcli.runs.run import CONFIG, LABELS
 from asymcli.runs.stage import Stage
 from asymcli.serving.surrogate import Surrogate
 from asymcli.system.files import write_atomically
@@ -81,6 +81,7 @@ def conclude(run: Run, config: Config, trial: Trial, labeller: Labeller | None) 
     stage, result, model = trial.stage, trial.result, trial.surrogate.function
     material, origin = stage.material, run.environment.get("from")
     write_model(run.model_path, replace(model, passed=trial.validation.metrics["passed"]))
+    write_config(run.path / CONFIG, _resolved(config, result.recipe, material))
     if stage.rounds:
         shutil.rmtree(run.path / LABELS)
         material.save(run.path / LABELS)
@@ -113,19 +114,14 @@ def write_config(path: Path, config: Config) -> None:
     write_atomically(path, dump_yaml(config.model_copy(update={"sweep": {}}).as_data()))
 
 
-def resolved(config: Config, recipe: Recipe | None, material: Material) -> Config:
-    """With each `auto` replaced by what it became; but with no `recipe`, each round settles its own."""
-    chosen: dict[str, object] = {}
-    if recipe:
-        chosen |= {"model": recipe.model, "loss": recipe.loss, "optimizer": recipe.optimizer}
+def _resolved(config: Config, recipe: Recipe, material: Material) -> Config:
+    """The config with each `auto` replaced by what it became."""
+    chosen: dict[str, object] = {"model": recipe.model, "loss": recipe.loss, "optimizer": recipe.optimizer}
     if config.pricer:
         config = config.with_method(config.method)
         chosen["test"] = config.test.model_copy(update={"samples": len(material.test)})
-        if (
-            not material.train.inputs.keys() <= material.train.derivatives.keys()
-            and recipe
-            and recipe.loss.type == "dml"
-        ):
+        has_all_slopes = material.train.inputs.keys() <= material.train.derivatives.keys()
+        if recipe.loss.type == "dml" and not has_all_slopes:
             # The function gave some derivatives of its own; `dml` would bump it for the rest.
             chosen["loss"] = config.loss
     return config.model_copy(update=chosen)

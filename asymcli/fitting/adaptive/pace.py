@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from asymcli.core.accuracy import Tolerance
-from asymcli.fitting.settings import LevenbergMarquardt, NetworkModel, Recipe
+from asymcli.fitting.settings import AutoOptimizer, LevenbergMarquardt, NetworkModel, Recipe
 from asymcli.labels.dataset import Dataset
 
 Regime = Literal["few", "many", "cheap", "noisy"]
@@ -69,10 +69,8 @@ def next_size(labels: Dataset, regime: Regime, shortfall: float, most: int) -> i
 
 def with_effort(recipe: Recipe, regime: Regime, expected_shortfall: float) -> Recipe:
     """A fit that the next one will go on from need not be taken to its end."""
-    # A network of the user's size may be too large for that optimiser.
-    is_ours = (
-        isinstance(recipe.model, NetworkModel) and not recipe.model.hidden and recipe.optimizer.type == "auto"
-    )
+    is_ours = isinstance(recipe.model, NetworkModel) and not recipe.model.hidden
+    is_ours = is_ours and recipe.optimizer in (AutoOptimizer(), LevenbergMarquardt())
     is_quick = regime == "cheap" or (regime == "many" and expected_shortfall > _NEAR)
     return (
         replace(recipe, optimizer=LevenbergMarquardt(steps=_QUICK_STEPS)) if is_ours and is_quick else recipe
