@@ -4,6 +4,7 @@ Each round surveys the residuals, sets the weight decay and the weight of each k
 from them, and steps on batches drawn from them. No choice depends on the clock, so a fit repeats.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -12,11 +13,10 @@ from asymcli import threads
 from asymcli.fitting.least_squares import regularisation
 from asymcli.fitting.least_squares.batches import ROUNDING, SelectedResiduals, Selection
 from asymcli.fitting.least_squares.breaches import find_breaches
-from asymcli.fitting.least_squares.in_vol import vega_weights
 from asymcli.fitting.least_squares.monitor import BUDGET_SPENT, TOLERANCE_MET, Monitor
-from asymcli.fitting.least_squares.precision import precision_weights
 from asymcli.fitting.least_squares.residuals import Problem
 from asymcli.fitting.least_squares.step import Descent
+from asymcli.fitting.least_squares.survey import Survey
 from asymcli.labels.dataset import Dataset
 from asymcli.system import progress
 
@@ -25,7 +25,7 @@ _STEPS_PER_BATCH = 2  # more would fit the batch and not the labels
 _SURVEY = 2**16  # residuals at most, unless the batch is larger
 _ROWS_PER_WEIGHT = (2.5, 7.0)  # in a batch, at the first step and at the last
 _NOISY_ROWS = 2**15  # noise averages out only over many rows, so start with these
-_LEAST_OF_SLOPES = 0.03  # of the weight that evens out the variances
+_LAST_STEPS = 12  # and end with as many as can be afforded, whose noise stays in the model
 _DEAREST = 1e10  # rows × weights², beyond which a stalled batch does not grow
 _STALL = 2e-3  # the fall in the residuals' mean log variance that still counts as progress
 
@@ -47,6 +47,27 @@ def batch_size(problem: Problem, labels: Dataset, progress_made: float) -> int:
     first, last = _ROWS_PER_WEIGHT
     rows = problem.size * first * (last / first) ** (progress_made**2)
     return int(max(rows, _NOISY_ROWS if labels.noise.present else 1000))
+
+
+def _descend(
+    state: _State, problem: Problem, labels: Dataset, survey: Survey, count: int, rng: np.random.Generator
+) -> Iterator[None]:
+    """A round's steps on batches of about `count` residuals, yielding after each."""
+    decay = regularisation.weight_decay(problem, labels, state.theta, state.determined, survey.variance)
+    breaches = None
+    if state.steps:
+        breaches = find_breaches(problem, labels, state.theta, survey.variance, count // 4, rng)
+    for step in range(_ROUND):
+        if step % (_STEPS_PER_BATCH if count < len(survey.pool) else _ROUND) == 0:
+            drawn = survey.pool.where_errors_are(survey.residuals, count, rng)
+            batch = SelectedResiduals(problem, labels, drawn, breaches)
+        curvature = state.step(batch, decay, problem.stiffness())
+        state.steps += 1
+        yield
+        if step >= 2 and state.last_fall < survey.variance / len(labels):
+            break  # the labels' likelihood no longer tells the steps apart
+    if curvature:
+        state.determined = curvature.determined_shares()
 
 
 def minimise(
@@ -74,64 +95,34 @@ def minimise(
             labels = replace(labels, noise=monitor.noise)
             rng = np.random.default_rng([seed, state.steps])
             count = state.growth * batch_size(problem, labels, state.steps / steps)
-            if labels.noise.present and 0 < state.steps >= steps - _ROUND:
-                # The noise of the last batch stays in the model.
-                count = max(count, min(useful, int(_DEAREST / problem.size**2)))
-            is_dear = count * problem.size**2 > _DEAREST
-            surveyed = max(count, min(12 * count, _SURVEY))
-            pool = Selection.evenly(len(labels), problem.directions, surveyed, rng)
-            residuals = SelectedResiduals(problem, labels, pool, reused=False).residuals(state.theta)
-            if problem.is_in_vol:
-                pool = pool.times(vega_weights(problem, labels, state.theta, pool))
-            variances = pool.variances(residuals)
-            state.scores.append(float(np.mean(np.log(variances))))
-            rmse = float(np.sqrt(variances[0])) * problem.coordinates.price_scale
-            monitor.look_for_noise(rmse)
-            loss = float(regularisation.kind_weights(variances, slope_weight) @ variances)
+            affordable = int(_DEAREST / problem.size**2)
+            if labels.noise.present and 0 < state.steps >= steps - _LAST_STEPS:
+                count = max(count, min(useful, affordable))
+            pool = Selection.evenly(
+                len(labels), problem.directions, max(count, min(12 * count, _SURVEY)), rng
+            )
+            survey = Survey.of(problem, labels, state.theta, pool, slope_weight, is_fitted=state.steps > 0)
+            state.scores.append(float(np.mean(np.log(survey.variances))))
+            monitor.look_for_noise(float(np.sqrt(survey.variances[0])) * problem.coordinates.price_scale)
+            loss = float(regularisation.kind_weights(survey.variances, slope_weight) @ survey.variances)
             state.damping = min(state.damping, loss)  # more would hold back a good start
-            if labels.noise.present and state.steps:
-                pool = pool.times(precision_weights(problem, labels, state.theta, pool, residuals))
-                variances = pool.variances(residuals)
-            weights = regularisation.kind_weights(variances, slope_weight)
-            if slope_weight is None and not labels.noise.present:
-                # Where values alone pin the weights down, rougher slopes only draw the fit away from them.
-                weights[1:] *= np.clip(problem.size / len(labels), _LEAST_OF_SLOPES, 1.0)
 
             if monitor.observe(state.steps, state.theta, loss):
                 state.stopped = TOLERANCE_MET
             elif monitor.is_late():
                 state.stopped = BUDGET_SPENT
-            elif variances[0] < ROUNDING**2:
+            elif survey.variance < ROUNDING**2:
                 state.stopped = "the error is down to rounding"
             elif state.steps >= steps:
                 state.stopped = f"it took all of its {steps} steps"
-            elif state.is_stalled() and (count >= useful or (is_dear and labels.noise.present)):
+            elif state.is_stalled() and (count >= useful or (count > affordable and labels.noise.present)):
                 state.stopped = "the loss stopped falling"
             else:
-                if state.is_stalled() and not is_dear:
+                if state.is_stalled() and count <= affordable:
                     state.growth, state.scores = 4 * state.growth, []
-                decay = regularisation.weight_decay(
-                    problem, labels, state.theta, state.determined, variances[0]
-                )
-                pool = pool.times(weights[pool.kind])
-                breaches = (
-                    find_breaches(problem, labels, state.theta, variances[0], count // 4, rng)
-                    if state.steps
-                    else None
-                )
-                for step in range(min(_ROUND, steps - state.steps)):
-                    if step % (_STEPS_PER_BATCH if count < len(pool) else _ROUND) == 0:
-                        batch = SelectedResiduals(
-                            problem, labels, pool.where_errors_are(residuals, count, rng), breaches
-                        )
-                    curvature = state.step(batch, decay, problem.stiffness())
-                    state.steps += 1
+                for _ in _descend(state, problem, labels, survey, count, rng):
                     advance(1, monitor.status())
-                    if monitor.is_late():
+                    if state.steps >= steps or monitor.is_late():
                         break
-                    if step >= 2 and state.last_fall < variances[0] / len(labels):
-                        break  # the labels' likelihood no longer tells the steps apart
-                if curvature:
-                    state.determined = curvature.determined_shares()
             monitor.save(vars(state), final=bool(state.stopped))
     return state.stopped
