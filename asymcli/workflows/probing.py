@@ -19,6 +19,7 @@ from asymcli.system import progress
 
 _FEWEST_SAMPLES = 256  # below this, probes would not be few beside the labels
 _USUAL_CALLS = 1000  # of a product with a few dates, which is fitted badly if they are not all found
+_ADAPTIVE_SAMPLES = 640  # about what such a run uses, however many it may
 _SAMPLES_PER_NODE, _MOST_NODES = 48, 33
 
 
@@ -37,7 +38,8 @@ def probe(config: Config, labeller: Labeller) -> dict[str, Any] | None:
     is_guess = settings.expiry is None and time != Roles.of(box.sampled).maturity
     schedule = settings.schedule(inputs) or (Schedule(time, expiry=settings.end_of(time)) if time else None)
     prober = Prober(price, box, max(samples // 2, min(samples, _USUAL_CALLS)))
-    nodes = int(np.clip(samples // _SAMPLES_PER_NODE, FEWEST_NODES, _MOST_NODES))
+    likely = min(samples, _ADAPTIVE_SAMPLES) if config.method == "adaptive" else samples
+    nodes = int(np.clip(likely // _SAMPLES_PER_NODE, FEWEST_NODES, _MOST_NODES))
     search = Search(prober, nodes, schedule, list(settings.all_levels(inputs)))
 
     is_open = settings.levels is None or settings.dates is None

@@ -89,7 +89,10 @@ def _on_one_test_set(base: Config, plans: Sequence[Plan], cache: Path) -> list[C
             # Every cell gets the user's files as they are now, wherever and whenever it runs.
             key = config.pricer.model_dump_json()
             changes["pricer"] = pricers[key] = pricers.get(key) or config.pricer.portable()
-        return config.model_copy(update=changes)
+        # Cells are compared on equal labels, unless they ask for adaptive ones by name.
+        return config.with_method(config.model_copy(update={"tolerance": None}).method).model_copy(
+            update=changes
+        )
 
     return [plan.config and prepared(plan.config) for plan in plans]
 

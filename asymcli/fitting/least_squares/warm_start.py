@@ -34,11 +34,12 @@ def carried_over(problem: Problem, labels: Dataset, shape: Shape, network: Netwo
     features, rows = ops.stack(features, labels.price), problem.rows(labels)
     n = network.value(features)
     prices = shape.form.price(terms, n)
+    unit = problem.coordinates.price_scale
     scale, shift = least_squares(
-        lambda line: problem.shape.form.price(rows.terms, line[0] * n + line[1]) - prices,
+        lambda line: (problem.shape.form.price(rows.terms, line[0] * n + line[1]) - prices) / unit,
         [1.0, 0.0],
         x_scale="jac",
-        gtol=None,
+        gtol=1e-14,
     ).x
     sums = network.weights[0] @ features + network.biases[0]
     first = np.linalg.lstsq(np.vstack([rows.features, np.ones(len(n))]).T, sums.T, rcond=1e-10)[0].T
