@@ -48,5 +48,6 @@ def american_parity(chain: Chain, pairs: Pairs, parity: Parity) -> Parity:
         cheaper = np.where(market.out_of_the_money()[pairs.call] > 0, pairs.call, pairs.put)
         vol = market.part(cheaper).vols((chain.mid - premium)[cheaper], chain.sign[cheaper])
         premium[both] = premiums_at(market.part(both), chain.sign[both], np.tile(vol, 2))
-        parity = fit_parity(chain, pairs, chain.mid - premium)
+        carry = (market.rate - market.dividend)[pairs.call[-1]]  # of the longest expiry
+        parity = fit_parity(chain, pairs, chain.mid - premium, carry)
     return parity

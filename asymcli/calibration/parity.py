@@ -10,6 +10,7 @@ from asymcli.core.box import Column
 _NEAR = 0.05  # the cheaper option of a pair is worth at least this share of one at the money
 _RATES_DIFFER = 0.005  # between expiries, typically
 _RATES_REACH = 0.1  # from zero
+_USUAL_DIVIDEND = 0.015  # by which a share's rate differs from its forward's growth
 _LEAST_TICK = 1e-5  # of the strike
 _REWEIGHINGS = 4
 
@@ -57,8 +58,13 @@ def pairs_of(chain: Chain) -> Pairs | None:
 
 
 @np.errstate(all="ignore")  # an expiry with one pair has no slope
-def fit_parity(chain: Chain, pairs: Pairs, prices: Column) -> Parity:
-    """A line for each expiry, which stale quotes hardly move. A rate that is stated is kept."""
+def fit_parity(chain: Chain, pairs: Pairs, prices: Column, carry: float | None = None) -> Parity:
+    """A line for each expiry, which stale quotes hardly move. A rate that is stated is kept.
+
+    `carry`, the forward's yearly growth, comes with prices that are net of a modelled premium for early
+    exercise. That model's error does not average out over the strikes, and swamps a short expiry's
+    discounting, so the rate leans on the carry.
+    """
     strike, gap = chain.strike[pairs.call], prices[pairs.call] - prices[pairs.put]
     expiry, total, time, count = pairs.expiry, pairs.total, pairs.maturities, np.bincount(pairs.expiry)
     spreads = np.hypot((chain.ask - chain.bid)[pairs.call], (chain.ask - chain.bid)[pairs.put])
@@ -83,7 +89,11 @@ def fit_parity(chain: Chain, pairs: Pairs, prices: Column) -> Parity:
     freedom = np.maximum(1.0 / total(share * share) - 2.0, 0.25)
     # With two pairs the line is exact, and only the spreads show how little that means.
     noise = np.where(count > 2, total(share * miss * miss), spread**2) + (1e-12 * centre) ** 2
-    rate = _pooled(-np.log(discount) / time, noise / (freedom * width * time**2))
+    rate, variance = -np.log(discount) / time, noise / (width * time**2)
+    if carry is None:
+        rate = _pooled(rate, variance / freedom, 0.0, _RATES_REACH)
+    else:
+        rate = _pooled(rate, variance / np.minimum(time, 1.0), carry, _USUAL_DIVIDEND)
     stated = total(share * chain.stated["rate"][pairs.call])
     rate = np.where(np.isnan(stated), rate, stated)
 
@@ -95,10 +105,10 @@ def fit_parity(chain: Chain, pairs: Pairs, prices: Column) -> Parity:
     return Parity(time, centre + level * np.exp(rate * time), rate, float(misfit), bend)
 
 
-def _pooled(rate: Column, variance: Column) -> Column:
+def _pooled(rate: Column, variance: Column, guess: float, doubt: float) -> Column:
     """A short expiry says little about its rate, so each is drawn to the others' by its own uncertainty."""
     known = (np.abs(rate) < 1.0) & (variance < np.inf)
     rate, variance = np.where(known, rate, 0.0), np.where(known, variance, np.inf)
     weight = 1.0 / (variance + _RATES_DIFFER**2)
-    common = (weight * rate).sum() / (weight.sum() + _RATES_REACH**-2)
+    common = guess + weight @ (rate - guess) / (weight.sum() + doubt**-2)
     return common + (rate - common) * weight * _RATES_DIFFER**2

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from asymcli.calibration import exercise, meaning
-from asymcli.calibration.arbitrage import beyond_bounds, out_of_line
+from asymcli.calibration.arbitrage import Calls, across_expiries, across_strikes, beyond_bounds
 from asymcli.calibration.chain import Chain, first_known
 from asymcli.calibration.market import Market, assumptions, market_of
 from asymcli.calibration.parity import fit_parity, pairs_of
@@ -48,10 +48,7 @@ def screen(chain: Chain, subject: Subject, settings: CalibrationSettings) -> Smi
     least = usual if settings.min_delta is None else settings.min_delta
     near = has_vol(market.forward, market.strike, smiles.mid * np.sqrt(market.maturity), least)
     chain.drop("too far from the money", ~(near & (smiles.mid > 0)))
-    for _ in range(_ARBITRAGE_PASSES):  # each drop gives its neighbours new ones
-        if not len(strays := out_of_line(chain, market, smiles.bid, smiles.mid, smiles.ask)):
-            break
-        chain.drop("arbitrage", strays)
+    _drop_arbitrages(chain, smiles)
     return smiles
 
 
@@ -109,6 +106,16 @@ def _drop_beyond_bounds(chain: Chain, market: Market) -> None:
             "Check the spot, the units, and which are calls"
         )
     chain.drop("arbitrage", bad)
+
+
+def _drop_arbitrages(chain: Chain, smiles: Smiles) -> None:
+    calls = Calls.of(smiles.market, smiles.bid, smiles.mid, smiles.ask)
+    for reason, wrong_among in (("arbitrage", across_strikes), ("calendar arbitrage", across_expiries)):
+        for _ in range(_ARBITRAGE_PASSES):  # each drop gives its neighbours new ones
+            rows = chain.in_order(chain.used)
+            if not len(wrong := wrong_among(Calls(*(column[rows] for column in calls)))):
+                break
+            chain.drop(reason, rows[wrong])
 
 
 def _in_the_money_twins(chain: Chain, market: Market) -> np.ndarray:

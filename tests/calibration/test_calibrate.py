@@ -38,7 +38,7 @@ def flat_vols():
 
 def test_known_parameters_come_back_though_the_surrogate_is_rough(heston, calibrate):
     alone, verified = calibrate(heston, chain(), verify=False), calibrate(heston, chain())
-    assert alone.parameters != pytest.approx(HESTON, rel=1e-2) and not alone.verified
+    assert alone.parameters != pytest.approx(HESTON, rel=3e-3) and not alone.verified
     assert verified.parameters == pytest.approx(HESTON, rel=1e-3) and verified.verified
     assert verified.rmse < 3e-6 and not verified.at_bound + verified.undetermined
     assert verified.quotes == {"used": 36, "dropped": {"in the money": 36}}

@@ -28,3 +28,16 @@ def test_the_deeper_of_two_valleys_wins():
 
     assert least_squares(residuals, np.array([[0.1]])).place < 0.3
     assert least_squares(residuals, np.array([[0.1], [0.99]])).place == pytest.approx(0.8, abs=1e-8)
+
+
+def test_a_narrow_curved_valley_takes_few_calls():
+    calls = []
+
+    def rosenbrock(places):
+        calls.append(places)
+        x, y = 4 * places.T - 2
+        slopes = np.array([[-800 * x, -4 + 0 * x], [400 + 0 * x, 0 * x]])
+        return np.column_stack([100 * (y - x * x), 1 - x]), slopes.transpose(2, 0, 1)
+
+    assert least_squares(rosenbrock, np.array([[0.2, 0.75]])).place == pytest.approx(0.75, abs=1e-8)
+    assert len(calls) < 50

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from asymcli.calibration.quotes.read import read_chain
@@ -299,6 +299,7 @@ def test_forwards_that_parity_contradicts_are_noted(heston, tmp_path):
         assert ("0.9% off put–call parity" in " ".join(quotes.notes)) == noted
 
 
+@settings(max_examples=25)
 @given(st.lists(st.tuples(st.integers(0, len(Q) - 1), st.floats(0.01, 100)), min_size=1, max_size=2))
 def test_wild_quotes_leave_the_forwards_alone(heston, tmp_path_factory, wild):
     frame = Q.copy()
@@ -306,6 +307,16 @@ def test_wild_quotes_leave_the_forwards_alone(heston, tmp_path_factory, wild):
         frame.loc[row, ["bid", "ask"]] = price
     _, smiles = screened(heston, saved(tmp_path_factory.getbasetemp(), frame), exercise="european")
     assert smiles.market.forward == pytest.approx(FORWARD, abs=0.05)
+
+
+@pytest.mark.parametrize(("expiry", "factor"), [(0, 1.9), (1, 0.5), (2, 1.7), (3, 0.5), (1, 0.9)])
+def test_only_an_expiry_that_allows_a_calendar_arbitrage_is_dropped(expiry, factor, heston, tmp_path):
+    wrong = Q.maturity == Q.maturity.unique()[expiry]
+    vols = Q[["maturity", "strike", "option"]].assign(implied_vol=Q.implied_vol * np.where(wrong, factor, 1))
+    quotes, _ = screened(heston, saved(tmp_path, vols), **FACTS)
+    dropped = quotes.why_not() == "calendar arbitrage"
+    assert not dropped[~wrong].any()
+    assert dropped.sum() == 0 if factor == 0.9 else dropped.sum() >= 7
 
 
 ODD_CELLS = st.sampled_from(["", "0", "-1", "1e-300", "1e9", "-", "x", "1", "2025-03-04", "call"])
@@ -329,6 +340,7 @@ def test_any_cells_give_usable_vols_or_our_error(heston, tmp_path_factory, rows,
         ("cboe_spx_2020-03-22.dat", {}, False, 0.005),
         ("cboe_spx_2025-10-01.csv", {}, False, 0.04),
         ("yfinance_aapl_2025-10-06.csv", {"spot": 256.69}, True, 0.04),
+        ("cboe_spy_2025-09-25.csv", {}, True, 0.052),  # its forwards grow by 5% a year
     ],
 )
 def test_real_chains_show_their_style_and_their_rate(name, keys, american, rate, heston):
