@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from asymcli.book.revaluation import Goal, Revaluation, Revalue
+from asymcli.book.revaluation import Goal, Refit, Revaluation, Revalue
 from asymcli.book.trades import Scenarios, Trade
 from asymcli.core.box import Column
 
@@ -30,11 +30,11 @@ class Positions:
             np.array([trade.quantity for trade in trades]),
         )
 
-    def revaluation(self, scenarios: Scenarios, revalue: Revalue, goal: Goal) -> Revaluation:
+    def revaluation(self, scenarios: Scenarios, revalue: Revalue, goal: Goal, refit: Refit) -> Revaluation:
         shocks = [tuple(dict.fromkeys(trade.shocks.values())) for trade in self.contracts[: self.held]]
         moves = {shock: shock.evened(scenarios.moves[shock.column]) for shock in set().union(*shocks)}
         net = np.bincount(self.of_trade, self.quantities)[: self.held].astype(float)
-        return Revaluation(moves, len(scenarios), shocks, net, revalue, goal)
+        return Revaluation(moves, len(scenarios), shocks, net, revalue, goal, refit)
 
     def by_trade(
         self, done: Revaluation, tail: np.ndarray, today: Column, calls: Sequence[int]

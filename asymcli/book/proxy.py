@@ -6,6 +6,7 @@ changed book finds nearly all its calls in the cache.
 
 import numpy as np
 
+from asymcli import threads
 from asymcli.book.moves import Moves
 from asymcli.book.surface import Fitter
 from asymcli.core.box import Column
@@ -37,10 +38,8 @@ class Proxy:
         if not len(unknown):
             self.wanted, self.left_out, self._fitter = unknown, (unknown, np.empty(0)), Fitter()
             return
-        if len(labelled) > _MOST_LABELS and len(
-            self.left_out[0]
-        ):  # as after a long tail: the last fit stands
-            self.wanted = unknown
+        if len(labelled) > _MOST_LABELS and len(self.left_out[0]):
+            self.wanted = unknown  # as after a long tail; the last fit stands
             return
         x, y = self.moves.coordinates(), self.pnl[labelled]
         surface = self._fitter.fit(x[:, labelled], y)
@@ -53,3 +52,11 @@ class Proxy:
         chosen = [point for offer in offers if offer.std >= _NEAR_PEAK * peak for point in offer.points]
         takes_all = len(y) + len(chosen) > _MOST_LABELS or 2 * len(chosen) >= len(free)
         self.wanted = unknown if takes_all else free[chosen]
+
+
+def refitted(proxies: dict[int, Proxy]) -> dict[int, Proxy]:
+    """A task that any worker may take."""
+    with threads.serial_blas:
+        for proxy in proxies.values():
+            proxy.refit()
+    return proxies

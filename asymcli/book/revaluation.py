@@ -9,11 +9,14 @@ import numpy as np
 from asymcli import threads
 from asymcli.book.measures import Check, tail, value_at_risk
 from asymcli.book.moves import Moves
-from asymcli.book.proxy import Proxy
+from asymcli.book.proxy import Proxy, refitted
 from asymcli.core.box import Column
 
 Revalue = Callable[[Mapping[int, np.ndarray]], Iterable[tuple[int, Column]]]
 """From scenarios for each of some trades, to the P&L of one unit of each in them."""
+
+Refit = Callable[[Iterable[dict[int, Proxy]]], Iterable[dict[int, Proxy]]]
+"""`refitted` mapped over groups of trades, in any order and perhaps in other processes."""
 
 _DEVIATIONS = 2.0  # of the book's error make its bound; the trades' own are already generous
 _ALONE = 3.0  # more of them for the least sure trade, whose error has a heavier tail than a sum of many
@@ -24,6 +27,7 @@ _WORST_SCENARIOS = 256  # choose the next trades
 _TAIL_MARGIN = 2.0  # tolerances, beyond the bound, within which a scenario might be in the tail
 _CHECKED_SHARE, _CHECKED = 0.01, (12, 100)  # with fewer, no KS distance could be in Basel's green zone
 _CHECKS = 3  # scenarios are reserved for so many
+_GROUP = 16  # trades that are fitted in one task
 
 
 @dataclass(frozen=True)
@@ -45,8 +49,9 @@ class Revaluation:
         quantities: Column,
         revalue: Revalue,
         goal: Goal,
+        refit: Refit | None = None,
     ) -> None:
-        self._quantities, self._revalue, self._goal = quantities, revalue, goal
+        self._quantities, self._revalue, self._goal, self._elsewhere = quantities, revalue, goal, refit
         self._check_size = min(int(np.clip(_CHECKED_SHARE * count, *_CHECKED)), count // (2 * _CHECKS))
         # Each move's ends come last, as every fit needs them.
         drawn = np.random.default_rng(goal.seed).permutation(count)
@@ -89,14 +94,14 @@ class Revaluation:
     def to_tolerance(self) -> None:
         self._advance(np.arange(len(self.proxies)))
         most = self._goal.max_calls or np.inf
-        for_each = _CHEAP * len(self.pnl) - len(tail(self.pnl, self._goal.confidence)) - self._check_size - 1
-        self._refine(1.0 / _SPARE, min(most, for_each * len(self.proxies)))
+        to_come = len(tail(self.pnl, self._goal.confidence)) + self._check_size
+        self._refine(1.0 / _SPARE, min(most, (self._cheap_scenarios - to_come) * len(self.proxies)))
         while True:
             met = self._refine(1.0, most)
             if len(scenarios := self._in_question(with_doubtful=met)):
                 self._refit(self._revalue_book(scenarios, "tail").trade_errors)
                 continue
-            drawn = self._reserve[~self.exact[self._reserve]][: self._check_size]
+            drawn = self._reserve[~self.exact[self._reserve]][: self._next_check_size()]
             if len(drawn) < np.clip(self._check_size, 1, _CHECKED[0]):
                 self.in_full()
                 return
@@ -104,6 +109,16 @@ class Revaluation:
             if (self.passed or not met) and not len(self._in_question(with_doubtful=False)):
                 return
             self._refit(self.checks[-1].trade_errors)
+
+    @property
+    def _cheap_scenarios(self) -> float:
+        """The prices for each trade, besides today's, that make a small job."""
+        return _CHEAP * len(self.pnl) - 1
+
+    def _next_check_size(self) -> int:
+        """The usual one, unless a smaller check would keep the job small."""
+        left = int(self._cheap_scenarios - sum(self.prices.values()) / max(len(self.proxies), 1))
+        return min(left, self._check_size) if left >= _CHECKED[0] else self._check_size
 
     def _refine(self, share: float, most: float) -> bool:
         """Fit until the bound is within this share of the tolerance; false if `most` prices are too few."""
@@ -157,9 +172,14 @@ class Revaluation:
         return {trade: self.proxies[trade].record(new[trade], pnl) for trade, pnl in self._revalue(asked)}
 
     def _refit(self, trades: Iterable[int]) -> None:
-        with threads.serial_blas:
-            for trade in trades:
-                self.proxies[trade].refit()
+        trades = list(trades)
+        groups = [{t: self.proxies[t] for t in trades[some]} for some in threads.blocks(len(trades), _GROUP)]
+        for group in (
+            self._elsewhere(groups) if self._elsewhere and len(groups) > 1 else map(refitted, groups)
+        ):
+            for trade, proxy in group.items():
+                proxy.moves = self.proxies[trade].moves  # shared again, if it came back as a copy
+                self.proxies[trade] = proxy
         self._total()
 
     def _total(self) -> None:

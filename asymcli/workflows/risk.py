@@ -7,8 +7,9 @@ import numpy as np
 
 from asymcli.book import measures
 from asymcli.book.positions import Positions
+from asymcli.book.proxy import refitted
 from asymcli.book.result import Risk
-from asymcli.book.revaluation import Revaluation
+from asymcli.book.revaluation import Refit, Revaluation
 from asymcli.book.trades import TODAY, Scenarios
 from asymcli.config.book import Book, load_book
 from asymcli.config.sources import Source
@@ -21,9 +22,12 @@ from asymcli.runs.environment import describe_environment
 from asymcli.runs.lookup import PathLike, label_cache, runs_folder
 from asymcli.system import progress
 from asymcli.system.files import sha256
-from asymcli.system.parallel import Workers
+from asymcli.system.parallel import Workers, mapping
 from asymcli.workflows.book_files.scenarios import check_priceable, read_scenarios
 from asymcli.workflows.book_files.trades import read_trades
+
+# A process takes a second to start and 100 MB, and beyond a few they would wait for this one.
+_TRADES_A_FITTER, _MOST_FITTERS = 100, 8
 
 
 def risk(
@@ -50,11 +54,11 @@ def risk(
     sources = loaded.pricer.source_hashes() | {str(path): sha256(path) for path in tables}
 
     families = [Family(contract.inputs, contract.settings) for contract in positions.contracts]
-    labeller = Labeller(
-        loaded.pricer, workers=Workers(jobs, scheduler), cache=label_cache(runs_dir) if cache else None
-    )
-    with by_family(labeller) as pricing:
-        today, done = _revalued(loaded, positions, scenarios, families, pricing, full)
+    workers = Workers(jobs, scheduler)
+    labeller = Labeller(loaded.pricer, workers=workers, cache=label_cache(runs_dir) if cache else None)
+    fitters = Workers(min(workers.count(), _MOST_FITTERS, positions.held // _TRADES_A_FITTER or 1), scheduler)
+    with by_family(labeller) as pricing, mapping(refitted, fitters, processes=True) as refit:
+        today, done = _revalued(loaded, positions, scenarios, families, pricing, refit, full)
 
     tail, subject = measures.tail(done.pnl, loaded.confidence), loaded.trades.stem
     result = Risk(
@@ -87,6 +91,7 @@ def _revalued(
     scenarios: Scenarios,
     families: Sequence[Family],
     pricing: FamilyLabeller,
+    refit: Refit,
     full: bool,
 ) -> tuple[Column, Revaluation]:
     """Each contract's price today, and the book's P&L."""
@@ -104,7 +109,7 @@ def _revalued(
     with progress.task("Revaluing", len(families) * len(every) if full else None) as advance:
         pricing.drop_stale((ask(contract, every) for contract in contracts), advance)
         today = np.concatenate(pricing.prices((ask(contract, every[:1]) for contract in contracts), advance))
-        revaluation = positions.revaluation(scenarios, revalue, book.goal())
+        revaluation = positions.revaluation(scenarios, revalue, book.goal(), refit)
         if full:
             revaluation.in_full()
         else:

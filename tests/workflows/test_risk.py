@@ -180,12 +180,16 @@ def test_a_killed_job_loses_no_finished_call(without_report):
     assert killed.returncode == -9 and risk().cached == 39
 
 
-def test_a_cluster_gives_the_same_pnl(without_report):
+def test_other_processes_and_a_cluster_give_the_same_pnl(without_report, monkeypatch):
+    monkeypatch.setattr("asymcli.workflows.risk._TRADES_A_FITTER", 1)
+    monkeypatch.setattr("asymcli.book.revaluation._GROUP", 2)
+    local = risk()
+    assert (risk(jobs=2).pnl == local.pnl).all()
     distributed = pytest.importorskip("distributed")
     where = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
     with distributed.LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **where) as cluster:
         remote = risk(scheduler=cluster.scheduler_address, cache=False)
-    assert (remote.pnl == risk().pnl).all()
+    assert (remote.pnl == local.pnl).all()
 
 
 def test_a_built_in_pricer_takes_its_settings_from_the_table(without_report):
