@@ -47,7 +47,7 @@ def across_strikes(calls: Calls) -> np.ndarray:
     spread = together & (step > 0) & ((bid[1:] > ask[:-1]) | (bid[:-1] - ask[1:] > step))
     chord = (ask[:-2] * step[1:] + ask[2:] * step[:-1]) / (step[:-1] + step[1:])
     butterfly = together[:-1] & together[1:] & (bid[1:-1] > chord)
-    legs = np.vstack(
+    legs: np.ndarray = np.vstack(
         [np.flatnonzero(spread)[:, None] + [0, 1, 1], np.flatnonzero(butterfly)[:, None] + [0, 1, 2]]
     )
     first, last = np.searchsorted(time, time[legs], "left"), np.searchsorted(time, time[legs], "right") - 1

@@ -58,11 +58,8 @@ class _Quality(NamedTuple):
 
 
 def _priced(objective: Objective, solution: Solution, labeller: Labeller) -> tuple[Solution, _Quality]:
-    contracts, quoted, scale = (
-        objective.contracts,
-        objective.contracts.quoted,
-        objective.contracts.price_scale,
-    )
+    contracts = objective.contracts
+    quoted, scale = contracts.quoted, contracts.price_scale
     others = {name: value for name, value in labeller.box.fixed.items() if name not in quoted}
     others |= objective.parameters(solution.place) | objective.subject.held
     prices = labeller.prices(Box({}, others).filled(quoted))

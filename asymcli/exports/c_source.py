@@ -117,6 +117,7 @@ def c_files(contents: Contents, stem: str) -> tuple[str, str]:
     )
     templates.filters |= {"comment": _comment, "literal": _literal}
     fields = {"name": name, "contents": contents, "source": source, "bodies": bodies}
-    return templates.get_template("source.c.jinja").render(fields), templates.get_template(
-        "header.h.jinja"
-    ).render(fields)
+    code, header = (
+        templates.get_template(f"{file}.jinja").render(fields) for file in ("source.c", "header.h")
+    )
+    return code, header

@@ -20,6 +20,9 @@ class Batch:
     def __len__(self) -> int:
         return len(self.rows)
 
+    def only(self, kept: np.ndarray) -> "Batch":
+        return Batch([cells.filter(kept) for cells in self.columns], self.rows[kept])
+
     @classmethod
     def of_text(cls, records: Sequence[Sequence[str]], rows: Sequence[int]) -> "Batch":
         return cls([pa.array(column, pa.string()) for column in zip(*records, strict=True)], np.array(rows))

@@ -47,6 +47,17 @@ class Table:
     def __iter__(self) -> Iterator[Batch]:
         return filter(len, self._contents.batches)
 
+    def whole(self, things: str, most: int) -> list[Batch]:
+        """All the rows, each of which is one of the `things`."""
+        batches, count = [], 0
+        for batch in self:
+            batches.append(batch)
+            if (count := count + len(batch)) > most:
+                raise InputError(f"{self.source}: more than {most:,} {things}, which is the limit")
+        if not count:
+            raise InputError(f"{self.source}: there are no {things} below the header")
+        return batches
+
     def find(self, name: str) -> int | None:
         """The column of that name, whatever its case and spacing, unless it is spelled as another name."""
         if name in self._chosen:

@@ -62,11 +62,8 @@ def calibrate(
         for note in chain.notes:
             log.info("%s", note)
 
-    used = chain.used
-    errors, within = (
-        (fit.model - smiles.mid)[used],
-        ((fit.model >= smiles.bid) & (fit.model <= smiles.ask))[used],
-    )
+    errors = (fit.model - smiles.mid)[chain.used]
+    within = ((fit.model >= smiles.bid) & (fit.model <= smiles.ask))[chain.used]
     result = Calibration(
         run=run.id,
         source=chain.source,

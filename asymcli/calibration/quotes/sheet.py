@@ -18,14 +18,7 @@ _NO_VALUE = r"(?i)^(|[-–—.]+|nan?|nat|#?n/a.*|n\.a\.|null|none)$"
 class Sheet:
     def __init__(self, table: Table) -> None:
         self.table, self.source = table, table.source
-        self._batches: list[Batch] = []
-        count = 0
-        for batch in table:
-            self._batches.append(batch)
-            if (count := count + len(batch)) > capacity.QUOTE_ROWS:
-                raise InputError(f"{self.source}: more than {capacity.QUOTE_ROWS:,} rows, which is the limit")
-        if not count:
-            raise InputError(f"{self.source}: there are no quotes below the header")
+        self._batches = table.whole("quotes", capacity.QUOTE_ROWS)
         self.rows = np.concatenate([batch.rows for batch in self._batches])
         self._captions = [_captions(batch) for batch in self._batches]
 
@@ -45,11 +38,10 @@ class Sheet:
         parts, in_percent = [], bool(re.search(r"%|pct|percent", self.name(column), re.IGNORECASE))
         for batch, text in zip(self._batches, self._texts(column), strict=True):
             filled = pc.not_equal(text, "").to_numpy(zero_copy_only=False)
-            part = Batch([cells.filter(filled) for cells in batch.columns], batch.rows[filled])
             parts.append(np.full(len(batch), np.nan))
-            if len(part):
+            if filled.any():
                 unit = 100.0 if in_percent and not pc.match_substring(text, "%").true_count else 1.0
-                parts[-1][filled] = self.table.numbers(part, column) / unit
+                parts[-1][filled] = self.table.numbers(batch.only(filled), column) / unit
         return np.concatenate(parts)
 
     def _texts(self, column: int) -> list[pa.Array]:

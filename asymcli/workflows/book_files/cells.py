@@ -36,9 +36,7 @@ def values(table: Table, batches: Sequence[Batch], name: str, kind: str | None) 
     column: list[Any] = []
     for batch in batches:
         has = np.array(texts([batch], index)) != ""
-        cells = list(batch.columns)
-        cells[index] = cells[index].filter(has)
-        read = iter(_read(table, Batch(cells, batch.rows[has]), name, kind) if has.any() else ())
+        read = iter(_read(table, batch.only(has), name, kind) if has.any() else ())
         column += [next(read) if is_filled else None for is_filled in has]
     return column
 

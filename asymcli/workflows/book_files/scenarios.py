@@ -36,11 +36,8 @@ def read_scenarios(book: Book, trades: Sequence[Trade]) -> Scenarios:
         names: list[str] = []
         rows, moves = [], []
         for batch in table:
-            names += (
-                texts([batch], 0)
-                if is_named
-                else map(str, range(len(names) + 1, len(names) + len(batch) + 1))
-            )
+            numbered = (str(len(names) + place + 1) for place in range(len(batch)))
+            names += texts([batch], 0) if is_named else list(numbered)
             if len(names) * max(len(trades), len(readers)) > capacity.BOOK_CELLS:
                 raise InputError(
                     f"{table.source}: its scenarios, times {len(trades):,} trades or {len(readers):,} "

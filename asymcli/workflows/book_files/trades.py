@@ -12,7 +12,7 @@ from asymcli.core import capacity
 from asymcli.core.errors import InputError, suggestion
 from asymcli.pricers.parameters import ANY_OTHER, Parameter
 from asymcli.serving.strays import sounds_like
-from asymcli.tables.cells import Batch, shown
+from asymcli.tables.cells import shown
 from asymcli.tables.names import name_key
 from asymcli.tables.read import Table, open_table
 from asymcli.workflows.book_files.cells import refuse_summary, texts, values
@@ -36,7 +36,8 @@ def read_trades(book: Book) -> list[Trade]:
         table.require(
             [*dict.fromkeys(["quantity", *templated, *(n for n in needed if n not in book.inputs)])]
         )
-        batches = _all_rows(table)
+        batches = table.whole("trades", capacity.TRADES)
+        refuse_summary(table, batches[-1])
         read = {table.find(name) for name in (*_OWN, *parameters)}
         unread = {typed.strip(): texts(batches, i) for i, typed in enumerate(table.header) if i not in read}
         unread.pop("", None)
@@ -70,18 +71,6 @@ def read_trades(book: Book) -> list[Trade]:
         trade_id = named.get("id") or f"row {row}"
         trades.append(Trade(table.source, row, trade_id, quantity, inputs, settings, shocks, labels))
     return trades
-
-
-def _all_rows(table: Table) -> list[Batch]:
-    batches, count = [], 0
-    for batch in table:
-        refuse_summary(table, batch)
-        batches.append(batch)
-        if (count := count + len(batch)) > capacity.TRADES:
-            raise InputError(f"{table.source}: more than {capacity.TRADES:,} trades, the limit")
-    if not count:
-        raise InputError(f"{table.source}: there are no trades under the header")
-    return batches
 
 
 def _refuse_strays(
