@@ -48,6 +48,9 @@ def screen(chain: Chain, subject: Subject, settings: CalibrationSettings) -> Smi
     least = usual if settings.min_delta is None else settings.min_delta
     near = has_vol(market.forward, market.strike, smiles.mid * np.sqrt(market.maturity), least)
     chain.drop("too far from the money", ~(near & (smiles.mid > 0)))
+    if not chain.used.any():
+        strike, forward = np.nanmedian(market.strike), np.nanmedian(market.forward)
+        chain.require(1, f". The strikes are around {strike:.4g}, and the forwards around {forward:.4g}")
     _drop_arbitrages(chain, smiles)
     return smiles
 

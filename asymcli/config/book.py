@@ -23,8 +23,14 @@ def _single(value: Any) -> Any:
     return value
 
 
+def _template(value: Any) -> Any:
+    """YAML reads `{index}` without quotes as a mapping."""
+    is_bare = isinstance(value, dict) and list(value.values()) == [None]
+    return f"{{{next(iter(value))}}}" if is_bare else value
+
+
 class ShockSettings(Settings):
-    column: Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
+    column: Annotated[str, Field(min_length=1, coerce_numbers_to_str=True), BeforeValidator(_template)]
     kind: Kind
 
 

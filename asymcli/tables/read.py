@@ -78,9 +78,11 @@ class Table:
         hints = {name: suggestion(name, spare) for name in names if self.find(name) is None}
         messages = {f"'{name}'": hint for name, hint in hints.items() if hint.startswith("did you")}
         if others := [f"'{name}'" for name in hints if f"'{name}'" not in messages]:
-            more = ", …" if len(self.header) > 20 else ""
-            messages[" or ".join(others)] = f"its columns are {', '.join(map(shown, self.header[:20]))}{more}"
+            messages[" or ".join(others)] = self.listing()
         return [f"{self.source} has no column {named}; {hint}" for named, hint in messages.items()]
+
+    def listing(self) -> str:
+        return f"its columns are {', '.join(map(shown, self.header[:20]))}{', …' * (len(self.header) > 20)}"
 
     def require(self, names: Collection[str]) -> None:
         if messages := self.missing(names):

@@ -13,7 +13,7 @@ from asymcli.calibration.quotes.read import read_chain
 from asymcli.calibration.result import RECORD, Calibration
 from asymcli.calibration.screening import screen
 from asymcli.calibration.settings import CalibrationSettings
-from asymcli.calibration.subject import subject_of
+from asymcli.calibration.subject import QUOTED_INPUTS, subject_of
 from asymcli.config.load import load_stored, mistakes
 from asymcli.config.messages import dotted, explain
 from asymcli.config.overrides import apply_override
@@ -49,9 +49,10 @@ def calibrate(
 
     With `verify`, the run's slow pricer prices the quotes, corrects the fit and gives the errors.
     """
-    started, settings, run = time.perf_counter(), _settings(overrides), find_run(run, runs_dir)
-    config = load_stored(run.path / CONFIG)
-    subject = subject_of(run.surrogate(force=force), settings, _gives_vols(config))
+    started, run = time.perf_counter(), find_run(run, runs_dir)
+    config, surrogate = load_stored(run.path / CONFIG), run.surrogate(force=force)
+    settings = _settings(overrides, surrogate.inputs)
+    subject = subject_of(surrogate, settings, _gives_vols(config))
     chain = read_chain(quotes, settings, parse_columns(columns))
     try:
         labeller = _slow_pricer(run, config, jobs, chain.notes) if verify else None
@@ -89,10 +90,12 @@ def calibrate(
     return result
 
 
-def _settings(overrides: Sequence[str]) -> CalibrationSettings:
+def _settings(overrides: Sequence[str], inputs: Sequence[str]) -> CalibrationSettings:
     content: dict[str, Any] = {}
     for override in [overrides] if isinstance(overrides, str) else overrides:
         apply_override(content, override)
+    for name in (content.keys() & set(inputs)) - {*QUOTED_INPUTS, *CalibrationSettings.model_fields}:
+        raise InputError(f"{name}: write fix.{name}= to hold it, or start.{name}= to search from there")
     try:
         return CalibrationSettings.model_validate(content)
     except ValidationError as error:

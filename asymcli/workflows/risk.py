@@ -23,7 +23,8 @@ from asymcli.runs.lookup import PathLike, label_cache, runs_folder
 from asymcli.system import progress
 from asymcli.system.files import sha256
 from asymcli.system.parallel import Workers, mapping
-from asymcli.workflows.book_files.scenarios import check_priceable, read_scenarios
+from asymcli.workflows.book_files.priceable import check_priceable
+from asymcli.workflows.book_files.scenarios import read_scenarios
 from asymcli.workflows.book_files.trades import read_trades
 
 # A process takes a second to start and 100 MB, and beyond a few they would wait for this one.

@@ -173,6 +173,7 @@ def test_a_run_that_missed_its_tolerance_needs_force(quick_run, calibrate):
         ("date=5/6/2025", "day or the month first"),
         ("fix.kapa=1", "did you mean 'kappa'"),
         ("fix.kappa=9", r"outside the run's range, \[1, 4\]"),
+        ("kappa=2", "write fix.kappa= to hold it"),
         ("fix.rate=0.01", "write rate="),
         ("maturity=[5, 6]", "none of its quotes"),
     ],

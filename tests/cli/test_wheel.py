@@ -5,7 +5,41 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[2]
+FILES = {
+    "call.yaml": """
+pricer: black-scholes
+inputs: {spot: 1, strike: [0.8, 1.2], maturity: [0.5, 2], vol: [0.1, 0.4]}
+""",
+    "quotes.csv": "strike,maturity,implied_vol\n95,1,0.25\n105,1,0.25\n",
+    "book.yaml": """
+pricer: black-scholes
+trades: trades.csv
+scenarios: scenarios.csv
+shocks: {spot: {column: move, kind: absolute}}
+""",
+    "trades.csv": "quantity,spot,strike,maturity,vol\n1,100,1,1,0.2\n",
+    "scenarios.csv": "move\n" + "".join(f"{-step / 10}\n" for step in range(100)),
+}
+COMMANDS = [
+    "train call.yaml samples=64 optimizer.steps=3 test.samples=32",
+    "calibrate latest quotes.csv spot=100",
+    "risk book.yaml",
+    *(f"export latest -o call.{suffix}" for suffix in ("c", "xlsx", "onnx")),
+]
+# Most of a small command's time is its imports.
+IN_ONE_PROCESS = """
+import sys
+from asymcli import configs
+from asymcli.cli.app import app
+
+print(configs.__file__)
+for command in sys.argv[1:]:
+    print(end="\\0", flush=True)
+    assert not app([*command.split(), "--json"], standalone_mode=False), command
+"""
 
 
 def test_the_wheel_works_outside_the_checkout(tmp_path):
@@ -36,21 +70,19 @@ def test_the_wheel_works_outside_the_checkout(tmp_path):
         wheel,
     )
 
-    def installed(*arguments):
-        return run(site / "bin" / "asymcli", *arguments, PYTHONPATH=str(site))
-
     # Where the checkout is installed too, it could stand in for a file that the wheel lacks.
     shipped = {path.relative_to(source) for path in (source / "asymcli").rglob("*") if path.is_file()}
     assert [path for path in shipped if not (site / path).exists()] == []
-    starters = {path.relative_to(source) for path in (source / "configs").glob("starters/*/*")}
-    assert starters and [path for path in starters if not (site / "asymcli" / path).exists()] == []
-    where = "import asymcli.configs as c; print(c.__file__)"
-    assert run(sys.executable, "-c", where, PYTHONPATH=str(site)).startswith(str(site))
 
-    installed("init", "toy")
-    trained = json.loads(
-        installed("train", "toy.yaml", "samples=256", "optimizer.steps=10", "tolerance=null", "--json")
-    )
-    again = json.loads(installed("eval", "latest", "--samples", "300", "--json"))
-    assert (again["run"], again["points"]) == (trained["run"], 300)
-    assert Path(again["path"], "report.html").is_file()
+    run(site / "bin" / "asymcli", "init", "black-scholes", PYTHONPATH=str(site))
+    for name, text in FILES.items():
+        (tmp_path / name).write_text(text)
+    where, *results = run(sys.executable, "-c", IN_ONE_PROCESS, *COMMANDS, PYTHONPATH=str(site)).split("\0")
+    assert where.startswith(str(site))
+    trained, calibrated, risk, *exported = map(json.loads, results)
+    assert calibrated["run"] == trained["run"]
+    assert calibrated["parameters"]["vol"] == pytest.approx(0.25, abs=1e-5)
+    assert risk["var"] == pytest.approx(9.9)
+    for result in (trained, calibrated, risk):
+        assert (tmp_path / result["path"] / "report.html").is_file()
+    assert [(tmp_path / each["path"]).is_file() for each in exported] == [True] * 3

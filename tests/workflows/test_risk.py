@@ -242,6 +242,7 @@ def test_a_vectorized_function_gets_arrays_and_one_trades_text(without_report):
             "600 scenarios are too few for a confidence of 0.999, which needs 1,000",
         ),
         (None, ["shocks.spt={column: X, kind: log}"], "shocks.spt: .* did you mean 'spot'"),
+        (None, ["shocks.spot.column={place}"], "trades.csv has no column 'place'"),
         (None, ["inputs.rate=low"], "inputs.rate: expected a number"),
         (None, ["pricer.on_failure=skip"], "no trade or scenario of a book may be skipped"),
         (None, ["confidence=99", "pricer=nope", "trade=x"], r"(?s)3 mistakes.*pricer.*confidence.*'trades'"),
@@ -253,6 +254,29 @@ def test_bad_input_is_named_before_any_call(change, overrides, message):
     with pytest.raises(asymcli.InputError, match=message):
         risk(*overrides)
     assert not Path("calls.log").exists()
+
+
+OPTIONS = pd.DataFrame(
+    {"underlying": "X", "quantity": [1, 2], "spot": 100, "strike": 90, "maturity": 1, "vol": 0.2}
+)
+
+
+@pytest.mark.parametrize(
+    ("trades", "moves", "message"),
+    [
+        ({"vol": 20}, {}, "vol is typically 20, which as a decimal is 2000%. Write 0.2"),
+        ({"rate": 3}, {}, "rate is typically 3"),
+        ({"B/S": ["Buy", "Sell"]}, {}, "'B/S' marks some trades as sold"),
+        ({}, {"X": 1 + MOVES.X}, "every move in 'X' is above"),
+        ({}, {"rate": 100 * MOVES.rate}, "takes rate from 0.03 to 3"),
+        ({}, {"vol": 100 * MOVES.vol}, "takes vol from 0.2 to .* Moves are fractions"),
+    ],
+)
+def test_wrong_units_and_signs_give_no_var(trades, moves, message):
+    OPTIONS.assign(**trades).to_csv("trades.csv", index=False)
+    MOVES.assign(**moves).to_csv("scenarios.csv")
+    with pytest.raises(asymcli.InputError, match=message):
+        risk("pricer=black-scholes")
 
 
 def test_a_trade_that_cannot_be_priced_names_both_rows():

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from asymcli.structure import SIGN
 from asymcli.tables.names import name_key
 
 # For each field, the likeliest name first. Case, punctuation and spacing do not count.
@@ -46,6 +47,8 @@ KNOWN_NAMES = tuple(
     {each for names in _NAMES.values() for n in names.split() for each in (n, n.replace("_", ""))}
 )
 _QUOTED = {"bid", "ask", "bid_vol", "ask_vol", "implied_vol", "price", "last", "vol"}
+# What users may name with --column, for a file that has calls beside puts.
+SIDED = {f"{side}_{field}": (sign, field) for side, sign in SIGN.items() for field in sorted(_QUOTED)}
 _TIMES = {"maturity", "expiry", "days"}
 _SIDES = {"call": 1, "calls": 1, "c": 1, "ce": 1, "put": -1, "puts": -1, "p": -1, "pe": -1}
 
@@ -73,6 +76,12 @@ def fields_of(names: Mapping[int, str]) -> Fields:
 def sides_of(header: Sequence[str], title: Sequence[Sequence[str]], chosen: Fields) -> dict[int, Fields]:
     """The fields of the calls (1) and of the puts (−1), or of both together (0). The user's `chosen` lead."""
     whole = fields_of(dict(enumerate(header)))
+    by_side: dict[int, Fields] = {}
+    for name in filter(SIDED.__contains__, chosen):
+        by_side.setdefault(int(SIDED[name][0]), {})[SIDED[name][1]] = chosen[name]
+    if by_side:
+        others = {name: indices for name, indices in whole.items() if name not in _QUOTED}
+        return {sign: _overruled(others, chosen | own) for sign, own in by_side.items()}
     if _QUOTED & chosen.keys():
         return {0: _overruled(whole, chosen)}
     named = {sign: fields for sign in (1, -1) if _QUOTED & (fields := _named_for(sign, header)).keys()}

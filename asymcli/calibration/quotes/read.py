@@ -15,7 +15,7 @@ from asymcli.calibration.quotes.descriptions import (
     signs_in,
     spot_as_underlying,
 )
-from asymcli.calibration.quotes.layout import FIELDS, KNOWN_NAMES, Fields, sides_of
+from asymcli.calibration.quotes.layout import FIELDS, KNOWN_NAMES, SIDED, Fields, sides_of
 from asymcli.calibration.quotes.maturities import Calendar
 from asymcli.calibration.quotes.sheet import Sheet
 from asymcli.calibration.quotes.symbols import Symbols, read_symbols
@@ -66,9 +66,11 @@ def read_chain(quotes: Any, settings: CalibrationSettings, columns: Mapping[str,
 
 
 def _sheet(quotes: Any, columns: Mapping[str, str]) -> Sheet:
-    for name in columns.keys() - set(FIELDS):
-        raise InputError(f"--column: quotes have no '{name}'; {suggestion(name, FIELDS)}")
-    names = [*FIELDS, *KNOWN_NAMES]
+    for name in columns.keys() - {*FIELDS, *SIDED}:
+        raise InputError(
+            f"--column: quotes have no '{name}'; {suggestion(name, [*FIELDS, 'call_bid', 'put_bid'])}"
+        )
+    names = [*FIELDS, *KNOWN_NAMES, *columns]
     if not isinstance(quotes, str | PathLike):
         return Sheet(frame_table(quotes, names, columns))
     with open_table(Path(quotes), names, columns, captions=True) as table:
@@ -82,7 +84,10 @@ def _source(
     if settings.quote == "price":
         present = [names for names in present if "vol" not in names[0]]
     if not present:
-        raise InputError(f"{sheet.table.missing(['price', 'implied_vol'])[0]}. 'bid' with 'ask' would do too")
+        raise InputError(
+            f"{sheet.source} has no column 'price' or 'implied_vol', nor 'bid' with 'ask'; "
+            f"{sheet.table.listing()}. --column price=HEADER names one, and a grid needs a row for each quote"
+        )
 
     def merit(names: tuple[str, ...]) -> tuple[bool, ...]:
         vols = settings.quote == "vol"

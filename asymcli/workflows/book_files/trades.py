@@ -19,6 +19,7 @@ from asymcli.workflows.book_files.cells import refuse_summary, texts, values
 
 _PLACEHOLDER = re.compile(r"\{\s*([^{}]*?)\s*\}")
 _OWN = ("quantity", "id")
+_BOUGHT, _SOLD = {"buy", "bought", "long", "b", "l"}, {"sell", "sold", "short", "s"}
 
 
 def read_trades(book: Book) -> list[Trade]:
@@ -38,6 +39,7 @@ def read_trades(book: Book) -> list[Trade]:
         )
         batches = table.whole("trades", capacity.TRADES)
         refuse_summary(table, batches[-1])
+        quantities = np.concatenate([table.numbers(batch, "quantity") for batch in batches]).tolist()
         read = {table.find(name) for name in (*_OWN, *parameters)}
         unread = {typed.strip(): texts(batches, i) for i, typed in enumerate(table.header) if i not in read}
         unread.pop("", None)
@@ -46,7 +48,9 @@ def read_trades(book: Book) -> list[Trade]:
         else:
             used = set(map(name_key, templated))
             assumed = {name: each for name, each in parameters.items() if name not in book.inputs}
-            _refuse_strays(table, assumed, {h: c for h, c in unread.items() if name_key(h) not in used})
+            strays = {header: cells for header, cells in unread.items() if name_key(header) not in used}
+            _refuse_strays(table, assumed, strays)
+            _refuse_unsigned(table, strays, quantities)
         columns = {
             name: values(table, batches, name, "float" if name in book.shocks else parameter.kind)
             for name, parameter in parameters.items()
@@ -57,7 +61,6 @@ def read_trades(book: Book) -> list[Trade]:
         }
         unread |= {name: [cell or "" for cell in c] for name, c in columns.items() if str in map(type, c)}
         rows = np.concatenate([batch.rows for batch in batches]).tolist()
-        quantities = np.concatenate([table.numbers(batch, "quantity") for batch in batches]).tolist()
 
     trades = []
     for place, (row, quantity) in enumerate(zip(rows, quantities, strict=True)):
@@ -86,6 +89,16 @@ def _refuse_strays(
                     f"{table.source}: the column {shown(header)} may be meant as '{name}', which has none. "
                     f"Rename it if it is; if not, give {name} a value under inputs"
                 )
+
+
+def _refuse_unsigned(table: Table, unread: Mapping[str, Sequence[str]], quantities: Sequence[float]) -> None:
+    """Every sale would count as a purchase."""
+    for header, cells in unread.items() if min(quantities) >= 0 else ():
+        if (words := set(map(name_key, cells)) - {""}) <= _BOUGHT | _SOLD and words & _SOLD:
+            raise InputError(
+                f"{table.source}: the column {shown(header)} marks some trades as sold, and no quantity is "
+                "negative. Give those a minus sign, or rename the marks if they mean something else"
+            )
 
 
 def _arguments(

@@ -229,6 +229,12 @@ def test_named_columns_come_before_known_ones(heston, tmp_path):
     assert_quantlibs(*screened(heston, saved(tmp_path, frame), {"price": "fair", "days": "Laufzeit"}))
 
 
+def test_each_sides_columns_can_be_named(heston, tmp_path):
+    content = table("t,CB,CA,k,PB,PA", CALLS.maturity, CALLS.bid, CALLS.ask, CALLS.strike, PUTS.bid, PUTS.ask)
+    names = {"call_bid": "CB", "call_ask": "CA", "put_bid": "PB", "put_ask": "PA"}
+    assert_quantlibs(*screened(heston, saved(tmp_path, content), names))
+
+
 def test_one_date_is_chosen_from_a_panel(heston, tmp_path):
     panel = pd.concat([Q.assign(date="2025-03-03", bid=1.0), Q.assign(date="2025-03-04")])
     quotes, smiles = screened(heston, saved(tmp_path, panel), **DATE)
@@ -281,6 +287,14 @@ MISTAKES = {
     "row 3, column 'strike': 'ATM' is not a number": (VOLS + "1,ATM,0.2,200\n", {}),
     "row 2: the dividend must be a yearly yield": (Q.assign(dividend=2.5), {}),
     "no column 'strike'": (Q.drop(columns="strike"), {}),
+    "a grid needs a row for each quote": (
+        CALLS.pivot(index="strike", columns="maturity", values="price"),
+        {},
+    ),
+    "strikes are around 1, and the forwards around 20": (
+        table("maturity,strike,iv", Q.maturity, Q.strike / SPOT, Q.implied_vol),
+        FACTS,
+    ),
     "no quotes below the header": (Q[:0], {}),
     "none of its quotes can be used (72 zero bid)": (Q.assign(bid=0), {}),
 }
