@@ -1,4 +1,5 @@
 # A Heston call on a box wide enough to calibrate to real markets, accurate in implied vol.
+name: heston-market
 pricer: {type: heston, option: call}
 inputs:
   spot: 1

@@ -1,4 +1,5 @@
 # A rough Bergomi call on a box wide enough to calibrate to real markets. One simulation prices a surface.
+name: rough-bergomi-market
 pricer:
   type: rough-bergomi
   option: call

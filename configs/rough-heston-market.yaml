@@ -1,4 +1,5 @@
 # A rough Heston call on a box wide enough to calibrate to real markets. One solve prices a smile.
+name: rough-heston-market
 pricer:
   type: rough-heston
   option: call

@@ -1,6 +1,5 @@
 """The manual's examples run, page by page and in order, and its links lead somewhere."""
 
-import os
 import re
 import shutil
 import subprocess
@@ -12,31 +11,16 @@ import pytest
 from asymcli.config.book import load_book
 from asymcli.config.load import load_config
 from asymcli.core import capacity
+from benchmarks.pictures import examples, run_examples
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^(<!-- not run -->\n)?```(yaml|python|sh)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
-
-
-def examples(page):
-    return [(language, code) for skipped, language, code in BLOCK.findall(page.read_text()) if not skipped]
 
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_examples_run(page, tmp_path):
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    for language, code in examples(page):
-        named = re.match(r"# file: ([^\s,]+)", code)
-        path = tmp_path / (named[1] if named else f"example.{language}")
-        path.write_text(code)
-        if language == "yaml":
-            (load_book if "\nshocks:" in code else load_config)(path)
-        elif not named:
-            program = ["bash", "-eo", "pipefail"] if language == "sh" else [sys.executable]
-            done = subprocess.run(
-                [*program, path], cwd=tmp_path, env=environment, capture_output=True, text=True
-            )
-            assert done.returncode == 0, code + done.stderr
+    for path in run_examples(page, tmp_path):
+        (load_book if "\nshocks:" in path.read_text() else load_config)(path)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
