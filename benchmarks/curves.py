@@ -2,7 +2,7 @@
 
     python -m benchmarks.curves treasury-yields.csv [SAMPLES]
 
-The file has the US Treasury's daily par yields, newest first. Its last year is kept from both runs.
+The file has the US Treasury's daily par yields, newest first. Its last year is kept from every run.
 """
 
 import sys
@@ -54,6 +54,8 @@ def main(file: str, samples: str = "2048") -> None:
     runs = {"`sampling: like`": train(like(SCRATCH / "past.csv"), f"samples={samples}")}
     box = {"pricer": PRICER, "inputs": asymcli.load(*runs.values()).ranges}
     runs["the box around that cloud"] = train(box, f"samples={samples}")
+    # By default such wide ranges enter by their logarithms, which does not suit a curve.
+    runs["the same, `model.features=raw`"] = train(box, f"samples={samples}", "model.features=raw")
     rows = []
     for name, run in runs.items():
         surrogate, own = asymcli.load(run), run.metrics["price"]
