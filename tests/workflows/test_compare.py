@@ -52,7 +52,7 @@ def write(path, rows, kinds=("a", "b"), seed=0):
 
 
 def test_the_errors_are_true_and_on_the_same_points_of_the_shared_domain(scored):
-    runs = train("name=a"), train("name=b", "inputs.vol=[0.2, 0.4]", "tolerance.max=1e-12")
+    runs = train("name=a"), train("name=b", "inputs.vol=[0.2, 0.4]", "tolerance.max=1e-12", "sampling=sobol")
     result = asymcli.compare("a", "b", samples=500)
     assert result.differences == {
         "name": ["a", "b"],
