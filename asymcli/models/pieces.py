@@ -71,6 +71,7 @@ class Pieces:
     diffusions: dict[str, Diffusion]  # by axis
     ties: tuple[float, ...]  # a point exactly on each level counts as above it (1), below (−1) or halfway (0)
     mirrors: tuple[int, ...] = ()  # the places of the levels that may be barriers
+    life: float = 0.0  # the longest wait
 
     def wait(self, point: Point) -> Value:
         return self.schedule.wait(point) if self.schedule else 1.0
@@ -110,6 +111,16 @@ class Pieces:
         for z, deviation in self._standardised(point, wait):
             features += [normal_cdf(z / _REACH), deviation * normal_pdf(z / _REACH)]
         return features
+
+    def reach(self, point: Point, name: str) -> Value:
+        """How far an input can move before the price turns, as a share of that when no date is near."""
+        schedule = self.schedule
+        if schedule is None or not self.life:
+            return 1.0
+        share = ops.maximum(self.wait(point), 0.0) / self.life
+        if name == schedule.input:
+            return share
+        return ops.sqrt(share) if any(name in (level.axis, level.input) for level in self.levels) else 1.0
 
     def is_sharp(self, point: Point, least_wait: float) -> Value:
         """On a level in the last instant before a date, where the slightest error has any slope."""

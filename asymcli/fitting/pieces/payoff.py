@@ -24,7 +24,8 @@ def find_payoff(labels: Dataset, structure: Structure) -> Payoff:
     pieces = replace(
         pieces, ties=tuple(_usual_tie(pieces, place, labels) for place in range(len(pieces.levels)))
     )
-    pieces = replace(pieces, mirrors=_mirrors(pieces, labels))
+    life = float(np.max(pieces.wait(labels.fixed | labels.inputs)))
+    pieces = replace(pieces, mirrors=_mirrors(pieces, labels), life=life)
     knock_outs, alive = _knock_outs(pieces, labels)
 
     regular = sample_of(labels.take(alive & ~is_tied(pieces, labels)))
