@@ -104,7 +104,7 @@ def _from_repeats(
     points = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     ordinary, size = slice(min(count, len(test.order))), len(next(iter(points.values())))
     derivatives = [name for quantity, _ in doubtful for name in Quantity.named(quantity).inputs]
-    at = nudged(points, evidence.labeller.box, range(1))
+    at = nudged(points, evidence.labeller.box, range(1), surrogate.structure)
     values = with_vol(surrogate, at, surrogate.greeks(at, outside="extrapolate"))
     draws: list[dict[str, Column]] = []
     done, own = 0, Bounds()
@@ -116,6 +116,7 @@ def _from_repeats(
                     points,
                     list(dict.fromkeys(derivatives)),
                     range(done, done := 2 * done or _FIRST_REPEATS),
+                    surrogate.structure,
                 )
             )
             every = {name: np.concatenate([draw[name] for draw in draws]) for name in draws[0]}

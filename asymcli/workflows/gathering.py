@@ -70,7 +70,7 @@ def _from_pricer(config: Config, labeller: Labeller, inherited: Inheritance | No
     else:
         train = even_labels(config, labeller, count, spans)
         if labeller.pricer.opaque:
-            train = with_measured_noise(labeller, train)
+            train = with_measured_noise(labeller, train, config.full_structure())
     anchor_range = _checked(train, labeller, config, is_new=not inherited)
     return replace(
         counted(_tested(train, labeller, config.test_plan()), labeller),

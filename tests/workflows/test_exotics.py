@@ -59,6 +59,17 @@ def test_the_config_shows_what_was_found_and_repeats_the_run(run):
     assert again.metrics["probing"] is None and again.metrics["price"] == run.metrics["price"]
 
 
+def test_slopes_beside_a_date_neither_swamp_the_fit_nor_pass_for_noise():
+    config = CONFIG | {
+        "pricer": {"type": "python", "function": f"{products.__file__}:jump_corridor", "vectorized": True},
+        "inputs": {"spot": [70, 140], "maturity": [1e-9, 1], "vol": 0.2, "intensity": 1},
+        "samples": 1024,
+        "loss": "dml",
+    }
+    metrics = asymcli.train(config, jobs=1).metrics
+    assert metrics["label_noise"]["state"] != "present" and metrics["landmarks"]["price"]["max"] < 1e-4
+
+
 def test_a_file_uses_what_is_declared(tmp_path):
     rng = np.random.default_rng(0)
     rows = {

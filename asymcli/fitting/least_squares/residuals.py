@@ -147,6 +147,10 @@ class Problem:
         if direction is not None:
             moves = dict(zip(self.shape.features.numeric, coordinates.directions[direction].T, strict=True))
             steps = {name: moves[name] * step for name, step in input_steps(self.shape, labels).items()}
+            if (
+                pieces := self.shape.features.pieces
+            ):  # or the vast slopes beside a date would be all of the loss
+                steps = {name: step * pieces.reach(point, name) for name, step in steps.items()}
             point |= {name: _along(point[name], step) for name, step in steps.items()}
             slope = put(np.sum([labels.derivatives[name] * step for name, step in steps.items()], axis=0))
         features, terms = self.shape.prepare(point)

@@ -33,6 +33,8 @@ def check_slopes(labeller: Labeller, labels: Dataset) -> None:
     values = prices.price.reshape(-1, _POINTS)
     factors = wrong_factors(labels) if labels.noise.present else {}
     for name, step in steps.items():
+        if name not in prices.derivatives:  # it is our own difference
+            continue
         found, given = stencil.derivative(values, name), prices.derivatives[name][:_POINTS]
         # Its bend shows a kink, a jump or noise within the step.
         doubt = np.abs(stencil.derivative(values, name, 2)) * step + 1e-5 * labels.price.std() / step
