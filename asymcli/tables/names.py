@@ -16,6 +16,15 @@ def name_key(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).casefold().strip())
 
 
+def respelled(values: Iterable[str]) -> tuple[str, str] | None:
+    """The first value that looks like an earlier one, and a message: only the user knows if they are one."""
+    first: dict[str, str] = {}
+    for value in values:
+        if (other := first.setdefault(name_key(value).rstrip(".\0"), value)) != value:
+            return value, f"{value!r} and {other!r} look like one value. Spell it one way"
+    return None
+
+
 def parse_columns(texts: Iterable[str]) -> dict[str, str]:
     """The header of each input that `--column INPUT=HEADER` names."""
     columns: dict[str, str] = {}

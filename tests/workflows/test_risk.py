@@ -232,6 +232,7 @@ def test_a_vectorized_function_gets_arrays_and_one_trades_text(without_report):
         (("-5,95", "-5,9x"), [], "row 3, column 'spot': '9x' is not a number"),
         (("-5,95", "-5,"), [], "row 3, column 'spot': the cell is empty"),
         (("3,\n", "3,maybe\n"), [], "row 3, column 'short': 'maybe' is not true or false"),
+        (("again,X,call", "again,X,Call"), [], "row 5, column 'product': 'Call' and 'call' look like one"),
         (("barrier", "barier"), [], "'barier' may be meant as 'barrier'"),
         (("closed", "Total"), [], "row 6, column 'id': 'Total' looks like a summary"),
         (("quantity", "amount"), [], "no column 'quantity'"),

@@ -1,6 +1,6 @@
 """An American put's price from its boundaries: the European price plus Kim's early-exercise premium.
 
-Units are those of `american_boundary`: the strike and the maturity are 1.
+Units are those of `boundary.py`: the strike and the maturity are 1.
 """
 
 import math

@@ -13,7 +13,7 @@ from asymcli.core.errors import InputError, suggestion
 from asymcli.pricers.parameters import ANY_OTHER, Parameter
 from asymcli.serving.strays import sounds_like
 from asymcli.tables.cells import shown
-from asymcli.tables.names import name_key
+from asymcli.tables.names import name_key, respelled
 from asymcli.tables.read import Table, open_table
 from asymcli.workflows.book_files.cells import refuse_summary, texts, values
 
@@ -23,44 +23,35 @@ _BOUGHT, _SOLD = {"buy", "bought", "long", "b", "l"}, {"sell", "sold", "short", 
 
 
 def read_trades(book: Book) -> list[Trade]:
-    parameters = dict(book.pricer.parameters())
-    takes_any = parameters.pop(ANY_OTHER, None) is not None
-    for key, names in (("inputs", book.inputs), ("shocks", book.shocks)):
-        for name in [name for name in names if name not in parameters]:
-            if not takes_any:
-                raise InputError(f"{key}.{name}: the pricer does not take it; {suggestion(name, parameters)}")
-            parameters[name] = Parameter(None, required=False)
+    parameters, takes_any = _parameters(book)
     templated = [name for shock in book.shocks.values() for name in _PLACEHOLDER.findall(shock.column)]
+    needed = [name for name, parameter in parameters.items() if parameter.required]
+    needed += [name for name in book.shocks if parameters[name].default is None]
     with open_table(book.trades, [*_OWN, *parameters, *templated]) as table:
-        needed = [name for name, parameter in parameters.items() if parameter.required]
-        needed += [name for name in book.shocks if parameters[name].default is None]
-        table.require(
-            [*dict.fromkeys(["quantity", *templated, *(n for n in needed if n not in book.inputs)])]
-        )
+        table.require(dict.fromkeys(["quantity", *templated, *(n for n in needed if n not in book.inputs)]))
         batches = table.whole("trades", capacity.TRADES)
-        refuse_summary(table, batches[-1])
-        quantities = np.concatenate([table.numbers(batch, "quantity") for batch in batches]).tolist()
-        read = {table.find(name) for name in (*_OWN, *parameters)}
-        unread = {typed.strip(): texts(batches, i) for i, typed in enumerate(table.header) if i not in read}
-        unread.pop("", None)
-        if takes_any:
-            parameters |= dict.fromkeys(unread, Parameter(None, required=False))
-        else:
-            used = set(map(name_key, templated))
-            assumed = {name: each for name, each in parameters.items() if name not in book.inputs}
-            strays = {header: cells for header, cells in unread.items() if name_key(header) not in used}
-            _refuse_strays(table, assumed, strays)
-            _refuse_unsigned(table, strays, quantities)
-        columns = {
-            name: values(table, batches, name, "float" if name in book.shocks else parameter.kind)
-            for name, parameter in parameters.items()
-            if table.find(name) is not None
-        }
-        words = {
-            name: texts(batches, i) for name in ("id", *templated) if (i := table.find(name)) is not None
-        }
-        unread |= {name: [cell or "" for cell in c] for name, c in columns.items() if str in map(type, c)}
-        rows = np.concatenate([batch.rows for batch in batches]).tolist()
+    refuse_summary(table, batches[-1])
+    rows = np.concatenate([batch.rows for batch in batches]).tolist()
+    quantities = np.concatenate([table.numbers(batch, "quantity") for batch in batches]).tolist()
+    read = {table.find(name) for name in (*_OWN, *parameters)}
+    unread = {typed.strip(): texts(batches, i) for i, typed in enumerate(table.header) if i not in read}
+    unread.pop("", None)
+    if takes_any:
+        parameters |= dict.fromkeys(unread, Parameter(None, required=False))
+    else:
+        used = set(map(name_key, templated))
+        strays = {header: cells for header, cells in unread.items() if name_key(header) not in used}
+        _refuse_strays(table, {n: each for n, each in parameters.items() if n not in book.inputs}, strays)
+        _refuse_unsigned(table, strays, quantities)
+    columns = {
+        name: values(table, batches, name, "float" if name in book.shocks else parameter.kind)
+        for name, parameter in parameters.items()
+        if table.find(name) is not None
+    }
+    if book.pricer.opaque:
+        _refuse_respelled(table, rows, {name: cells for name, cells in columns.items() if name not in unread})
+    words = {name: texts(batches, i) for name in ("id", *templated) if (i := table.find(name)) is not None}
+    unread |= {name: [cell or "" for cell in c] for name, c in columns.items() if str in map(type, c)}
 
     trades = []
     for place, (row, quantity) in enumerate(zip(rows, quantities, strict=True)):
@@ -74,6 +65,25 @@ def read_trades(book: Book) -> list[Trade]:
         trade_id = named.get("id") or f"row {row}"
         trades.append(Trade(table.source, row, trade_id, quantity, inputs, settings, shocks, labels))
     return trades
+
+
+def _parameters(book: Book) -> tuple[dict[str, Parameter], bool]:
+    """The pricer's, and whether it takes any other name too."""
+    parameters = dict(book.pricer.parameters())
+    takes_any = parameters.pop(ANY_OTHER, None) is not None
+    for key, names in (("inputs", book.inputs), ("shocks", book.shocks)):
+        for name in [name for name in names if name not in parameters]:
+            if not takes_any:
+                raise InputError(f"{key}.{name}: the pricer does not take it; {suggestion(name, parameters)}")
+            parameters[name] = Parameter(None, required=False)
+    return parameters, takes_any
+
+
+def _refuse_respelled(table: Table, rows: Sequence[int], columns: Mapping[str, list[Any]]) -> None:
+    """A function may well take every word but `call` for a put."""
+    for name, cells in columns.items():
+        if slip := respelled(cell for cell in cells if isinstance(cell, str)):
+            raise table.error(rows[cells.index(slip[0])], name, slip[1])
 
 
 def _refuse_strays(
