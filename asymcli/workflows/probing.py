@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from asymcli.config.schema import Config
+from asymcli.config.user_pieces import PieceSettings
 from asymcli.core.band import tied
 from asymcli.core.box import Box, Column, Points
 from asymcli.core.roles import Roles
@@ -18,7 +19,7 @@ from asymcli.structure import Level, Schedule
 from asymcli.system import progress
 
 _FEWEST_SAMPLES = 256  # below this, probes would not be few beside the labels
-_USUAL_CALLS = 1000  # of a product with a few dates, which is fitted badly if they are not all found
+_USUAL_CALLS = 1200  # of a product with a few dates, which is fitted badly if they are not all found
 _ADAPTIVE_SAMPLES = 640  # about what such a run uses, however many it may
 _SAMPLES_PER_NODE, _MOST_NODES = 48, 33
 
@@ -34,27 +35,14 @@ def probe(config: Config, labeller: Labeller) -> dict[str, Any] | None:
             return labeller.prices(labeller.box.following(points)).price
 
     inputs, box = config.input_names(), _leading(labeller.box)
-    time = settings.time_input(inputs)
-    is_guess = settings.expiry is None and time != Roles.of(box.sampled).maturity
-    schedule = settings.schedule(inputs) or (Schedule(time, expiry=settings.end_of(time)) if time else None)
-    prober = Prober(price, box, max(samples // 2, min(samples, _USUAL_CALLS)))
     likely = min(samples, _ADAPTIVE_SAMPLES) if config.method == "adaptive" else samples
     nodes = int(np.clip(likely // _SAMPLES_PER_NODE, FEWEST_NODES, _MOST_NODES))
-    search = Search(prober, nodes, schedule, list(settings.all_levels(inputs)))
-
-    is_open = settings.levels is None or settings.dates is None
-    steps: list[tuple[bool, Callable[[], None]]] = [
-        (is_open and settings.expiry is None and time not in box.sampled, search.find_time),
-        (settings.dates is None, search.find_dates),
-        (bool(settings.dates), partial(search.take_dates, settle=settings.at_date is None)),
-        (is_open and (is_guess or not time), search.find_direction),
-        (settings.levels is None, search.find_levels),
-        (settings.barriers is None, search.find_barriers),
-    ]
+    prober = Prober(price, box, max(samples // 2, _USUAL_CALLS))
     with progress.task("Probing for levels and dates", None):
-        for step in (step for is_wanted, step in steps if is_wanted):
-            with suppress(NoPrice):
-                step()
+        # A look that is cheap beside few labels settles a smooth price. Any other deserves a full one.
+        search = _search(prober, nodes, settings, inputs)
+        if nodes < _MOST_NODES and _has_news(search, settings):
+            search = _search(prober, _MOST_NODES, settings, inputs)
     # A break along a whole curve's move is no level of the one input that led it.
     led = tied(labeller.box.bands) - {Roles.of(box.sampled).underlying} if settings.levels is None else set()
     search.levels = [level for level in search.levels if led.isdisjoint((level.axis, level.input))]
@@ -64,6 +52,32 @@ def probe(config: Config, labeller: Labeller) -> dict[str, Any] | None:
             prober.most_calls,
         )
     return {"calls": prober.calls, "structure": _keys(config, search)} if prober.calls else None
+
+
+def _search(prober: Prober, nodes: int, settings: PieceSettings, inputs: list[str]) -> Search:
+    """With fewer than the most nodes, it ends at the first step that finds something."""
+    time, sampled = settings.time_input(inputs), prober.box.sampled
+    schedule = settings.schedule(inputs) or (Schedule(time, expiry=settings.end_of(time)) if time else None)
+    search = Search(prober, nodes, schedule, list(settings.all_levels(inputs)))
+    is_open = (settings.levels is None or settings.dates is None) and settings.expiry is None
+    steps: list[tuple[bool, Callable[[], None]]] = [
+        (is_open and time not in sampled, search.find_time),
+        (settings.dates is None, search.find_dates),
+        (bool(settings.dates), partial(search.take_dates, settle=settings.at_date is None)),
+        (is_open and not Roles.of(sampled).maturity, search.find_direction),
+        (settings.levels is None, search.find_levels),
+        (settings.barriers is None, search.find_barriers),
+    ]
+    for step in (step for is_wanted, step in steps if is_wanted):
+        with suppress(NoPrice):
+            step()
+        if nodes < _MOST_NODES and _has_news(search, settings):
+            break
+    return search
+
+
+def _has_news(search: Search, settings: PieceSettings) -> bool:
+    return bool((settings.dates is None and search.dates) or (settings.levels is None and search.levels))
 
 
 def _leading(box: Box) -> Box:

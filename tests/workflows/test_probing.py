@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from asymcli.config.schema import Config
+from asymcli.config.load import load_config
 from asymcli.workflows.probing import probe
 from benchmarks import products
 from tests import exotics
@@ -25,9 +25,8 @@ def probed(function, inputs, samples=10_000, **structure):
         return SimpleNamespace(price=function(**points))
 
     labeller = SimpleNamespace(pricer=SimpleNamespace(opaque=True), box=box, prices=prices)
-    config = SimpleNamespace(
-        samples=samples, structure=Config(structure=structure).structure, input_names=lambda: list(inputs)
-    )
+    pricer = {"type": "python", "function": "math:sin"}
+    config = load_config({"pricer": pricer, "inputs": inputs, "samples": samples, "structure": structure})
     return probe(config, labeller)
 
 
@@ -145,6 +144,16 @@ def test_nothing_is_probed_if_none_are_declared_or_labels_are_few(settings):
     assert probed(exotics.coupons, YEAR, **settings) is None
 
 
-def test_probing_stops_at_its_budget_and_says_so(caplog):
-    assert probed(partial(exotics.coupons, period=1 / 12), YEAR, samples=400)["calls"] <= 400
+def test_few_labels_get_a_short_look_unless_it_finds_something():
+    assert probed(exotics.vanilla, LONG, samples=400)["calls"] < 60
+    assert (
+        probed(exotics.coupons, YEAR, samples=400)["structure"] == probed(exotics.coupons, YEAR)["structure"]
+    )
+
+
+def test_probing_stops_at_its_limit_and_says_so(caplog):
+    def weekly(spot, maturity, vol):
+        return np.floor(52 * maturity) + maturity + spot * vol / 100
+
+    assert probed(weekly, YEAR, samples=400)["calls"] <= 1200
     assert "declare structure.levels" in caplog.text
