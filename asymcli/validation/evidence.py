@@ -14,6 +14,8 @@ from asymcli.labels.labelling import Labeller
 from asymcli.pricers.base import Prices
 from asymcli.serving.surrogate import Surrogate
 
+_SLOW_SECONDS = 5e-3
+
 Span = tuple[float, float]
 Reference = Callable[[Points, Sequence[str]], Prices]
 """Prices any points, given every input's column, with derivatives in the named inputs."""
@@ -29,6 +31,7 @@ class Evidence:
     training_seconds: float | None = None
     tails: Dataset | None = None  # all along those that are served
     landmarks: Dataset | None = None  # crowded at the levels and dates
+    least_sure: Dataset | None = None  # where an adaptive run would have labelled next
     between_levels: Mapping[str, Any] = field(default_factory=dict)  # for each input of a grid, statistics
 
     @property
@@ -40,8 +43,15 @@ class Evidence:
             else self.test.noise
         )
 
+    @property
+    def is_slow(self) -> bool:
+        """Whether the reference is a function whose calls should go only to the verdict."""
+        return bool(
+            self.labeller and self.labeller.pricer.opaque and (self.pricer_seconds or 0.0) > _SLOW_SECONDS
+        )
+
     def sets(self) -> dict[str, Dataset]:
-        named = {key: getattr(self, key) for key in ("test", "edges", "tails", "landmarks")}
+        named = {key: getattr(self, key) for key in ("test", "edges", "tails", "landmarks", "least_sure")}
         return {key: labels for key, labels in named.items() if labels}
 
     @cached_property

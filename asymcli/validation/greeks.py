@@ -102,7 +102,7 @@ def _differenced(surrogate: Surrogate, evidence: Evidence, tolerance: Tolerance)
     """The inputs in which to difference the pricer, each with its number of test rows.
 
     Gamma may ask the pricer for as many points as the test set has, and the other inputs share as
-    many again. That is halved for a user's function without derivatives, which is apt to be slow.
+    many again. That is halved for a user's function without derivatives, and a slow one is spared it.
     """
     test = evidence.test
     if evidence.labeller is None or evidence.noise.present or (test.std is not None and test.std.any()):
@@ -114,5 +114,5 @@ def _differenced(surrogate: Surrogate, evidence: Evidence, tolerance: Tolerance)
         rows = min(len(test) // (NODES * shares), affordable_rows(surrogate, 2))
         if tolerance.greeks.keys() & set(greek_names([name])) - test.columns().keys():
             yield name, EVERY_ROW
-        elif rows >= FEWEST_DIFFERENCED:
+        elif rows >= FEWEST_DIFFERENCED and not evidence.is_slow:
             yield name, rows

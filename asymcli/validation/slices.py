@@ -27,8 +27,9 @@ def slices(surrogate: Surrogate, evidence: Evidence) -> tuple[dict[str, Any], di
     rescaled = evidence.rescaled(surrogate)
     alone = len(names) == len(evidence.test.inputs) == 1 and not rescaled
     count = CURVE_POINTS if alone else SLICE_POINTS
-    # The slices together ask the pricer for at most a quarter as many points as the test set has.
-    asked = int(np.clip(len(evidence.test) // (4 * max(len(names), 1)), 3, count))
+    # The slices together ask the pricer for a small share of as many points as the test set has.
+    share = 16 if evidence.is_slow else 4
+    asked = int(np.clip(len(evidence.test) // (share * max(len(names), 1)), 3, count))
     centre, described = _centre(surrogate, evidence)
     spans = evidence.spans(surrogate)
     drawn, priced = {}, {}

@@ -59,7 +59,7 @@ def validate(surrogate: Surrogate, evidence: Evidence, tolerance: Tolerance | No
             "regions": {REGIONS[code]: test.summary(code) for code in np.unique(test.region)},
             **{
                 key: _summary(sets[key], WORST_EDGES) if key in sets else None
-                for key in ("edges", "tails", "landmarks")
+                for key in ("edges", "tails", "landmarks", "least_sure")
             },
             "around": near_metrics,
             "between_levels": dict(evidence.between_levels),

@@ -20,7 +20,11 @@ from asymcli.validation.scores import OUTSIDE, Scores, statistics_of
 from asymcli.validation.violations import has_checks
 
 # Sets that are no fair sample, and so count only for max.
-_EXTREMES = {"edges": "faces and corners", "landmarks": "near levels and dates"}
+_EXTREMES = {
+    "edges": "faces and corners",
+    "landmarks": "near levels and dates",
+    "least_sure": "where it is least sure",
+}
 
 
 def tolerance_problems(
