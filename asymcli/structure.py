@@ -75,7 +75,7 @@ class Schedule:
     input: str
     dates: tuple[float, ...] = ()  # from expiry outwards
     expiry: float = 0.0  # the input counts down to 0, or up to any other value
-    before: bool = False  # the price at a date is that before its event, not after
+    before: bool | None = None  # the price at a date is that before its event; None if only labels can say
 
     @property
     def sign(self) -> float:

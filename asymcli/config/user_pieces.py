@@ -80,7 +80,8 @@ class PieceSettings(Settings):
             return None
         expiry = self.end_of(time)
         dates = set((self.dates or {}).get(time, ()))
-        return Schedule(time, tuple(sorted(dates, reverse=bool(expiry))), expiry, self.at_date == "before")
+        before = None if self.at_date is None else self.at_date == "before"
+        return Schedule(time, tuple(sorted(dates, reverse=bool(expiry))), expiry, before)
 
     def named_inputs(self) -> list[tuple[str, str]]:
         """Each input that a key names, with that key."""

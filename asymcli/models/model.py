@@ -21,7 +21,6 @@ from asymcli.models.tails import ExponentialTails
 from asymcli.structure import Formula, Structure, evaluate
 
 _NO_VARIANCE = 1e-4  # of the longest maturity or the largest vol
-_LAST_INSTANT = 1e-8  # of the time's range, for a model that knows its levels
 
 
 @dataclass(frozen=True)
@@ -144,16 +143,10 @@ class Model:
         least = {
             name: _NO_VARIANCE * trained[name][1] for name in (roles.maturity, roles.vol) if name in trained
         }
-        pieces, is_sharp = self.shape.features.pieces, False
-        if (
-            isinstance(self.shape.form, Payoff)
-            and pieces
-            and pieces.schedule
-            and pieces.schedule.input in trained
-        ):
-            low, high = trained[pieces.schedule.input]
-            is_sharp = pieces.is_sharp(self.rescaled(point)[0], _LAST_INSTANT * (high - low))
-            least.pop(pieces.schedule.input, None)
+        form, is_sharp = self.shape.form, False
+        if isinstance(form, Payoff) and form.pieces.schedule:  # its claims have the payoff's own slopes
+            is_sharp = form.pieces.is_sharp(self.rescaled(point)[0])
+            least.pop(form.pieces.schedule.input, None)
 
         def kept(quantity: Quantity, value: Value) -> Value:
             if set(quantity.inputs) & set(self.domain.ungrounded):

@@ -19,6 +19,7 @@ Pair = tuple[Value, Value]
 
 _REACH = 1.5  # the features turn this many times more slowly than the guide, whose width may be too small
 _SHARP = 12.0  # standard deviations, beyond which a level's features are flat
+_LAST_INSTANT = 1e-8  # of the longest wait
 _FLAGGED_DATES = 12  # a piece further from expiry is much like its neighbours
 _LARGEST_POWER = 20.0  # of e, in an image's weight: more would leave a sum of claims only its rounding
 _NUDGE = 1e-30  # less than any rounding of a distance, and far more than the least standard deviation
@@ -122,11 +123,11 @@ class Pieces:
             return share
         return ops.sqrt(share) if any(name in (level.axis, level.input) for level in self.levels) else 1.0
 
-    def is_sharp(self, point: Point, least_wait: float) -> Value:
+    def is_sharp(self, point: Point) -> Value:
         """On a level in the last instant before a date, where the slightest error has any slope."""
         wait = self.wait(point)
         near = [abs(plain(z)) < _SHARP for z, _ in self._standardised(point, wait)]
-        return reduce(or_, near, False) & (plain(wait) < least_wait)
+        return reduce(or_, near, False) & (plain(wait) <= _LAST_INSTANT * self.life)
 
     def _standardised(self, point: Point, time: Value) -> Iterator[tuple[Value, Value]]:
         """For each level, its distance in standard deviations, and one of those."""

@@ -43,6 +43,13 @@ def test_greeks_are_right_up_to_a_date(run):
     assert greeks["d_maturity"] == pytest.approx(theta, rel=0.01, abs=0.5)
 
 
+def test_only_on_a_level_in_the_last_instant_has_a_greek_no_grounds(run):
+    deltas = run.surrogate().greeks(spot=[100, 100.1, 100], maturity=0.25 + np.array([1e-12, 1e-12, 1e-7]))[
+        "d_spot"
+    ]
+    assert list(np.isnan(deltas)) == [True, False, False]
+
+
 def test_the_error_around_each_is_measured_and_counts_for_max(run):
     around = run.metrics["around"]
     assert [row["at"] for row in around] == [70, 100, 0.25, 0.5]

@@ -13,23 +13,18 @@ from asymcli.models.forms.payoff import Payoff
 from asymcli.models.pieces import Pieces
 from asymcli.structure import Structure
 
-_FEWEST_KNOCKED_OUT = 8
+_FEWEST_KNOCKED_OUT = 6
+_EARLY = 0.05  # of the longest wait: later, any payoff that is flat beyond a level looks knocked out
+_CLEARLY = 0.7  # of the other side's misfit
 _MOST_FACTORS = 12
 
 
 def find_payoff(labels: Dataset, structure: Structure) -> Payoff:
-    pieces = Pieces(structure.levels, structure.schedule, {}, (0.0,) * len(structure.levels))
-    axes = list(dict.fromkeys(level.axis for level in pieces.levels))
-    pieces = replace(pieces, diffusions={axis: first_guess(pieces, axis, labels) for axis in axes})
-    pieces = replace(
-        pieces, ties=tuple(_usual_tie(pieces, place, labels) for place in range(len(pieces.levels)))
-    )
-    life = float(np.max(pieces.wait(labels.fixed | labels.inputs)))
-    pieces = replace(pieces, mirrors=_mirrors(pieces, labels), life=life)
+    pieces = _first_pieces(labels, structure)
     knock_outs, alive = _knock_outs(pieces, labels)
 
     regular = sample_of(labels.take(alive & ~is_tied(pieces, labels)))
-    for axis in axes:
+    for axis in pieces.diffusions:
         pieces = replace(pieces, diffusions=pieces.diffusions | {axis: best_diffusion(pieces, axis, regular)})
     pieces = _with_side_of_dates(pieces, regular)
 
@@ -52,42 +47,53 @@ def _residuals(payoff: Payoff, labels: Dataset) -> np.ndarray:
     return labels.price - payoff.terms(labels.fixed | labels.inputs, {})["base"]
 
 
-def _usual_tie(pieces: Pieces, place: int, labels: Dataset) -> float:
-    """To touch a barrier is to cross it, away from most of the labels."""
-    is_below = np.median(pieces.distance(place, labels.fixed | labels.inputs)) < 0
-    return (1.0 if is_below else -1.0) if pieces.levels[place].barrier else 0.0
-
-
-def _mirrors(pieces: Pieces, labels: Dataset) -> tuple[int, ...]:
-    """The barriers, and any level that the labels do not cross, as only the far side would tell."""
-    point = labels.fixed | labels.inputs
-    gaps = [point[level.axis] - level.value(point) for level in pieces.levels]
-    is_crossed = [np.min(gap) < 0.0 < np.max(gap) for gap in gaps]
-    return tuple(place for place, level in enumerate(pieces.levels) if level.barrier or not is_crossed[place])
+def _first_pieces(labels: Dataset, structure: Structure) -> Pieces:
+    point, levels, schedule = labels.fixed | labels.inputs, structure.levels, structure.schedule
+    gaps = [point[level.axis] - level.value(point) for level in levels]
+    # To touch a barrier is to cross it, away from most of the labels.
+    ties = tuple(
+        level.barrier * (1.0 if np.median(gap) < 0.0 else -1.0)
+        for level, gap in zip(levels, gaps, strict=True)
+    )
+    # A level that the labels do not cross may be a barrier too, as only its far side would tell.
+    mirrors = tuple(
+        place
+        for place, gap in enumerate(gaps)
+        if levels[place].barrier or not np.min(gap) < 0.0 < np.max(gap)
+    )
+    pieces = Pieces(
+        levels, schedule, {}, ties, mirrors, float(np.max(schedule.wait(point))) if schedule else 0.0
+    )
+    return replace(
+        pieces, diffusions={level.axis: first_guess(pieces, level.axis, labels) for level in levels}
+    )
 
 
 def _knock_outs(pieces: Pieces, labels: Dataset) -> tuple[tuple[tuple[int, float, float], ...], np.ndarray]:
     """The sides of levels on which every label is the same, and the rows that are on none of them."""
-    found, alive = [], np.ones(len(labels), bool)
+    point, found, alive = labels.fixed | labels.inputs, [], np.ones(len(labels), bool)
+    is_early = pieces.wait(point) >= _EARLY * pieces.life
     for place, side in product(range(len(pieces.levels)), (-1.0, 1.0)):
-        distance = side * pieces.distance(place, labels.fixed | labels.inputs)
-        prices = labels.price[np.broadcast_to(distance > 0.0, len(labels))]
-        is_constant = len(prices) >= _FEWEST_KNOCKED_OUT and np.ptp(prices) <= 1e-12 * np.ptp(labels.price)
-        if is_constant and np.count_nonzero(alive & (distance < 0.0)) >= _FEWEST_KNOCKED_OUT:
+        distance = np.broadcast_to(side * pieces.distance(place, point), len(labels))
+        prices = labels.price[distance > 0.0]
+        fewest = min(np.sum(is_early & (distance > 0.0)), np.sum(alive & (distance < 0.0)))
+        if fewest >= _FEWEST_KNOCKED_OUT and np.ptp(prices) <= 1e-12 * np.ptp(labels.price):
             found.append((place, side, float(np.median(prices))))
             alive &= distance < 0.0
     return tuple(found), alive
 
 
 def _with_side_of_dates(pieces: Pieces, labels: Dataset) -> Pieces:
-    """Rows exactly at a date may show that it belongs to its other side."""
-    if not pieces.schedule:
+    """Unless it is known, it is after the event, or what rows exactly at a date clearly show."""
+    schedule = pieces.schedule
+    if (
+        not schedule
+        or schedule.before is not None
+        or not np.isin(labels.inputs.get(schedule.input, []), schedule.dates).any()
+    ):
         return pieces
-    other = replace(pieces, schedule=replace(pieces.schedule, before=not pieces.schedule.before))
-    point = labels.fixed | labels.inputs
-    if not np.isin(point[pieces.schedule.input], pieces.schedule.dates).any():
-        return pieces
-    return other if misfit(other, labels, 1.0) < 0.7 * misfit(pieces, labels, 1.0) else pieces
+    other = replace(pieces, schedule=replace(schedule, before=True))
+    return other if misfit(other, labels, 1.0) < _CLEARLY * misfit(pieces, labels, 1.0) else pieces
 
 
 def _with_holdings(payoff: Payoff, labels: Dataset) -> Payoff:
