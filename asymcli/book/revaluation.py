@@ -51,7 +51,8 @@ class Revaluation:
         goal: Goal,
         refit: Refit | None = None,
     ) -> None:
-        self._quantities, self._revalue, self._goal, self._elsewhere = quantities, revalue, goal, refit
+        self._quantities, self._revalue, self._goal = quantities, revalue, goal
+        self._spread = refit
         self._check_size = min(int(np.clip(_CHECKED_SHARE * count, *_CHECKED)), count // (2 * _CHECKS))
         # Each move's ends come last, as every fit needs them.
         drawn = np.random.default_rng(goal.seed).permutation(count)
@@ -174,9 +175,7 @@ class Revaluation:
     def _refit(self, trades: Iterable[int]) -> None:
         trades = list(trades)
         groups = [{t: self.proxies[t] for t in trades[some]} for some in threads.blocks(len(trades), _GROUP)]
-        for group in (
-            self._elsewhere(groups) if self._elsewhere and len(groups) > 1 else map(refitted, groups)
-        ):
+        for group in self._spread(groups) if self._spread and len(groups) > 1 else map(refitted, groups):
             for trade, proxy in group.items():
                 proxy.moves = self.proxies[trade].moves  # shared again, if it came back as a copy
                 self.proxies[trade] = proxy
