@@ -31,6 +31,14 @@ def test_a_wide_box_is_fitted_in_groups_up_to_its_corners(pricer, inputs, groups
         assert np.abs(surrogate.price(where) - true_prices(source, where).price).mean() < limit
 
 
+def test_a_wide_american_keeps_its_greeks_where_a_yield_is_zero():
+    source = {"pricer": {"type": "american", "option": "put"}, "inputs": OPTION | AMERICAN}
+    surrogate = fitted(source, *QUICK).surrogate
+    points = random_points(surrogate) | {"dividend": np.zeros(200)}
+    ours = surrogate.function.greeks(surrogate.fixed | points, ["dividend"])["d_dividend"]
+    assert np.abs(ours - true_prices(source, points, ["dividend"]).derivatives["dividend"]).mean() < 5e-3
+
+
 def test_a_narrow_box_pays_for_no_groups():
     assert (
         fitted("heston", "samples=64", "optimizer.steps=1").surrogate.function.shape.features.groups is None

@@ -9,6 +9,12 @@ from asymcli.models.forms.base import Form
 from asymcli.structure import Formula, intrinsic
 
 _AT_THE_MONEY = 0.4  # a price there, over the strike and the deviation
+_LEAST_CARRY = 1e-4  # a year
+
+
+def _lesser(a: Value, b: Value) -> Value:
+    """Smoothly, of two that are not negative."""
+    return a * b / (a + b + TINY)
 
 
 @dataclass(frozen=True)
@@ -30,10 +36,17 @@ class ExercisePremium(Form):
             self.sign * (spot - strike),
             black(guide["asset"], guide["cash"], deviation, self.sign),
         )
-        # Where the drift is adverse, the price at zero rates is the nearer to the American one.
-        worth, most = european + black(spot, strike, deviation, self.sign), _AT_THE_MONEY * deviation * strike
-        size, gap = worth * most / (worth + most), european - exercise
-        square = 0.5 * (gap + ops.sqrt(gap * gap + 0.25 * size * size + TINY)) + TINY
+        # The premium is within three sizes: the price, which an adverse drift leaves nearer to that at
+        # zero rates; the price at the money; and the carry that exercise earns.
+        worth = european + black(spot, strike, deviation, self.sign)
+        earned, lost = (point.get(name, 0.0) for name in ("dividend", "rate")[:: int(self.sign)])
+        spared = ops.maximum(-lost, 0.0)  # by exercise, of a negative yield; it sets in with no kink
+        carry = (ops.maximum(earned, 0.0) + spared * spared / (spared + 0.01) + _LEAST_CARRY) * point[
+            "maturity"
+        ]
+        size = _lesser(worth, strike * _lesser(_AT_THE_MONEY * deviation, 2.0 * carry))
+        gap = european - exercise
+        square = 0.5 * (gap + ops.sqrt(gap * gap + size * size + TINY)) + TINY
         return {"exercise": exercise, "root": ops.sqrt(square), "reach": size / ops.sqrt(square + size)}
 
     def price(self, terms: Point, n: Value) -> Value:
