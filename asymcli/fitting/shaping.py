@@ -109,7 +109,7 @@ def choose_shape(model: str, labels: Dataset, structure: Structure, *, guided: b
                 " declare `structure: {european: call}` or `put`, or use another model"
             )
         form, market = ImpliedVolatility(SIGN[option]), _calibrated(market, labels, SIGN[option])
-    elif model == "dnn" and structure.american and features.groups == f"american-{structure.american}":
+    elif model == "dnn" and structure.american and features.groups and structure.dynamics == "black-scholes":
         form = ExercisePremium(SIGN[structure.american])
     elif model == "dnn" and guided:
         offered = (kind.suited(structure, market, spread(labels.price)) for kind in FORMS.values())
