@@ -33,6 +33,8 @@ def _load(
     completed: Callable[[Draft], Draft] = lambda draft: draft,
 ) -> Config:
     content, problems = overridden(source, overrides)
+    if {"trades", "scenarios"} <= content.keys():
+        raise InputError(f"{name}: this describes a book, which `asymcli risk` takes")
     draft = read_blocks(content)
     try:
         draft = completed(draft)

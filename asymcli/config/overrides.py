@@ -20,6 +20,8 @@ def apply_override(content: dict[Any, Any], override: str) -> None:
         raise InputError(f"'{override}': an override is written key=value, as in samples=4096")
     if not text:
         raise InputError(f"{key}: the override has no value; to remove the key, write {key}=null")
+    if text.count("[") > text.count("]") and text.endswith(","):
+        raise InputError(f"{key}: the shell split the list at its space; quote it, as in '{key}=[1, 2]'")
     *parents, last = keys = _split(key)
     # A path typed in a shell is relative to where it is typed.
     value = anchored(parse_yaml(text, key), Path.cwd(), tuple(keys))

@@ -179,3 +179,10 @@ def test_pricing_needs_no_range_and_no_input():
 def test_a_name_that_could_not_be_typed_as_a_run_is_refused(name):
     with pytest.raises(InputError, match="name: "):
         load_config("toy", [f"name={name}"])
+
+
+def test_a_book_and_a_list_split_by_the_shell_are_named_for_what_they_are():
+    with pytest.raises(InputError, match="a book, which `asymcli risk` takes"):
+        load_config({"pricer": "heston", "trades": "t.csv", "scenarios": "s.csv"})
+    with pytest.raises(InputError, match=r"inputs\.strike: the shell split the list"):
+        load_config("heston", ["inputs.strike=[0.5,", "1]"])
