@@ -1,5 +1,6 @@
 """A validation in one screen: the verdict, the errors, and what else a reader must know."""
 
+import shlex
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,12 @@ def print_summary(result: Evaluation) -> None:
         out.print(_limit(line), soft_wrap=not out.is_terminal)
     for note in (*metrics["notes"], *metrics["caveats"]):
         out.print(Text.assemble(("  note   ", "yellow"), plain(note)), soft_wrap=not out.is_terminal)
+    if diagnosis := metrics.get("diagnosis"):
+        for label, text in _diagnosis(diagnosis):
+            out.print(
+                Text.assemble((f"  {label:7}", "cyan"), plain(text)),
+                soft_wrap=label == "try" or not out.is_terminal,
+            )
     out.print()
     out.print(plain(f"Absolute error on {metrics['points']:,} {metrics['tested_on']}", "bold"))
     print_table(_errors(metrics))
@@ -55,6 +62,13 @@ def _limit(line: Metrics) -> Text:
     return Text.assemble(
         mark, plain(f"{line['name']} is {size}, limit {limit:g}"), (f" ({line['where']})", "dim")
     )
+
+
+def _diagnosis(diagnosis: Metrics) -> Iterator[tuple[str, str]]:
+    yield "cause", f"{diagnosis['cause']}. {diagnosis['why']}"
+    yield "where", diagnosis["where"]
+    if diagnosis["try"]:
+        yield "try", shlex.join(diagnosis["try"])
 
 
 def _errors(metrics: Metrics) -> Table:
@@ -92,6 +106,12 @@ def _facts(metrics: Metrics) -> Iterator[tuple[str, str]]:
     yield "Model", f"{metrics['model']}, {metrics['loss']} on {metrics['samples']:,} labels"
     if metrics["pricer_calls"]:
         yield "Pricer", f"{metrics['pricer_calls']:,} calls in all"
+    if earlier := metrics.get("from"):
+        yield "From", f"{earlier['run']}: its weights and {earlier['labels']:,} of its labels"
+    if adaptive := metrics.get("adaptive"):
+        yield "Rounds", ", ".join(f"{each['labels']:,}" for each in adaptive["rounds"]) + " labels"
+    if metrics["verdict"] and (share := metrics.get("may_miss")):
+        yield "Test", f"these points may miss a fault in {100 * share:.2g}% of the box, at 95% confidence"
     if "evaluation" not in metrics:
         yield "Stopped", metrics["stopped"]
     yield (

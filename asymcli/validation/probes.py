@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from asymcli.core.box import Box, Points
+from asymcli.labels.dataset import Dataset
 
 MOST_EDGES = 2_048
 
@@ -24,6 +25,12 @@ class TestPlan(NamedTuple):
     def thrifty(self) -> "TestPlan":
         """For a run that counts its calls. 60 points that all pass show that 95% do, at 95% confidence."""
         return self._replace(seconds=5.0, fewest=60)
+
+
+def may_miss(test: Dataset) -> float:
+    """At 95% confidence, the largest share of the box that so many random points could all have missed."""
+    draws = len(test) if test.groups is None else len(np.unique(test.groups))
+    return float(1.0 - 0.05 ** (1.0 / draws))
 
 
 def edge_count(test_samples: int) -> int:

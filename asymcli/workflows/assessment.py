@@ -15,7 +15,7 @@ from asymcli.system.files import sha256
 from asymcli.system.progress import task
 from asymcli.system.tensors import write_tensors
 from asymcli.validation.landmarks import landmark_labels
-from asymcli.validation.probes import TestPlan, edge_count
+from asymcli.validation.probes import TestPlan, edge_count, may_miss
 from asymcli.validation.tails import tail_count, tail_labels
 from asymcli.validation.validate import Evidence, Validation, validate
 
@@ -56,7 +56,7 @@ def publish(run: Run, folder: Path, validation: Validation, facts: Mapping[str, 
     from asymcli.report.run_report import write_report
 
     heading = {"run": run.id, "path": str(folder), "finished": writing.now()}
-    ending = {"model_sha256": sha256(run.model_path)}
+    ending = {"may_miss": may_miss(validation.sets["test"].labels), "model_sha256": sha256(run.model_path)}
     with task("Writing the report", None), writing.metrics_last(folder) as scratch:
         write_tensors(scratch / VALIDATION, validation.arrays)
         writing.write_record(scratch / METRICS, heading | validation.metrics | dict(facts) | ending)

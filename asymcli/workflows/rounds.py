@@ -18,6 +18,7 @@ from asymcli.runs import Run
 from asymcli.runs.material import Material
 from asymcli.runs.stage import ROUNDS, Stage
 from asymcli.system import progress
+from asymcli.validation.misses import excess
 from asymcli.validation.probes import TestPlan
 from asymcli.workflows.gathering import counted, with_test_points
 from asymcli.workflows.scouting import Scout
@@ -167,9 +168,7 @@ class Rounds:
         """The verdict's worst points become labels, and the next verdict gets new ones."""
         stage, started = trial.stage, time.perf_counter()
         missed = [line for line in trial.validation.metrics["verdict"] if not line["passed"]]
-        shortfall = max(
-            (line["measured"] or math.inf) / line["limit"] if line["limit"] else math.inf for line in missed
-        )
+        shortfall = max(map(excess, missed))
         progress.log.info("The verdict missed %s, so the run goes on.", missed[0]["name"])
         caution = stage.caution * float(np.clip(shortfall / max(forecast, 1e-9), *_CAUTION))
         stage = replace(stage, misses=stage.misses + 1, caution=caution)

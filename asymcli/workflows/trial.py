@@ -25,6 +25,7 @@ from asymcli.system.files import write_atomically
 from asymcli.validation.probes import TestPlan
 from asymcli.validation.validate import Validation
 from asymcli.workflows.assessment import assess, publish
+from asymcli.workflows.diagnosis import diagnosis
 from asymcli.workflows.grounding import grounded, limitations
 
 _LEAST_FOR_A_FIT = 0.2  # of a budget, even if it is spent: labels are of no use without a fit
@@ -85,8 +86,9 @@ def conclude(run: Run, config: Config, trial: Trial, labeller: Labeller | None) 
     if stage.rounds:
         shutil.rmtree(run.path / LABELS)
         material.save(run.path / LABELS)
+    found = diagnosis(config, material.train, result, trial.surrogate, trial.validation, labeller)
     facts: dict[str, Any] = {
-        "diagnosis": None,
+        "diagnosis": found,
         "model": result.recipe.model.type,
         "loss": result.recipe.loss.type,
         "stopped": result.stopped,
@@ -98,10 +100,15 @@ def conclude(run: Run, config: Config, trial: Trial, labeller: Labeller | None) 
         "from": {"run": Run(Path(origin)).id, "labels": material.reused} if origin else None,
         "probing": material.probing,
         "tested_on": material.tested_on,
-        "notes": [*config.history().notes, *material.notes, *limitations(model)],
+        "notes": [*config.history().notes, *material.notes, *limitations(model), *_retries(stage)],
         "seconds": stage.seconds,
     }
     publish(run, run.path, trial.validation, facts)
+
+
+def _retries(stage: Stage) -> list[str]:
+    text = f"This is verdict number {stage.misses + 1}: after a miss the run took new labels and test points."
+    return [text] if stage.misses else []
 
 
 def _label_cost(pricer: Pricer | None, material: Material) -> float:

@@ -37,11 +37,6 @@ def run(tmp_path_factory):
 
 
 @pytest.fixture
-def no_report(monkeypatch):
-    monkeypatch.setattr("asymcli.report.run_report.write_report", lambda folder, run_folder: None)
-
-
-@pytest.fixture
 def own_function(tmp_path):
     (tmp_path / "own.py").write_text(COUNTED)
     pricer = {"type": "python", "function": f"{tmp_path / 'own.py'}:price"}

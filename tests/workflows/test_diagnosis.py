@@ -1,0 +1,42 @@
+import pytest
+
+from asymcli.cli.summary import print_summary
+from tests.workflows.reaching import config, train
+
+MISSES = {
+    "too few labels": config("spread", {"rmse": 3e-4}, samples=30),
+    "too small a model": config(
+        "spread", {"rmse": 3e-3}, samples=200, sampling="sobol", model={"hidden": [2]}
+    ),
+    "noise": config("noisy", {"rmse": 0.012}, vectorized=False, samples=256, test={"samples": 60}),
+    "a jump": config("stepped", {"max": 0.01}, samples=200),
+    "a corner of the box": config("steep", {"max": 0.02}, samples=250),
+    "points outside the box": config(
+        "spread", {"max": 0.01}, test={"samples": 300, "inputs": {"s": [60, 140]}}
+    ),
+}
+MISSES["noise"]["pricer"]["args"] = {"paths": 16}
+
+
+@pytest.mark.parametrize("cause", MISSES)
+def test_the_cause_is_named_and_the_advice_helps(cause, no_report):
+    missed = train(MISSES[cause]).metrics
+    assert missed["diagnosis"]["cause"] == cause
+    followed = train(MISSES[cause], missed["diagnosis"]["try"]).metrics
+    assert followed["verdict"][0]["measured"] < 0.5 * missed["verdict"][0]["measured"]
+
+
+def test_even_labels_that_miss_only_on_the_faces_are_told_to_adapt(no_report):
+    even = config("spread", {"max": 4e-3}, samples=150, sampling="sobol")
+    found = train(even).metrics["diagnosis"]
+    assert found["cause"] == "a corner of the box"
+    followed = train(even, found["try"])
+    assert followed.passed and followed.metrics["diagnosis"] is None
+
+
+def test_a_jump_is_placed_exactly_in_the_terminal_and_the_report(capsys):
+    run = train(MISSES["a jump"], ["sampling=sobol"])
+    print_summary(run)
+    assert run.metrics["diagnosis"]["try"] == ["structure.dates.s=[108.5]"]
+    for text in (capsys.readouterr().out, run.report_path.read_text()):
+        assert "structure.dates.s=[108.5]" in text and "jumps by 0.05" in text

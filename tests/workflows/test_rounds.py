@@ -1,0 +1,145 @@
+from functools import partial
+
+import numpy as np
+import pytest
+
+import asymcli
+from asymcli.runs import all_runs
+from asymcli.system.files import sha256
+from asymcli.workflows import trial
+from tests.workflows import desk
+from tests.workflows.reaching import config, material, train, true_errors
+
+pytestmark = pytest.mark.usefixtures("no_report")
+
+LOGGED = config("logged", {"max": 2e-3}, vectorized=False, test={"samples": 60})
+
+
+@pytest.fixture
+def calls(tmp_path, monkeypatch):
+    monkeypatch.setenv("CALLS", str(log := tmp_path / "calls"))
+    return lambda: [tuple(map(float, line.split())) for line in log.read_text().splitlines()]
+
+
+def rows(labels):
+    return set(zip(*labels.inputs.values(), strict=True))
+
+
+def test_a_tolerance_is_truly_met_on_labels_that_sobol_cannot_match(calls):
+    run = train(LOGGED)
+    metrics, stored = run.metrics, material(run)
+    assert run.passed and true_errors(run, desk.spread).max() < 2e-3
+    assert metrics["samples"] == len(rows(stored.train)) < 200
+    assert metrics["pricer_calls"] == len(calls()) < metrics["samples"] + 60 + 12 + 45
+    assert metrics["may_miss"] == pytest.approx(0.0487, abs=1e-4)
+    assert rows(stored.train).isdisjoint(rows(stored.test))
+    even = train(LOGGED, ["sampling=sobol", f"samples={metrics['samples']}"])
+    assert true_errors(even, desk.spread).max() > 2e-3
+
+
+def test_a_killed_run_keeps_its_labels_and_ends_as_the_same_model(calls, monkeypatch):
+    whole, fit, fits = train(LOGGED), trial.fit, []
+    paid = len(calls())
+
+    def third_is_killed(*arguments):
+        fits.append(arguments)
+        if len(fits) == 3:
+            raise KeyboardInterrupt
+        return fit(*arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(trial, "fit", third_is_killed)
+        train(LOGGED)
+    resumed = asymcli.train(resume="latest", jobs=2)
+    assert sha256(resumed.model_path) == sha256(whole.model_path)
+    assert len(calls()) - paid == resumed.metrics["pricer_calls"] <= paid + 8
+    assert not (resumed.path / "rounds").exists()
+    assert sha256(train(whole.path / "config.yaml").model_path) == sha256(whole.model_path)
+
+
+def test_a_missed_verdict_is_followed_by_one_on_new_points(monkeypatch):
+    judged, assess = [], trial.assess
+    monkeypatch.setattr(trial, "assess", lambda *given: (judged.append(given[1]), assess(*given))[1])
+    run = train(config("bumped", {"max": 0.02}, test={"samples": 1000}))
+    assert run.passed and run.metrics["adaptive"]["verdicts"] == len(judged) > 1
+    assert true_errors(run, desk.bumped).max() < 0.03
+    assert rows(judged[-1].test).isdisjoint(rows(judged[0].test) | rows(judged[-1].train))
+    assert len(rows(judged[-1].edges) & rows(judged[0].edges)) == 4  # the corners
+    assert rows(material(run).test) == rows(judged[-1].test)
+
+
+@pytest.mark.parametrize(
+    ("function", "tolerance", "keys", "statistic"),
+    [
+        ("spread", {"max": 0.01}, {"model": "gpr"}, np.max),
+        ("spread", {"mean": 1e-3}, {}, np.mean),
+        ("noisy", {"mean": 0.03}, {"vectorized": False}, np.mean),
+    ],
+)
+def test_other_models_limits_and_labels_stop_where_the_tolerance_holds(function, tolerance, keys, statistic):
+    run = train(config(function, tolerance, **keys))
+    assert run.passed and run.metrics["samples"] < 1500
+    assert statistic(true_errors(run, desk.spread)) < min(tolerance.values())
+
+
+def test_a_greek_that_the_labels_lack_is_reached_too():
+    run = train(config("spread", {"greeks": {"d_s": {"max": 2e-3}}}))
+    points = {"s": np.tile(np.linspace(80, 120, 41), 2), "v": np.repeat([0.1, 0.4], 41)}
+    truth = (
+        desk.spread(points["s"] + 1e-4, points["v"]) - desk.spread(points["s"] - 1e-4, points["v"])
+    ) / 2e-4
+    assert run.metrics["samples"] < 400
+    assert np.abs(asymcli.load(run).greeks(points)["d_s"] - truth).max() < 2e-3
+
+
+def test_whole_calls_are_chosen_for_a_pricer_that_prices_many_at_once():
+    run = train(config("spread", {"max": 5e-3}, vectorized=False), ["pricer.per_call={s: 8}"])
+    assert run.passed and true_errors(run, desk.spread).max() < 5e-3
+    assert len(np.unique(material(run).train.groups)) < 0.2 * run.metrics["samples"]
+
+
+def test_labels_are_not_drawn_again_and_again_to_where_the_pricer_fails():
+    run = train(
+        config("partial", {"max": 5e-3}, vectorized=False), ["pricer.on_failure=skip", "pricer.retries=0"]
+    )
+    assert run.passed and len(material(run).failed) < 60
+    assert not asymcli.load(run).in_domain({"s": 118.0, "v": 0.38})
+
+
+def test_samples_is_the_most_labels():
+    run = train(config("spread", {"max": 1e-9}, samples=70))
+    assert (run.passed, run.metrics["samples"]) == (False, 70)
+
+
+@pytest.mark.parametrize("sampling", ["adaptive", "sobol"])
+def test_a_budget_ends_the_run_with_a_validated_model(calls, monkeypatch, sampling):
+    monkeypatch.setenv("PAUSE", "0.01")
+    run = train(LOGGED | {"test": {}}, ["tolerance.max=1e-9", "budget=1.5", f"sampling={sampling}"])
+    assert run.passed is False and len(calls()) < 300
+    assert any(override.startswith("budget=") for override in run.metrics["diagnosis"]["try"])
+
+
+def test_a_wider_box_takes_few_labels_beyond_the_earlier_ones(calls):
+    earlier = train(LOGGED)
+    run = train(LOGGED, ["inputs.s=[78,122]"], from_run=earlier.id)
+    reused = run.metrics["from"]["labels"]
+    assert run.passed and true_errors(run, desk.spread).max() < 2e-3
+    assert rows(material(earlier).train) <= rows(material(run).train)
+    assert reused == earlier.metrics["samples"] > 3 * (run.metrics["samples"] - reused)
+
+
+def test_labels_that_the_pricer_would_no_longer_give_are_left_behind(calls, monkeypatch):
+    earlier = train(config("spread", {"max": 0.01}))
+    run = train(config("spread", {"max": 0.01}), ["inputs.shift=1"], from_run=earlier)
+    assert run.metrics["from"]["labels"] == 0
+    assert true_errors(run, partial(desk.spread, shift=1.0)).max() < 0.01
+    earlier = train(LOGGED, ["tolerance.max=0.01"])
+    monkeypatch.setenv("DRIFT", "0.5")
+    run = train(LOGGED, ["tolerance.max=0.01"], from_run=earlier)
+    assert true_errors(run, lambda s, v: desk.spread(s, v) + 0.5).max() < 0.01
+
+
+def test_a_sweep_keeps_its_sample_sizes_unless_a_cell_asks_for_adaptive_ones():
+    asymcli.sweep(config("spread", {"max": 0.05}, samples=120), vary=["sampling=auto,adaptive"], jobs=1)
+    sizes = {bool(run.metrics["adaptive"]): run.metrics["samples"] for run in all_runs()}
+    assert sizes[True] < sizes[False] == 120
