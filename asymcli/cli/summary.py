@@ -86,6 +86,7 @@ def _errors(metrics: Metrics) -> Table:
             add(f"  {scored['points']:,} {_REGIONS[region]}", scored["price"])
     add("  faces and corners", metrics["edges"] and metrics["edges"]["price"])
     add("  levels and dates", metrics.get("landmarks") and metrics["landmarks"]["price"])
+    add("  where least sure", metrics.get("least_sure") and metrics["least_sure"]["price"])
     add("  tails", metrics["tails"] and metrics["tails"]["price"])
     for name, between in metrics["between_levels"].items():
         add(f"  between levels of {name}", between["price"])

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
+from asymcli.core.accuracy import error_statistics
 from asymcli.core.box import Column
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.file.prices import where
@@ -16,7 +17,7 @@ from asymcli.validation.evidence import inputs_at
 from asymcli.validation.scores import OUTSIDE, Scores
 
 _WORST_SHARE, _FEWEST_WORST = 0.03, 5  # of the points: those that stand for a missed average
-_END, _NEARLY_ALL = 0.15, 0.9  # of a range; of the worst points
+_ENDS, _LEFT = (0.03, 0.06, 0.12), 0.3  # of a range; of the error, once that end is cut off
 _NEIGHBOURS, _AGREEING = 2000, 0.62
 
 
@@ -27,6 +28,7 @@ def excess(line: Mapping[str, Any]) -> float:
 
 @dataclass(frozen=True)
 class Miss:
+    statistic: str
     points: Dataset  # all that the limit was judged on
     errors: Column  # absolute
     is_worst: np.ndarray
@@ -47,6 +49,7 @@ class Miss:
         largest = np.sort(errors)[::-1]
         least = largest[: max(int(_WORST_SHARE * len(errors)), _FEWEST_WORST)][-1]
         return cls(
+            statistic,
             parts[0].joined(*parts[1:]),
             errors,
             errors >= (min(line["limit"], largest[0]) if statistic == "max" else least),
@@ -63,15 +66,18 @@ class Miss:
         return f"The largest errors are at {', '.join(at)}{' and elsewhere' * bool(others)}.{others}"
 
     def without_its_end(self, ranges: Mapping[str, tuple[float, float]]) -> dict[str, tuple[float, float]]:
-        """If the worst points keep to one end of an input's range, the rest of that range."""
-        cuts = []
-        for name, (low, high) in ranges.items() if self.is_worst.sum() > 2 else ():
-            shares = (self.points.inputs[name][self.is_worst] - low) / (high - low)
-            for depths, is_low in ((shares, True), (1.0 - shares, False)):
-                depth = float(np.quantile(depths, _NEARLY_ALL, method="higher"))
-                cut = min(2.0 * depth + 0.02, _END + 0.05) * (high - low)
-                cuts += [(depth, name, (low + cut, high) if is_low else (low, high - cut))] * (depth < _END)
-        return {name: ends for _, name, ends in sorted(cuts)[:1]}
+        """One input's range less the shortest end that holds most of the miss, if any end does."""
+        whole = error_statistics(self.errors)[self.statistic]
+        for share in _ENDS if self.is_worst.sum() > 2 else ():
+            left = []
+            for name, (low, high) in ranges.items():
+                x, cut = self.points.inputs[name], share * (high - low)
+                for start, end in ((low + cut, high), (low, high - cut)):
+                    if len(errors := self.errors[(start <= x) & (x <= end)]):
+                        left.append((error_statistics(errors)[self.statistic], name, (start, end)))
+            if left and (best := min(left))[0] < _LEFT * whole:
+                return {best[1]: best[2]}
+        return {}
 
 
 def has_pattern(surrogate: Surrogate, labels: Dataset) -> bool:

@@ -140,17 +140,15 @@ class _Case:
         return Finding("noise", f"{why} So are the test prices, and their noise counts as error.", [relaxed])
 
     def corner(self, miss: Miss) -> Finding | None:
-        if not self.config.pricer or (self.line["name"].endswith("max") and miss.share_over > _RARE):
+        is_size_given = getattr(self.config.model, "hidden", None) and self._is_underfit()
+        if not self.config.pricer or is_size_given or (miss.statistic == "max" and miss.share_over > _RARE):
             return None
-        narrower = miss.without_its_end(self.surrogate.ranges)
-        why = "The rest of the box does better"
-        has_labels_there = self.config.method == "adaptive" or self._is_underfit()
-        if not has_labels_there and self.line["name"].endswith("max") and (narrower or not miss.share_over):
+        narrower, why = miss.without_its_end(self.surrogate.ranges), "The rest of the box does far better"
+        if narrower and (self.config.method == "adaptive" or self._is_underfit()):
+            why += ": there the price turns too sharply for these labels."
+            return Finding("a corner of the box", why, _ranges(narrower, ".4g"))
+        if self.config.method != "adaptive" and (narrower or not miss.share_over) and not self._is_underfit():
             return Finding("a corner of the box", f"{why}, and few labels fell there.", self._more(2))
-        if narrower and has_labels_there:
-            return Finding(
-                "a corner of the box", f"{why}; there the price turns too sharply.", _ranges(narrower, ".4g")
-            )
         return None
 
     def too_small(self) -> Finding | None:

@@ -80,7 +80,9 @@ class Rounds:
 
         if reason := self._reason_to_stop(stage, shortfall, room):
             result = replace(result, stopped=reason, recipe=self._common(result.recipe, stage))
-            trial = put_on_trial(self.run, self.config, stage, result, self.labeller, self._plan(stage))
+            plan = self._plan(stage)
+            hardest = None if reason == _MET else scout.hardest_tests(plan, len(new))
+            trial = put_on_trial(self.run, self.config, stage, result, self.labeller, plan, hardest)
             if (
                 reason != _MET
                 or trial.validation.metrics["passed"]
@@ -108,7 +110,8 @@ class Rounds:
         """A small fit is better from cold, and a dear one gains by what the last has learnt."""
         config, labels = self.config, stage.material.train
         domain = bounding.domain_of(labels, config.box())
-        recipe = choices.settle_model_and_loss(config.recipe(), labels, config.full_structure(), domain)
+        ungrouped = replace(labels, groups=None)  # or each round would hold a small file's contest of models
+        recipe = choices.settle_model_and_loss(config.recipe(), ungrouped, config.full_structure(), domain)
         is_warm = self.starts or regime in ("many", "cheap")
         starts = (starts_from(stage.before) or self.starts) if is_warm else ()
         # New labels judge the fit, so it need hold none out to stop by.

@@ -19,11 +19,11 @@ from asymcli.labels.labelling import Labeller
 from asymcli.models.cores.network import Network
 from asymcli.models.model import Model
 from asymcli.runs.material import Material
+from asymcli.validation.probes import TestPlan
 from asymcli.workflows.spreading import Spans, asked_derivatives, even_labels, is_within
 
 _CANDIDATES = (4096, 16_384)
 _CANDIDATES_PER_CALL = 4
-_SPARE = 32  # calls, as a small round's scouts may outnumber its growth
 _EVEN_WITH_TAILS = 0.6  # only even labels go into the tails
 
 
@@ -68,6 +68,16 @@ class Scout:
         chosen = self._chosen(int((1.0 - share) * count) // self._shared, -(-taken // self._shared))
         return chosen.joined(self._even(count - len(chosen), self.material.tail_spans, taken + len(chosen)))
 
+    def hardest_tests(self, plan: TestPlan, taken: int) -> Dataset | None:
+        """For the verdict on a model that may well miss its max: random points seldom find where it does."""
+        count = pace.scouts(self.material.train, self._tolerance, self._shared)[0]
+        rows = self._order[-(-taken // self._shared) :][:count] if count else np.arange(0)
+        points = {name: column[rows] for name, column in self._candidates.points.items()}
+        if not len(rows) or plan.box != self.labeller.box:
+            return None
+        prices = self.labeller.prices(plan.box.filled(points), plan.greeks)
+        return self.labeller.dataset(points, prices, plan.greeks, may_be_empty=True)
+
     @property
     def _tolerance(self) -> Tolerance:
         return self.config.tolerance or Tolerance()
@@ -80,9 +90,10 @@ class Scout:
     def _calls(self) -> int:
         """As many as the round may choose."""
         size = len(self.material.train)
+        spare = 2 * pace.scouts(self.material.train, self._tolerance, self._shared)[0]
         return (
             pace.next_size(self.material.train, self.regime, np.inf, size + self.most) - size
-        ) // self._shared + _SPARE
+        ) // self._shared + spare
 
     @cached_property
     def _rng(self) -> np.random.Generator:

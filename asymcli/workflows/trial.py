@@ -11,6 +11,7 @@ from asymcli.config.yaml_text import dump_yaml
 from asymcli.core.accuracy import Tolerance
 from asymcli.fitting.fit import Fit, fit
 from asymcli.fitting.settings import Recipe
+from asymcli.labels.dataset import Dataset
 from asymcli.labels.labelling import Labeller
 from asymcli.models.cores.network import Network
 from asymcli.models.model import Model, Shape
@@ -57,7 +58,13 @@ def timed_fit(config: Config, stage: Stage, recipe: Recipe, checkpoint: Path) ->
 
 
 def put_on_trial(
-    run: Run, config: Config, stage: Stage, result: Fit, labeller: Labeller | None, plan: TestPlan
+    run: Run,
+    config: Config,
+    stage: Stage,
+    result: Fit,
+    labeller: Labeller | None,
+    plan: TestPlan,
+    least_sure: Dataset | None = None,
 ) -> Trial:
     """Save the model as it will be served, and validate that file."""
     material, started = stage.material, time.perf_counter()
@@ -72,6 +79,7 @@ def put_on_trial(
     known = {
         "training_seconds": _label_cost(config.pricer, material) + stage.fit_seconds,
         "between_levels": between_levels,
+        "least_sure": least_sure,
     }
     validation, seconds = assess(surrogate, material, labeller, config.tolerance, plan, known)
     stage = replace(stage, validate_seconds=stage.validate_seconds + seconds)

@@ -27,7 +27,7 @@ def test_the_cause_is_named_and_the_advice_helps(cause, no_report):
 
 
 def test_even_labels_that_miss_only_on_the_faces_are_told_to_adapt(no_report):
-    even = config("spread", {"max": 4e-3}, samples=150, sampling="sobol")
+    even = config("spread", {"max": 4e-3}, samples=100, sampling="sobol")
     found = train(even).metrics["diagnosis"]
     assert found["cause"] == "a corner of the box"
     followed = train(even, found["try"])

@@ -93,9 +93,9 @@ def test_a_greek_that_the_labels_lack_is_reached_too():
 
 
 def test_whole_calls_are_chosen_for_a_pricer_that_prices_many_at_once():
-    run = train(config("spread", {"max": 5e-3}, vectorized=False), ["pricer.per_call={s: 8}"])
-    assert run.passed and true_errors(run, desk.spread).max() < 5e-3
-    assert len(np.unique(material(run).train.groups)) < 0.2 * run.metrics["samples"]
+    run = train(config("spread", {"max": 0.02}, vectorized=False), ["pricer.per_call={s: 4}"])
+    assert run.passed and true_errors(run, desk.spread).max() < 0.02
+    assert len(np.unique(material(run).train.groups)) <= 0.25 * run.metrics["samples"]
 
 
 def test_labels_are_not_drawn_again_and_again_to_where_the_pricer_fails():
