@@ -44,25 +44,28 @@ class Stage:
 
     def checkpoint(self, folder: Path) -> Path:
         """For this round's fit."""
-        return folder / f"{len(self.rounds)}.{CHECKPOINT}"
+        return folder / str(len(self.rounds)) / CHECKPOINT
 
-    def save(self, folder: Path) -> None:
-        """In place of the one before, which goes only once this is whole."""
-        assert self.before
-        with whole_folder(own := folder / str(len(self.rounds))) as scratch:
-            self.material.save(scratch / LABELS)
-            write_model(scratch / MODEL, self.before)
-            write_record(scratch / "facts.json", {name: getattr(self, name) for name in _FACTS})
+    def stored(self, folder: Path) -> "Stage":
+        """As it reads back, once saved in place of the one before. That goes only when this is whole."""
+        own = folder / str(len(self.rounds))
+        if not own.exists():
+            with whole_folder(own) as scratch:
+                self.material.save(scratch / LABELS)
+                if self.before:
+                    write_model(scratch / MODEL, self.before)
+                write_record(scratch / "facts.json", {name: getattr(self, name) for name in _FACTS})
         for path in set(folder.iterdir()) - {own}:
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+            shutil.rmtree(path)
+        return self._read(own)
 
     @classmethod
     def latest(cls, folder: Path) -> "Stage | None":
         numbers = [int(path.name) for path in folder.glob("*") if path.name.isdecimal()]
-        if not numbers:
-            return None
-        own = folder / str(max(numbers))
+        return cls._read(folder / str(max(numbers))) if numbers else None
+
+    @classmethod
+    def _read(cls, own: Path) -> "Stage":
         facts = read_record(own / "facts.json", *_FACTS)
-        return cls(
-            Material.load(own / LABELS), read_model(own / MODEL), **{name: facts[name] for name in _FACTS}
-        )
+        before = read_model(own / MODEL) if facts["rounds"] else None
+        return cls(Material.load(own / LABELS), before, **{name: facts[name] for name in _FACTS})

@@ -71,7 +71,7 @@ class Miss:
         for share in _ENDS if self.is_worst.sum() > 2 else ():
             left = []
             for name, (low, high) in ranges.items():
-                x, cut = self.points.inputs[name], share * (high - low)
+                x, cut = self.points.inputs[name], float(f"{share * (high - low):.2g}")
                 for start, end in ((low + cut, high), (low, high - cut)):
                     if len(errors := self.errors[(start <= x) & (x <= end)]):
                         left.append((error_statistics(errors)[self.statistic], name, (start, end)))

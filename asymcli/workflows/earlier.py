@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from asymcli import __version__
 from asymcli.config.load import load_stored
 from asymcli.config.schema import Config
-from asymcli.core.box import Box
+from asymcli.core.box import Box, row_hashes
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.labelling import Labeller
 from asymcli.runs import Run
@@ -25,6 +27,12 @@ class Inheritance:
     covered: Box
     probing: dict[str, Any] | None  # what the earlier run found, if there is no call to look again
 
+    def count_in(self, labels: Dataset) -> int:
+        own, others = (
+            row_hashes([each.inputs[name] for name in labels.inputs]) for each in (self.labels, labels)
+        )
+        return int(np.isin(own, others).sum())
+
 
 def inheritance(earlier: Run, config: Config, labeller: Labeller) -> Inheritance | None:
     before, stored = load_stored(earlier.path / CONFIG), Material.load(earlier.path / LABELS)
@@ -38,6 +46,9 @@ def inheritance(earlier: Run, config: Config, labeller: Labeller) -> Inheritance
     if reason or not covered:
         log.info("The labels of run %s are not used, as %s; only its weights are.", earlier.id, reason)
         return None
+    if stored.failed and (failed := stored.failed.take(is_within(stored.failed.inputs, labeller.box))):
+        labeller.tally.failed.append(failed)  # or the domain would cover them again
+        labeller.tally.cause = f"failed there in run {earlier.id}"
     is_alike = load_stored(earlier.path / REQUESTED).structure == config.structure
     is_known = stored.probing and is_alike and not _may_hold_more(before, covered, labeller.box)
     return Inheritance(

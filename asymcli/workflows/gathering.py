@@ -28,11 +28,11 @@ from asymcli.structure import Structure
 from asymcli.system.parallel import Workers
 from asymcli.system.progress import log
 from asymcli.validation.probes import TestPlan, edge_count, faces_and_corners
+from asymcli.workflows.budget import most_labels
 from asymcli.workflows.earlier import Inheritance, inheritance
 from asymcli.workflows.probing import probe, with_found
-from asymcli.workflows.spreading import FEWEST_PER_SPAN, asked_derivatives, even_labels, tail_spans, topped_up
+from asymcli.workflows.spreading import FEWEST_PER_SPAN, even_labels, tail_spans, topped_up
 
-_LABEL_SHARE, _FEWEST_CALLS = 0.5, 16  # of a budget, and however small it is
 _FAILED = "The pricer failed at"
 _SCALING_SHARE = 0.25  # of the tightest limit
 
@@ -57,7 +57,7 @@ def gather(config: Config, labeller: Labeller | None, earlier: Run | None = None
 
 
 def _from_pricer(config: Config, labeller: Labeller, inherited: Inheritance | None) -> Material:
-    most = _affordable(config, labeller)
+    most = most_labels(config, labeller)
     probing = inherited and inherited.probing
     probing = probing or probe(config.model_copy(update={"samples": most}), labeller)
     config = with_found(config, probing)
@@ -77,21 +77,8 @@ def _from_pricer(config: Config, labeller: Labeller, inherited: Inheritance | No
         anchor_range=anchor_range,
         probing=probing,
         tail_spans=spans,
-        reused=int(np.isin(train.price, inherited.labels.price).sum()) if inherited else 0,
+        reused=inherited.count_in(train) if inherited else 0,
     )
-
-
-def _affordable(config: Config, labeller: Labeller) -> int:
-    """`samples`, or as many labels as half of the budget pays for."""
-    assert config.samples
-    if not config.budget:
-        return config.samples
-    pricer = labeller.pricer
-    bumps = 2 * len(asked_derivatives(config, labeller)) * (not pricer.cheap_derivatives())
-    calls = (
-        _LABEL_SHARE * config.budget * labeller.workers.count() / labeller.seconds_per_call() / (1 + bumps)
-    )
-    return min(config.samples, max(int(calls), _FEWEST_CALLS) * pricer.labels_per_call())
 
 
 def _checked(

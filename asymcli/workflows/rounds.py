@@ -3,6 +3,7 @@
 import math
 import time
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -20,16 +21,11 @@ from asymcli.runs.stage import ROUNDS, Stage
 from asymcli.system import progress
 from asymcli.validation.misses import excess
 from asymcli.validation.probes import TestPlan
+from asymcli.workflows.budget import room_for_labels
 from asymcli.workflows.gathering import counted, with_test_points
 from asymcli.workflows.scouting import Scout
-from asymcli.workflows.spreading import asked_derivatives, is_within
-from asymcli.workflows.trial import (
-    Starts,
-    Trial,
-    put_on_trial,
-    starts_from,
-    timed_fit,
-)
+from asymcli.workflows.spreading import is_within
+from asymcli.workflows.trial import Starts, Trial, put_on_trial, starts_from, timed_fit
 
 _MET = "new labels showed the tolerance to be met"
 _FULL = "it had all the labels that `samples` allows"
@@ -39,8 +35,7 @@ _SPENT = "the budget was spent"
 _FIRST_RETRY = 2  # the stream of test points after those of training and of `eval`
 _CAUTION = (1.5, 4.0)  # the least and the most by which a miss raises every later forecast
 _WORST_SHARE = 0.25  # of the labels: how many of a missed verdict's points join them
-_CHECKS = 0.7  # validation's further calls, for each test point
-_LEAST_GROWTH = 0.1
+_FUTILE_MISSES = 2  # are enough where labels are unlikely to help
 
 
 @dataclass(frozen=True)
@@ -52,50 +47,52 @@ class Rounds:
 
     def until_done(self, material: Material) -> Trial:
         folder = self.run.path / ROUNDS
-        folder.mkdir(exist_ok=True)
-        stage = Stage.latest(folder) or Stage(material)
-        while not isinstance(outcome := self._round(stage), Trial):
-            outcome.save(folder)
-            stage = Stage.latest(folder) or outcome  # as a resumed run would have it, to the last bit
+        outcome: Stage | Trial = Stage.latest(folder) or Stage(material)
+        while isinstance(outcome, Stage):
+            # Each round starts from the files, as a resumed one would, and so is the same to the last bit.
+            outcome = self._round(outcome.stored(folder))
         return outcome
 
     def _round(self, stage: Stage) -> Stage | Trial:
-        size, earlier_seconds = len(stage.material.train), stage.fit_seconds
-        regime = pace.regime_of(stage.material.train, self.labeller.pricer.seconds_per_label())
+        labels, earlier_seconds = stage.material.train, stage.fit_seconds
+        regime = pace.regime_of(labels, self.labeller.pricer.seconds_per_label())
         result, stage = self._fit(stage, regime)
-        fit_seconds, started = stage.fit_seconds - earlier_seconds, time.perf_counter()
-        room = self._room(stage, fit_seconds)
-        scout = Scout(self.config, self.labeller, stage.material, result.surrogate.function, regime, room)
-        new, shortfall = stage.material.train.take(slice(0)), math.inf
-        if room:
-            new, signs = scout.tried(stage.before)
-            shortfall = stage.caution * signs.shortfall(self.config.tolerance or Tolerance())
-        entry = {
-            "labels": size,
-            "model": result.recipe.model.type,
-            "shortfall": shortfall if math.isfinite(shortfall) else None,
-        }
-        progress.log.info("%s labels%s", f"{size:,}", _outlook(shortfall))
-        stage = self._with(replace(stage, rounds=[*stage.rounds, entry]), new, started)
+        room = partial(
+            room_for_labels, self.config, self.labeller, fit_seconds=stage.fit_seconds - earlier_seconds
+        )
+        scout = Scout(
+            self.config, self.labeller, stage.material, result.surrogate.function, regime, room(stage)
+        )
+        stage, shortfall = self._tried(stage, scout)
+        taken = len(stage.material.train) - len(labels)
 
-        if reason := self._reason_to_stop(stage, shortfall, room):
+        if reason := self._reason_to_stop(stage, shortfall, scout.most):
             result = replace(result, stopped=reason, recipe=self._common(result.recipe, stage))
             plan = self._plan(stage)
-            hardest = None if reason == _MET else scout.hardest_tests(plan, len(new))
+            hardest = None if reason == _MET else scout.hardest_tests(plan, taken)
             trial = put_on_trial(self.run, self.config, stage, result, self.labeller, plan, hardest)
-            if (
-                reason != _MET
-                or trial.validation.metrics["passed"]
-                or not self._may_go_on(trial, fit_seconds)
-            ):
+            has_more = room(trial.stage) or (taken and not self.config.budget)
+            if reason != _MET or trial.validation.metrics["passed"] or not has_more or _is_futile(trial):
                 return trial
             stage, shortfall = self._after_miss(trial, shortfall)
-        started = time.perf_counter()
-        wanted = pace.next_size(scout.material.train, regime, shortfall, self._most) - len(
-            stage.material.train
-        )
-        more = scout.rest(max(min(wanted, self._room(stage, fit_seconds)), 0), len(new))
+
+        started, size = time.perf_counter(), pace.next_size(labels, regime, shortfall, self._most)
+        more = scout.rest(max(min(size - len(stage.material.train), room(stage)), 0), taken)
         return replace(self._with(stage, more, started), before=scout.model)
+
+    def _tried(self, stage: Stage, scout: Scout) -> tuple[Stage, float]:
+        """With the labels that tried the model, and how many times its limits they show it to be off."""
+        started, size = time.perf_counter(), len(stage.material.train)
+        new, signs = scout.tried(stage.before)
+        shortfall = (
+            stage.caution * signs.shortfall(self.config.tolerance or Tolerance()) if scout.most else math.inf
+        )
+        known = shortfall if math.isfinite(shortfall) else None
+        progress.log.info(
+            f"{size:,} labels" + ("" if known is None else f": {known:.2g} times the tolerance")
+        )
+        rounds = [*stage.rounds, {"labels": size, "model": scout.model.type, "shortfall": known}]
+        return self._with(replace(stage, rounds=rounds), new, started), shortfall
 
     @property
     def _most(self) -> int:
@@ -130,42 +127,18 @@ class Rounds:
             optimizer = LevenbergMarquardt()
         return replace(asked, model=model, loss=last.loss, optimizer=optimizer)
 
-    def _room(self, stage: Stage, fit_seconds: float) -> int:
-        """How many more labels `samples` allows, and the budget pays for with another fit."""
-        material, shared = stage.material, self.labeller.pricer.labels_per_call()
-        room = self._most - len(material.train)
-        if not self.config.budget:
-            return room
-        per_call = material.label_seconds / max(material.pricer_calls, len(material.train) / shared)
-        bumps = (
-            0
-            if self.labeller.pricer.cheap_derivatives()
-            else len(asked_derivatives(self.config, self.labeller))
-        )
-        reserve = 1.5 * fit_seconds + _CHECKS * len(material.test) / shared * per_call
-        left = self.config.budget - sum(stage.seconds.values()) - reserve
-        affordable = int(left / per_call / (1 + 2 * bumps)) * shared
-        return min(room, affordable if affordable > _LEAST_GROWTH * len(material.train) else 0)
-
     def _reason_to_stop(self, stage: Stage, shortfall: float, room: int) -> str:
         sizes = [each["labels"] for each in stage.rounds]
         if not room:
             return _FULL if sizes[-1] >= self._most else _SPENT
         if shortfall <= 1.0:
             return _MET
+        if sizes[-2:] == [sizes[-1]] * 2:  # the pricer failed at every new point
+            return _STALLED
         # A built-in pricer has no jump to stall on, and its fit grows with its labels.
         may_stall = self.labeller.pricer.opaque and not stage.material.train.noise.present
-        is_stalled = may_stall and pace.is_stalled(
-            sizes, [each["shortfall"] or math.inf for each in stage.rounds]
-        )
-        return _STALLED if is_stalled or sizes[-2:] == sizes[-1:] * 2 else ""
-
-    def _may_go_on(self, trial: Trial, fit_seconds: float) -> bool:
-        """Labels cannot mend an error outside the domain, or one that they all share."""
-        material, metrics = trial.stage.material, trial.validation.metrics
-        fits_again = len(material.train) > trial.stage.rounds[-1]["labels"]
-        is_allowed = self._room(trial.stage, fit_seconds) or (fits_again and not self.config.budget)
-        return bool(is_allowed) and not (material.train.noise.shared or metrics["outside_domain"])
+        shortfalls = [each["shortfall"] or math.inf for each in stage.rounds]
+        return _STALLED if may_stall and pace.is_stalled(sizes, shortfalls) else ""
 
     def _after_miss(self, trial: Trial, forecast: float) -> tuple[Stage, float]:
         """The verdict's worst points become labels, and the next verdict gets new ones."""
@@ -178,10 +151,8 @@ class Rounds:
         material = stage.material
         plan = self._plan(stage)._replace(samples=self.config.test.samples or len(material.test))
         fresh = with_test_points(material.train, self.labeller, plan)
-        material = replace(material, test=fresh.test, edges=fresh.edges)
-        return self._with(replace(stage, material=material), self._worst(trial), started), _CAUTION[
-            0
-        ] * shortfall
+        stage = replace(stage, material=replace(material, test=fresh.test, edges=fresh.edges))
+        return self._with(stage, self._worst(trial), started), _CAUTION[0] * shortfall
 
     def _worst(self, trial: Trial) -> Dataset:
         """Only where a test price is all that a label is."""
@@ -189,7 +160,7 @@ class Rounds:
         count = min(int(_WORST_SHARE * len(labels)), self._most - len(labels))
         sets = [scores for key, scores in trial.validation.sets.items() if key != "tails"]
         points = sets[0].labels.joined(*(scores.labels for scores in sets[1:]))
-        if labels.noise.present or points.derivatives.keys() < labels.derivatives.keys():
+        if labels.noise.present or not points.derivatives.keys() >= labels.derivatives.keys():
             return labels.take(slice(0))
         errors = np.abs(trial.result.surrogate.function.price(points.fixed | points.inputs) - points.price)
         order = np.argsort(-errors, kind="stable")
@@ -205,9 +176,7 @@ class Rounds:
         return replace(stage, material=counted(material, self.labeller))
 
 
-def _outlook(shortfall: float) -> str:
-    if not math.isfinite(shortfall):
-        return ""
-    return (
-        ": the tolerance should hold" if shortfall <= 1.0 else f": about {shortfall:.2g} times the tolerance"
-    )
+def _is_futile(trial: Trial) -> bool:
+    """Labels do little for an error outside the domain, or for one that they all share."""
+    is_beyond_labels = trial.stage.material.train.noise.shared or trial.validation.metrics["outside_domain"]
+    return bool(is_beyond_labels) and trial.stage.misses + 1 >= _FUTILE_MISSES

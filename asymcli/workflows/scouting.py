@@ -42,16 +42,15 @@ class Scout:
         hardest, typical = pace.scouts(labels, self._tolerance, self._shared)
         chosen = self._chosen(min(hardest, self.most // self._shared), 0)
         even = self._even(min(typical * self._shared, self.most - len(chosen)), (), len(chosen))
+        fitted = sample_of(labels.take(is_within(labels.inputs, self.labeller.box)))
         signs = Signs(
             errors_at(self.model, chosen, limited),
             errors_at(self.model, even, limited),
-            errors_at(
-                self.model, sample_of(labels.take(is_within(labels.inputs, self.labeller.box))), limited
-            ),
+            errors_at(self.model, fitted, limited),
             is_noisy=labels.noise.present,
             is_aimed=isinstance(self.model.core, Network) and knows_its_doubt(self.model),
         )
-        if before and (len(labels) >= pace.FEWEST_NOISY or not labels.noise.present):
+        if before and self.most and (len(labels) >= pace.FEWEST_NOISY or not labels.noise.present):
             last = predictions(before, self._candidates.points, limited).take(self._open)
             inside = last.take(self._candidates.is_inside[self._open])
             signs = replace(

@@ -94,7 +94,7 @@ def conclude(run: Run, config: Config, trial: Trial, labeller: Labeller | None) 
     if stage.rounds:
         shutil.rmtree(run.path / LABELS)
         material.save(run.path / LABELS)
-    found = diagnosis(config, material.train, result, trial.surrogate, trial.validation, labeller)
+    found = diagnosis(config, material.train, result.noise, trial.surrogate, trial.validation, labeller)
     facts: dict[str, Any] = {
         "diagnosis": found,
         "model": result.recipe.model.type,
