@@ -9,7 +9,7 @@ from asymcli.models.forms.base import Form
 from asymcli.structure import Formula, intrinsic
 
 _AT_THE_MONEY = 0.4  # a price there, over the strike and the deviation
-_LEAST_CARRY = 1e-4  # a year
+_LEAST_CARRY = 1e-8  # a year
 
 
 def _lesser(a: Value, b: Value) -> Value:
