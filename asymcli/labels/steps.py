@@ -6,7 +6,6 @@ maturity to days is flat there: its step is one day exactly, as any other catche
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
@@ -17,64 +16,78 @@ from asymcli.pricers.user.calls import with_seeds
 from asymcli.pricers.user.differences import RELATIVE_STEP
 
 _PROBES = 4
-_LONGER = (10.0, 100.0, 400.0)  # times the usual step
+_LENGTHS = (1.0, 10.0, 100.0, 400.0)  # times the usual step
 _AGREED = 2e-3
 _HALVINGS = 24
 
 
+class _Slopes:
+    """A function's differences in one input at a few points, each step's taken once."""
+
+    def __init__(
+        self, price: Callable[[Points], Prices], probes: Points, own: Column, name: str, box: Box
+    ) -> None:
+        self.price, self.probes, self.own, self.name = price, probes, own, name
+        self.low, self.high = _room(probes[name], box.sampled.get(name))
+        self._taken: dict[float, Column] = {}
+
+    def at(self, step: float) -> Column:
+        if step not in self._taken:
+            stencil = Stencil(self.probes, {self.name: step}, {self.name: (self.low, self.high)})
+            moved = self.price({key: rows[1:].ravel() for key, rows in stencil.points.items()}).price
+            values = np.vstack([self.own, moved.reshape(2, -1)])
+            self._taken[step] = np.nan_to_num(stencil.derivative(values, self.name))
+        return self._taken[step]
+
+    def gap(self, step: float, longer: float) -> float:
+        """The second largest between the slopes at two steps, as one probe may be at a kink."""
+        return float(np.sort(np.abs(self.at(step) - self.at(longer)))[-2:][0])
+
+    def stair(self, row: int, reach: float) -> float:
+        """The distance between the next two places, within `reach` of each other, where a price changes."""
+        point = {key: column[row : row + 1] for key, column in self.probes.items()}
+        start = float(point[self.name][0])
+        reach *= 1.0 if start + 2 * reach <= self.high[row] else -1.0
+
+        def price_at(x: float) -> float:
+            return self.price(point | {self.name: np.array([x])}).price[0]
+
+        def next_change(near: float) -> float:
+            level, far = price_at(near), near + reach
+            for _ in range(_HALVINGS):
+                middle = 0.5 * (near + far)
+                near, far = (middle, far) if price_at(middle) == level else (near, middle)
+            return far
+
+        first = next_change(start)
+        return abs(next_change(first) - first)
+
+
 def suited_step(price: Callable[[Points], Prices], points: Points, name: str, box: Box) -> float | None:
     """None if the usual step will do, or the function gives this derivative itself."""
-    probes = dict(with_seeds({key: np.array(column[:_PROBES]) for key, column in points.items()}))
-    own, size = price(probes), max(float(np.abs(probes[name]).min()), 0.01)
+    probes = with_seeds({key: np.array(column[:_PROBES]) for key, column in points.items()})
+    own = price(probes)
     if name in own.derivatives:
         return None
-    low: Any
-    high: Any
-    low, high = box.sampled.get(name, (np.inf, -np.inf))
-    if not low <= probes[name].min() <= probes[name].max() <= high:
-        # With no range, only a little way towards zero is known to be valid.
-        low, high = probes[name] - size * (probes[name] > 0), probes[name] + size * (probes[name] <= 0)
-    usual = RELATIVE_STEP * float(np.min(high - low))
-
-    def slopes(step: float) -> Column:
-        stencil = Stencil(probes, {name: step}, {name: (low, high)})
-        moved = price({key: rows[1:].ravel() for key, rows in stencil.points.items()}).price
-        return np.nan_to_num(stencil.derivative(np.vstack([own.price, moved.reshape(2, -1)]), name))
-
-    found = {step: slopes(step) for step in (usual, _LONGER[1] * usual)}
-    scale = np.abs(found[_LONGER[1] * usual]).max()
-
-    def gap(step: float, longer: float) -> float:
-        found.update({each: slopes(each) for each in (step, longer) if each not in found})
-        return float(np.sort(np.abs(found[step] - found[longer]))[-2:][0])  # one probe may be at a kink
-
-    if scale and gap(*found) <= _AGREED * scale:
+    slopes = _Slopes(price, probes, own.price, name, box)
+    steps = [factor * RELATIVE_STEP * float(np.min(slopes.high - slopes.low)) for factor in _LENGTHS]
+    usual, _, long, longest = steps
+    if slopes.gap(usual, long) < _AGREED * np.abs(slopes.at(long)).max():
         return None
-    steps = [usual, *(factor * usual for factor in _LONGER)]
-    gaps = [gap(*pair) for pair in pairwise(steps)]
-    scale, flat = np.abs(found[steps[-1]]).max(), (found[usual] == 0) & (found[steps[-1]] != 0)
-    if flat.any():
-        row = int(np.argmax(flat * np.abs(found[steps[-1]])))
-        reach = steps[-1] * (
-            1.0 if probes[name][row] + 2 * steps[-1] <= np.broadcast_to(high, len(flat))[row] else -1.0
-        )
-        stair = _stair(price, {key: column[row : row + 1] for key, column in probes.items()}, name, reach)
-        return stair if gap(stair, 2 * stair) <= 10 * _AGREED * scale else steps[-1]
-    return None if gaps[0] <= _AGREED * scale else steps[int(np.argmin(gaps)) + 1]
+
+    sizes = np.abs(slopes.at(longest))
+    flat = (slopes.at(usual) == 0) & (sizes > 0)
+    # One flat probe among several is only near a region where the option is exercised or knocked out.
+    if 2 * flat.sum() > np.count_nonzero(sizes):
+        stair = slopes.stair(int(np.argmax(flat * sizes)), longest)
+        return stair if slopes.gap(stair, 2 * stair) <= 10 * _AGREED * sizes.max() else longest
+    gaps = [slopes.gap(*pair) for pair in pairwise(steps)]
+    return None if gaps[0] <= _AGREED * sizes.max() else steps[int(np.argmin(gaps)) + 1]
 
 
-def _stair(price: Callable[[Points], Prices], point: Points, name: str, reach: float) -> float:
-    """The distance between the next two places, within `reach` of each other, at which the price changes."""
-    edges = [float(point[name][0])]
-    for _ in range(2):
-        near, far = edges[-1], edges[-1] + reach
-        level = price({**point, name: np.array([near])}).price[0]
-        for _ in range(_HALVINGS):
-            middle = 0.5 * (near + far)
-            near, far = (
-                (middle, far)
-                if price({**point, name: np.array([middle])}).price[0] == level
-                else (near, middle)
-            )
-        edges.append(far)
-    return abs(edges[2] - edges[1])
+def _room(values: Column, span: tuple[float, float] | None) -> tuple[Column, Column]:
+    """How far each probe may move. With no range, only a little way towards zero is known to be valid."""
+    if span and span[0] <= values.min() and values.max() <= span[1]:
+        return np.full(len(values), span[0]), np.full(len(values), span[1])
+    size = max(float(np.abs(values).min()), 0.01)
+    return values - size * (values > 0), values + size * (values <= 0)

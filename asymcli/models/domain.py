@@ -19,6 +19,11 @@ Hole = tuple[tuple[str, float, float], ...]
 """A box with no evidence in it: for some inputs, the two values that a point lies strictly between."""
 
 
+def where_category(name: str, code: float) -> Hole:
+    """The part of a hole that holds it to one value of a category."""
+    return ((name, code - 0.5, code + 0.5),)
+
+
 def clear_of(hole: Hole, point: Point) -> Value:
     below = [point[name] <= low for name, low, _ in hole if low > -ENDLESS]
     return reduce(or_, below + [point[name] >= high for name, _, high in hole if high < ENDLESS])
@@ -84,15 +89,13 @@ class Domain:
             within = (point[name] >= low) & (point[name] <= high)
             if within is not True:
                 inside = within if inside is True else inside & within
-        point = self._within_training(point)
+        near = self._within_training(point)
         for category, code, name, low, high in self.narrower:
-            inside = inside & (
-                (point[category] != float(code)) | ((point[name] >= low) & (point[name] <= high))
-            )
+            inside = inside & ((near[category] != float(code)) | ((near[name] >= low) & (near[name] <= high)))
         if self.cloud is not None:
-            inside = inside & (self.cloud.distance(point) <= self.cloud.radius)
+            inside = inside & (self.cloud.distance(near) <= self.cloud.radius)
         for band in self.bands:
-            inside = inside & self._in_band(band, point)
+            inside = inside & self._in_band(band, near)
         return inside & self.clear(point) if self.holes else inside
 
     def _in_band(self, band: Band, point: Point) -> Value:
@@ -135,19 +138,14 @@ class Domain:
             if not math.isfinite(point[name]):
                 yield name, "is not a finite number"
             elif not low <= point[name] <= high:
-                text = self.text()[name]
-                yield (
-                    name,
-                    f"differs from training, where it was {text}"
-                    if name in self.fixed
-                    else (f"is outside the range {text}"),
-                )
-        point = self._within_training(point)
+                how = "differs from training, where it was" if name in self.fixed else "is outside the range"
+                yield name, f"{how} {self.text()[name]}"
+        near = self._within_training(point)
         for category, code, name, low, high in self.narrower:
-            if point[category] == code and not low <= point[name] <= high:
+            if near[category] == code and not low <= near[name] <= high:
                 level = self.categories[category][code]
                 yield name, f"is outside [{low:.6g}, {high:.6g}], its range where {category} is {level}"
-        if self.cloud is not None and (distance := self.cloud.distance(point)[0]) > self.cloud.radius:
+        if self.cloud is not None and (distance := self.cloud.distance(near)[0]) > self.cloud.radius:
             values = ", ".join(f"{name} = {point[name]:.6g}" for name in self.cloud.names[:12])
             limit = f"whitened distance {distance:.3g}, limit {self.cloud.radius:.3g}"
             yield (
@@ -155,12 +153,12 @@ class Domain:
                 f"the inputs are each in range, but together far from the training rows ({limit}): {values}",
             )
         for band in self.bands:
-            if not self._in_band(band, point):
-                low, high = band.ends(point, *self.trained[band.input])
+            if not self._in_band(band, near):
+                low, high = band.ends(near, *self.trained[band.input])
                 given = ", ".join(f"{name} = {point[name]:.6g}" for name in band.weights)
                 yield band.input, f"is outside [{low:.6g}, {high:.6g}], where its history puts it at {given}"
         for hole in self.holes:
             if not clear_of(hole, point):
-                values = [f"{name} = {point[name]:.6g}" for name, *_ in hole if name in self.trained]
+                values = ", ".join(f"{name} = {point[name]:.6g}" for name, *_ in hole if name in self.trained)
                 why = f"there is no evidence for a price where {self.hole_text(hole)}"
-                yield None, f"{', '.join(values)}: {why}" if values else why
+                yield None, f"{values}: {why}" if values else why

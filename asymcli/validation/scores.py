@@ -17,6 +17,12 @@ from asymcli.validation.vol import with_vol
 
 REGIONS = ("inside", "tails", "outside")
 INSIDE, TAILS, OUTSIDE = range(3)
+# Sets that are no fair sample, and so count only for max.
+EXTREMES = {
+    "edges": "faces and corners",
+    "landmarks": "near levels and dates",
+    "least_sure": "where it is least sure",
+}
 BLOCK_CELLS = 2_000_000  # rows × inputs gathered at a time
 
 
@@ -88,6 +94,22 @@ class Scores:
             "row": None if labels.rows is None else int(labels.rows[index]),
             "inputs": inputs_at(labels, index),
         }
+
+
+def judged_rows(
+    sets: Mapping[str, Scores], quantity: str, statistic: str
+) -> dict[tuple[str, str], tuple[Scores, np.ndarray]]:
+    """By set and region, the rows on which a limit must hold. Sets of extremes count only for `max`."""
+    found = {}
+    for key, scores in sets.items():
+        if quantity in scores.reference and (statistic == "max" or key not in EXTREMES):
+            rows = scores.known(quantity)
+            found[key, "all"] = scores, rows
+            if key == "test" and statistic != "max":
+                found |= {
+                    (key, REGIONS[c]): (scores, rows[scores.region[rows] == c]) for c in (INSIDE, TAILS)
+                }
+    return {key: part for key, part in found.items() if len(part[1])}
 
 
 def score(surrogate: Surrogate, labels: Dataset, wanted: Mapping[str, int], seed: int) -> Scores:

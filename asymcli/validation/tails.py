@@ -1,5 +1,6 @@
 """How far an asymptotic model's tails are right, and the points that test them."""
 
+from contextlib import suppress
 from itertools import pairwise
 
 import numpy as np
@@ -31,60 +32,71 @@ def reach(
     surrogate: Surrogate, labeller: Labeller, tolerance: Tolerance, spread: float, count: int, seed: int
 ) -> tuple[float, float]:
     """Go out on each side, a rung at a time, until the pricer fails or an error nears its limit."""
-    axis, limits = str(surrogate.axis), tolerance.by_quantity()
+    axis = str(surrogate.axis)
     allowed = {
-        q: min(_SHARE_OF_LIMIT[name] * limit for name, limit in each.items()) for q, each in limits.items()
+        quantity: min(_SHARE_OF_LIMIT[statistic] * limit for statistic, limit in limits.items())
+        for quantity, limits in tolerance.by_quantity().items()
     }
-    greeks = [name for name in surrogate.ranges if Quantity(name).name in allowed]
-    ends = []
-    for edges in rungs(labeller, axis):
-        end = edges[0]
+
+    def misses(near: float, far: float, *stream: int) -> Column:
+        """The values of the axis at which points of this stretch are wrong, or have no price."""
+        points = _points(labeller.box, axis, near, far, count, [seed, _SURVEY, *stream])
+        try:
+            return points[axis][_wrong_rows(surrogate, labeller, points, allowed, _UNASKED * spread)]
+        except PricerError:
+            return np.array([near])
+
+    def end(edges: Column) -> float:
         for rung, (near, far) in enumerate(pairwise(edges)):
-            try:
-                points = _points(labeller.box, axis, near, far, count, [seed, _SURVEY, rung])
-                with shown_by(silent):
-                    prices = labeller.prices(labeller.box.filled(points), greeks)
-            except PricerError:
-                break
-            labels = Dataset(
-                points, prices.price, prices.derivatives, std=prices.std, fixed=labeller.box.fixed
-            )
-            scores = score(surrogate, labels, {Quantity(name).name: count for name in greeks}, 0)
-            loosest = _UNASKED * spread + (0.0 if prices.std is None else 4.0 * prices.std[scores.order])
-            missed = np.isnan(scores.reference["price"])
-            for quantity, most in ({"price": loosest} | allowed).items():
-                if quantity in scores.reference:
-                    missed |= np.abs(scores.surrogate[quantity] - scores.reference[quantity]) > most
-            if missed.any():
-                distances = points[axis][scores.order[missed]] - edges[0]
-                nearest = _SHORT_OF_A_MISS * distances[np.argmin(np.abs(distances))]
-                end = edges[0] + nearest
-                break
-            end = far
-        ends.append(float(end))
-    return ends[0], ends[1]
+            if len(distances := misses(near, far, rung) - edges[0]):
+                short = edges[0] + _SHORT_OF_A_MISS * distances[np.argmin(np.abs(distances))]
+                # A few points may have stepped over nearer misses, so what is left of the rung gets its own.
+                is_on_rung = (short - near) * (far - near) > 0
+                return float(near if is_on_rung and len(misses(near, short, rung, 1)) else short)
+        return float(edges[-1])
+
+    lower, upper = rungs(labeller, axis)
+    return end(lower), end(upper)
+
+
+def _wrong_rows(
+    surrogate: Surrogate,
+    labeller: Labeller,
+    points: dict[str, Column],
+    allowed: dict[str, float],
+    unasked: float,
+) -> np.ndarray:
+    """`allowed` has the largest error of each limited quantity, and `unasked` that of a price with none."""
+    greeks = [name for name in surrogate.ranges if Quantity(name).name in allowed]
+    with shown_by(silent):
+        prices = labeller.prices(labeller.box.filled(points), greeks)
+    labels = Dataset(points, prices.price, prices.derivatives, std=prices.std, fixed=labeller.box.fixed)
+    scores = score(surrogate, labels, {Quantity(name).name: len(labels) for name in greeks}, 0)
+    loosest = unasked + 4.0 * scores.noise.get("price", 0.0)
+    wrong = ~np.isfinite(scores.reference["price"] + scores.surrogate["price"])
+    for quantity, most in ({"price": loosest} | allowed).items():
+        if quantity in scores.reference:
+            wrong |= np.abs(scores.surrogate[quantity] - scores.reference[quantity]) > most
+    return scores.order[wrong]
 
 
 def tail_labels(
     domain: Domain, labeller: Labeller, greeks: list[str], count: int, seed: list[int]
 ) -> Dataset | None:
-    """Fresh prices on every rung of the tails that are served, if any are."""
+    """Fresh prices on every rung of the tails that are served, as far as the pricer gives any."""
     if domain.axis is None:
         return None
-    low, high = (
-        default if end is None else end
-        for end, default in zip(domain.allowed[domain.axis], (-np.inf, np.inf), strict=True)
-    )
-    parts = [
-        _points(labeller.box, domain.axis, near, far, count, [*seed, _TEST, rung])
-        for edges in rungs(labeller, domain.axis)
-        for rung, (near, far) in enumerate(pairwise(np.clip(edges, low, high)))
-        if near != far
-    ]
-    if not parts:
-        return None
-    points = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    return labeller.dataset(points, labeller.prices(labeller.box.filled(points), greeks), greeks)
+    low, high = domain.allowed[domain.axis]
+    parts = []
+    for edges in rungs(labeller, domain.axis):
+        served = np.clip(edges, -np.inf if low is None else low, np.inf if high is None else high)
+        with shown_by(silent), suppress(PricerError):
+            for rung, (near, far) in enumerate(pairwise(served)):
+                if near != far:
+                    points = _points(labeller.box, domain.axis, near, far, count, [*seed, _TEST, rung])
+                    prices = labeller.prices(labeller.box.filled(points), greeks)
+                    parts.append(labeller.dataset(points, prices, greeks))
+    return parts[0].joined(*parts[1:]) if parts else None
 
 
 def _points(box: Box, axis: str, near: float, far: float, count: int, seed: list[int]) -> dict[str, Column]:

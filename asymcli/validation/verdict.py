@@ -2,29 +2,20 @@
 
 `mean`, `rmse` and `p99` describe the test points, and must also hold on those inside the training box
 alone, lest easy points beyond it dilute them, in the tails, and between a grid's levels.
- `max` and `violations` take in the faces and corners too.
+`max` and `violations` take in the faces and corners too.
 What was not measured, or is not a number, fails.
 """
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from asymcli.core.accuracy import Tolerance
 from asymcli.core.errors import suggestion
 from asymcli.core.quantity import greek_names
 from asymcli.structure import Structure
-from asymcli.validation.own_error import at_least
-from asymcli.validation.scores import OUTSIDE, Scores, statistics_of
+from asymcli.validation.net_errors import at_least
+from asymcli.validation.scores import EXTREMES, OUTSIDE, Scores, judged_rows, statistics_of
 from asymcli.validation.violations import has_checks
-
-# Sets that are no fair sample, and so count only for max.
-_EXTREMES = {
-    "edges": "faces and corners",
-    "landmarks": "near levels and dates",
-    "least_sure": "where it is least sure",
-}
 
 
 def tolerance_problems(
@@ -73,18 +64,15 @@ def verdict(metrics: Mapping[str, Any], tolerance: Tolerance) -> list[dict[str, 
 
 def refutes(sets: Mapping[str, Scores], tolerance: Tolerance) -> bool:
     """Whether points inside the domain break a limit on errors, by more than the reference's noise could."""
-    for key, scores in sets.items():
-        for quantity, limits in tolerance.by_quantity().items():
-            rows, std = (
-                scores.known(quantity) if quantity in scores.reference else np.arange(0),
-                scores.noise.get(quantity),
-            )
-            if len(rows := rows[scores.region[rows] != OUTSIDE]):
-                least = at_least(scores.errors(quantity, rows), None if std is None else std[rows])
-                if any(
-                    least[name] > limit
-                    for name, limit in limits.items()
-                    if name == "max" or key not in _EXTREMES
+    for quantity, limits in tolerance.by_quantity().items():
+        for statistic, limit in limits.items():
+            for scores, judged in judged_rows(sets, quantity, statistic).values():
+                rows, std = judged[scores.region[judged] != OUTSIDE], scores.noise.get(quantity)
+                if not len(rows):
+                    continue
+                if (
+                    at_least(scores.errors(quantity, rows), None if std is None else std[rows])[statistic]
+                    > limit
                 ):
                     return True
     return False
@@ -101,33 +89,40 @@ def _error_line(metrics: Mapping[str, Any], quantity: str, statistic: str, limit
         found = {where: statistics_of(scored, quantity) for where, scored in sets.items() if scored}
         return {where: each[statistic] for where, each in found.items() if each}
 
-    measured = among(
-        {"test points": metrics, "test points inside the training box": metrics["regions"].get("inside")}
-        | {where: metrics.get(key) for key, where in _EXTREMES.items() if statistic == "max"}
-    )
-    noise = metrics["noise"] or {}
-    if (
-        own := noise.get("own", {}).get(quantity, {}).get(statistic)
-    ) is not None and None not in measured.values():
-        if noise["shared"]:
-            measured = {"with the error of the paths that all labels share": own}
-        elif own < max(measured.values()):
-            repeats = (
-                f", from {noise['repeats']:,} repeats at {noise['points']} points"
-                if "repeats" in noise
-                else ""
-            )
-            undecided = f"{quantity}.{statistic}" in noise.get("undecided", ())
-            measured = {
-                f"at most, net of the reference's noise{repeats}" + ", too few to decide" * undecided: own
-            }
-    between = {f"between the levels of {key}": each for key, each in metrics["between_levels"].items()}
-    measured |= among({"the tails": metrics["tails"]} | between)
+    sets = {
+        "test points": metrics,
+        "test points inside the training box": metrics["regions"].get("inside"),
+        "test points in the tails": metrics["regions"].get("tails"),
+        "the tails": metrics["tails"],
+    }
+    if statistic == "max":
+        sets |= {where: metrics.get(key) for key, where in EXTREMES.items()}
+    measured = _net_of_noise(among(sets), metrics["noise"] or {}, quantity, statistic)
+    measured |= among({each["where"]: each for each in metrics["between_levels"].values()})
     for where, value in measured.items():
         if value is None:
             return _line(name, limit, None, f"{where}: some values are not finite")
     where = max(measured, key=measured.__getitem__)
     return _line(name, limit, measured[where], where)
+
+
+def _net_of_noise(
+    measured: dict[str, Any], noise: Mapping[str, Any], quantity: str, statistic: str
+) -> dict[str, Any]:
+    """The bound on the surrogate's own error in place of what was measured, if it says more."""
+    own = noise.get("own", {}).get(quantity, {}).get(statistic)
+    if own is None or None in measured.values():
+        return measured
+    if noise["shared"]:
+        return {"with the error of the paths that all labels share": own}
+    if own >= max(measured.values()):
+        return measured
+    where = "at most, net of the reference's noise"
+    if "repeats" in noise:
+        where += f", from {noise['repeats']:,} repeats at {noise['points']} points"
+    if f"{quantity}.{statistic}" in noise.get("undecided", ()):
+        where += ", too few to decide"
+    return {where: own}
 
 
 def _line(name: str, limit: float, measured: float | None, where: str) -> dict[str, Any]:

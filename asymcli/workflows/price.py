@@ -42,16 +42,18 @@ def price(
     derivatives = inputs if greeks else []
     wanted = ["price", *greek_names(derivatives, [1])]
     labeller = Labeller(pricer, box, Workers(jobs))
+    skipped = 0
     has_std: bool | None = None  # the first rows decide, as the header is written with them
 
     def answer(read: dict[str, Column], rows: np.ndarray) -> dict[str, np.ndarray]:
-        nonlocal has_std
+        nonlocal has_std, skipped
         if not len(rows):
             return {name: np.empty(0) for name in wanted}
         full = {name: read[name] if name in read else np.full(len(rows), box.fixed[name]) for name in inputs}
         if invalid := first_invalid_row(pricer, full):
             raise InputError(f"{table.source}, row {rows[invalid[0]]}: {invalid[1]}")
         prices = labeller.prices(full, derivatives)
+        skipped += int(np.isnan(prices.price).sum())
         new = {name: prices.columns()[name] for name in wanted}
         has_std = prices.std is not None if has_std is None else has_std
         if has_std:
@@ -67,4 +69,7 @@ def price(
         batches = refuse_strays(table, inputs, doubtful, "inputs.")
         if assumed := [f"{name} = {box.fixed[name]:g}" for name in inputs if table.find(name) is None]:
             log.info("With no column of their own: %s.", ", ".join(assumed))
-        return answer_table(table, batches, inputs, {}, answer, output)
+        count = answer_table(table, batches, inputs, {}, answer, output)
+    if skipped:
+        log.warning("%s", f"{skipped:,} of {count:,} rows have no price: the pricer {labeller.tally.cause}.")
+    return count

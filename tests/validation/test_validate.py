@@ -30,7 +30,7 @@ def asking(reference):
         def price(self, points, derivatives=()):
             return reference(points, derivatives)
 
-    return Labeller(Function(), workers=Workers(1))
+    return Labeller(Function(), Box({"x": (0.0, 1.0), "y": (1.0, 3.0)}), Workers(1))
 
 
 def metrics_of(surrogate, test, **more):

@@ -51,3 +51,23 @@ def whole_days(spot, vol, maturity, days):
 
 def fails_in_a_corner(spot, vol):
     return np.where((spot > 110) & (vol > 0.3), np.nan, call(spot, vol))
+
+
+def fails_here_and_there(spot, vol):
+    return np.nan if hash((spot, vol)) % 20 == 0 else call(spot, vol)
+
+
+def on_a_grid_to_150(spot, strike, vol):
+    if spot > 150:
+        raise ValueError("the spot is off the grid")
+    return call(spot, vol, strike)
+
+
+def likelihood_ratio(spot, vol, seed):
+    noise = np.random.default_rng(seed).standard_normal(20)
+    payoffs = np.maximum(spot * np.exp(vol * noise - vol**2 / 2) - 100, 0)
+    return {"price": payoffs.mean(), "d_spot": (payoffs * noise / (spot * vol)).mean()}
+
+
+def blurred(spot, vol, seed):
+    return {"price": call(spot, vol) + random.Random(seed).gauss(0.0, 0.1), "std": 0.1}

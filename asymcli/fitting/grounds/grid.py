@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from asymcli.core.accuracy import error_statistics
-from asymcli.core.box import Column
+from asymcli.core.box import Column, Points
 from asymcli.fitting.coordinates import sample_of
 from asymcli.labels.dataset import Dataset
 from asymcli.maths.differences import at_zero
@@ -28,6 +28,9 @@ class Levels(NamedTuple):
 
     def of(self, values: Column) -> np.ndarray:
         return np.maximum(np.searchsorted(self.lows, values, "right") - 1, 0)
+
+    def nearest(self, values: Column) -> Column:
+        return self.lows[np.searchsorted(0.5 * (self.lows[1:] + self.highs[:-1]), values)]
 
     def gaps(self) -> Column:
         return self.lows[1:] - self.highs[:-1]
@@ -56,41 +59,45 @@ def errors_between(
     labels: Dataset,
     name: str,
     levels: Levels,
+    values: Callable[[Model, Points], Column],
     refit: Callable[[Dataset], Model],
     limits: Mapping[str, float],
 ) -> dict[int, Column]:
-    """For each inner level whose two gaps can meet the limits, the model's errors to expect in them.
+    """For each inner level whose two gaps can meet the limits, the errors in `values` to expect in them.
 
     A level is held out from a polynomial through the levels around it and, if that misses, from a new fit.
     Either must bridge both gaps at once, so its error is scaled to the middle of the wider one as it would
-    be for a kink, which gains least from a narrower gap: a half, if the two are equal.
+    be for a kink, which gains least from a narrower gap: a half, if the two are equal. Both are compared
+    with the model on the level, which the test rows vouch for, and which has averaged any noise.
     """
     index, gaps, nodes = levels.of(labels.inputs[name]), levels.gaps(), 0.5 * (levels.lows + levels.highs)
-    rows = {level: sample_of(labels.take(index == level), _ROWS) for level in range(1, len(nodes) - 1)}
-    shares = {level: sum(beside := gaps[level - 1 : level + 1]) / (4.0 * min(beside)) for level in rows}
+    inner = range(1, len(nodes) - 1)
+    rows = {level: sample_of(labels.take(index == level), _ROWS) for level in inner}
+
+    def at(level: int, x: float, fitted: Model = model) -> Column:
+        return values(fitted, rows[level].inputs | {name: np.full(len(rows[level]), x)})
+
+    def scaled(level: int, bridged: Column) -> Column:
+        beside = gaps[level - 1 : level + 1]
+        return beside.sum() / (4.0 * beside.min()) * np.abs(bridged - at(level, nodes[level]))
 
     def by_polynomial(level: int) -> Column:
-        own, near = rows[level], np.argsort(np.abs(nodes - nodes[level]))[:_NODES]
-
-        def price_at(x: float) -> Column:
-            return model.price(own.fixed | own.inputs | {name: np.full(len(own), x)})
-
-        values = np.array([price_at(x) for x in nodes[near]])
-        missed = at_zero(nodes[near[1:], None] - own.inputs[name], values[1:]) - own.price
+        near = nodes[np.argsort(np.abs(nodes - nodes[level]))[:_NODES]]  # its own node comes first
+        known = np.array([at(level, x) for x in near])
+        bridged = at_zero(near[1:, None] - nodes[level], known[1:])
         # What the model itself does between the levels, beyond following that polynomial.
         middles = 0.5 * (nodes[level] + nodes[[level - 1, level + 1]])
-        strays = [np.abs(price_at(x) - at_zero(nodes[near, None] - x, values)) for x in middles]
-        return shares[level] * np.abs(missed) + np.maximum(*strays)
+        strays = [np.abs(at(level, x) - at_zero(near[:, None] - x, known)) for x in middles]
+        return scaled(level, bridged) + np.maximum(*strays)
 
-    errors = {level: by_polynomial(level) for level in rows}
-    missing = sorted(errors.keys() - _within_limits(errors, limits).keys())
-    for held in filter(
-        None, ([level for level in missing if level % _FOLDS == fold] for fold in range(_FOLDS))
-    ):
-        without = refit(labels.take(~np.isin(index, held)))
-        for level in held:
-            own = rows[level]
-            errors[level] = shares[level] * np.abs(without.price(own.fixed | own.inputs) - own.price)
+    errors = {level: np.nan_to_num(by_polynomial(level)) for level in inner}
+    missing = errors.keys() - _within_limits(errors, limits).keys()
+    for fold in range(_FOLDS):
+        if held := [level for level in missing if level % _FOLDS == fold]:
+            without = refit(labels.take(~np.isin(index, held)))
+            errors |= {
+                level: np.nan_to_num(scaled(level, at(level, nodes[level], without))) for level in held
+            }
     return _within_limits(errors, limits)
 
 

@@ -2,99 +2,129 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, islice
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from asymcli.core import capacity
 from asymcli.core.box import Column, Points
-from asymcli.core.errors import PricerError
 from asymcli.fitting.coordinates import sample_of
 from asymcli.fitting.grounds.grid import Levels, grid_levels
 from asymcli.labels.dataset import Dataset
-from asymcli.models.domain import ENDLESS, Domain, Hole
+from asymcli.models.domain import ENDLESS, Domain, Hole, where_category
 
 _PROBES, _SURVEYED = 4096, 16_384
+_ON_FACE = 0.05  # of the probes, at each end of each range
 _FAR = 1.75  # times the distance within which 99% of rows have a neighbour
 _WIDE, _WIDE_ON_GRID = 15.0, 3.0  # times the gaps beside it
 _BESIDE = 16  # gaps
 _MOST_IN_FILE = 48
+_DEEPEST = 6  # probes, one of which must be in a hole if there is any
 _FEWEST_MISSING = 2.5  # rows
 _PAIRED_INPUTS, _JOINT_INPUTS, _SEPARATE_VALUES = 12, 6, 8
 
 
-def holes_in(labels: Dataset, domain: Domain) -> tuple[Hole, ...]:
+def holes_in(labels: Dataset, domain: Domain) -> list[Hole]:
     """The parts of the domain that a file's rows leave empty: all of them, or those of one category."""
-    holes: list[Hole] = []
+    separate = [name for name, values in labels.categories.items() if 1 < len(values) <= _SEPARATE_VALUES]
+    holes = [hole for pair in combinations(separate, 2) for hole in _unseen_pairs(labels, *pair)]
     parts: list[tuple[Hole, Dataset]] = [((), labels)]
-    for name, values in labels.categories.items():
-        for code in range(len(values)) if 1 < len(values) <= _SEPARATE_VALUES else ():
-            parts.append((((name, code - 0.5, code + 0.5),), labels.take(labels.inputs[name] == code)))
+    for name in separate:
+        for code in range(len(labels.categories[name])):
+            parts.append((where_category(name, code), labels.take(labels.inputs[name] == code)))
     for condition, rows in parts:
         grid, names = grid_levels(rows), [name for name in rows.numeric if np.ptp(rows.inputs[name])]
-        holes += [
-            condition + hole for name in names for hole in _gaps(name, rows.inputs[name], grid.get(name))
-        ]
+        for name in names:
+            holes += [condition + gap for gap in _gaps(name, rows.inputs[name], grid.get(name))]
         views: list[tuple[str, ...]] = list(combinations(names, 2)) if len(names) <= _PAIRED_INPUTS else []
         views += [tuple(names)] if 2 < len(names) <= _JOINT_INPUTS else []
-        probes = _probes(rows, domain, grid) if views else {}
+        probes = spread_over(rows, domain, _PROBES) if views else {}
         for view in views:
             clear = replace(domain, holes=tuple(holes)).clear(probes) if holes else slice(None)
             open_probes = {name: column[clear] for name, column in probes.items()}
-            holes += [
-                condition + hole
-                for hole in _empty_boxes(rows, view, open_probes, grid, _MOST_IN_FILE - len(holes))
-            ]
-    return tuple(holes)
+            boxes = _empty_boxes(rows, view, open_probes, grid, _MOST_IN_FILE - len(holes))
+            holes += [condition + box for box in boxes]
+    return holes
+
+
+def _unseen_pairs(labels: Dataset, first: str, second: str) -> Iterator[Hole]:
+    """Values of two categories that no row has together, though chance would have given it several."""
+    counts = np.zeros((len(labels.categories[first]), len(labels.categories[second])))
+    np.add.at(counts, (labels.inputs[first].astype(int), labels.inputs[second].astype(int)), 1.0)
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / len(labels)
+    for one, other in np.argwhere((counts == 0) & (expected > _FEWEST_MISSING)).tolist():
+        yield where_category(first, one) + where_category(second, other)
 
 
 def holes_around(failed: Points, priced: Points) -> tuple[Hole, ...]:
-    """Boxes that hold every point at which the pricer failed, and reach to those at which it did not."""
+    """Boxes around the points at which the pricer failed, those farthest from any price first."""
     scales = np.array([np.ptp(np.append(priced[name], failed[name])) or 1.0 for name in failed])
     rows, points = (np.column_stack([each[name] for name in failed]) for each in (priced, failed))
     depths = KDTree(rows / scales).query(points / scales, p=np.inf)[0]
-    waiting = points[np.argsort(-depths)[: np.count_nonzero(depths)]]
-    holes: list[Hole] = []
+    order = np.argsort(-depths)
+    boxes = boxes_around({name: column[order] for name, column in failed.items()}, priced)
+    return tuple(islice(boxes, capacity.HOLES))
+
+
+def boxes_around(wanted: Points, rows: Points) -> Iterator[Hole]:
+    """For each wanted point in turn that no earlier box holds, a box that reaches to the rows around it."""
+    waiting, every = (np.column_stack([each[name] for name in wanted]) for each in (wanted, rows))
+    scales = np.ptp(np.vstack([waiting, every]), axis=0)
     while len(waiting):
-        if len(holes) == capacity.HOLES:
-            raise PricerError(
-                f"the pricer fails in more than {capacity.HOLES} separate places; raise pricer.retries"
-            )
-        low, high = _grown(waiting[0], rows, scales)
-        waiting = waiting[~((low < waiting) & (waiting < high)).all(axis=1)]
-        holes.append(_hole(tuple(failed), low, high))
-    return tuple(holes)
+        low, high = _grown(waiting[0], every, np.where(scales > 0, scales, 1.0))
+        covered = np.all((low < waiting) & (waiting < high), axis=1)
+        if covered[0]:  # else it is a row itself
+            yield _hole(tuple(wanted), low, high)
+        waiting = waiting[1:][~covered[1:]]
 
 
 def _gaps(name: str, column: Column, levels: Levels | None) -> Iterator[Hole]:
     """Stretches of one input that are far wider than the gaps on both sides."""
     values = np.unique(column)
-    wide, beside = (_WIDE_ON_GRID, 1) if levels else (_WIDE, _BESIDE)
+    is_even = levels is not None and _are_chosen(levels)
+    wide, beside = (_WIDE_ON_GRID, 1) if is_even else (_WIDE, _BESIDE)
     levels = levels or Levels(values, values)
     gaps = levels.gaps()
     for gap in np.flatnonzero(gaps > 0.02 * gaps.sum()):
         sides = [side for side in (gaps[max(gap - beside, 0) : gap], gaps[gap + 1 :][:beside]) if len(side)]
         # A grid often spreads out towards one end.
-        if len(sides) >= (2 if beside == 1 else 1) and gaps[gap] > wide * max(side.mean() for side in sides):
+        if len(sides) >= (2 if is_even else 1) and gaps[gap] > wide * max(side.mean() for side in sides):
             yield levels.hole(name, int(gap))
 
 
-def _probes(rows: Dataset, domain: Domain, grid: Mapping[str, Levels]) -> dict[str, Column]:
-    """Points of the domain: even over its box, and on lines through pairs of rows, for a narrow cloud."""
+def _are_chosen(levels: Levels) -> bool:
+    """Levels that were drawn at random, as for whole surfaces, have gaps of any size side by side."""
+    steps = np.abs(np.diff(np.log(levels.gaps())))
+    return len(steps) < _BESIDE or bool(np.median(steps) < np.log(1.4))
+
+
+def on_chords(rows: Dataset, count: int, rng: np.random.Generator, beyond: float) -> dict[str, Column]:
+    """Points on lines through pairs of rows, up to `beyond` of a line's length past either."""
+    (first, second), along = rng.integers(len(rows), size=(2, count)), rng.uniform(-beyond, 1 + beyond, count)
+    points = {name: column[first] for name, column in rows.inputs.items()}
+    for name in rows.numeric:
+        points[name] = points[name] + along * (rows.inputs[name][second] - points[name])
+    return _on_levels(points, rows)
+
+
+def spread_over(rows: Dataset, domain: Domain, count: int) -> dict[str, Column]:
+    """Points of the domain: all over its box and on its faces, and on chords, for a narrow cloud."""
     rng = np.random.default_rng(0)
-    (first, second), along = rng.integers(len(rows), size=(2, _PROBES)), rng.uniform(-0.25, 1.25, _PROBES)
-    probes = {}
-    for name, column in rows.inputs.items():
-        if name in rows.categories:
-            probes[name] = np.tile(column[first], 2)
-            continue
-        mixed = column[first] + along * (column[second] - column[first])
-        probes[name] = np.append(mixed, rng.uniform(column.min(), column.max(), _PROBES))
-        if levels := grid.get(name):
-            probes[name] = levels.lows[levels.of(probes[name])]
+    chords = on_chords(rows, count, rng, 0.25)
+    even = dict(chords)
+    for name in rows.numeric:
+        low, high = np.array(domain.allowed[name], float)
+        even[name] = np.interp(rng.uniform(-_ON_FACE, 1 + _ON_FACE, count), [0, 1], [low, high])
+    even = _on_levels(even, rows)
+    probes = {name: np.append(chords[name], even[name]) for name in chords}
     inside = domain.contains(domain.fixed | probes)
     return {name: column[inside] for name, column in probes.items()}
+
+
+def _on_levels(points: dict[str, Column], rows: Dataset) -> dict[str, Column]:
+    """What lies between a grid's levels is judged apart."""
+    return points | {name: levels.nearest(points[name]) for name, levels in grid_levels(rows).items()}
 
 
 def _empty_boxes(
@@ -120,18 +150,26 @@ def _empty_boxes(
     ]
     every = np.column_stack([rows.inputs[name] for name in view])
     margins = np.array([1e-6 if name in grid else 0.5 * spacing for name in view]) * scales
+    # A surface's many strikes and maturities are one draw of the other inputs.
+    drawn = [place for place, name in enumerate(view) if name not in grid or not _are_chosen(grid[name])]
+    draws = len(np.unique(tree.data[:, drawn], axis=0)) if drawn else tree.n
     boxes: list[Hole] = []
     surprise = 0.0
-    while len(waiting) and len(boxes) < min(most, _MOST_IN_FILE // 3):
+    # Were the inputs independent, the largest empty box would lack about this many rows by chance.
+    chance = np.log(draws) + (2 * len(view) - 1) * np.log(np.log(draws + 16)) + _FEWEST_MISSING
+    for tries in range(len(waiting)):
+        if not len(waiting) or len(boxes) >= min(most, _MOST_IN_FILE // 3):
+            break
+        if tries >= _DEEPEST and surprise <= chance:
+            return
         low, high = _grown(waiting[0], every, scales)
         covered = np.all((low < waiting) & (waiting < high), axis=1)
         waiting = waiting[1:][~covered[1:]]
-        expected = tree.n * np.prod(np.mean((low < every) & (every < high), axis=0))
+        expected = draws * np.prod(np.mean((low < every) & (every < high), axis=0))
         if covered[0] and expected > _FEWEST_MISSING:
             boxes.append(_hole(view, *_drawn_in(low, high, every, margins)))
-            surprise = max(surprise, expected)
-    # Were the inputs independent, the largest empty box would lack about this many rows by chance.
-    if surprise > np.log(tree.n) + (2 * len(view) - 1) * np.log(np.log(tree.n + 16)) + _FEWEST_MISSING:
+            surprise = max(surprise, float(expected))
+    if surprise > chance:
         yield from boxes
 
 

@@ -20,51 +20,64 @@ def blended_form(
     labels: Dataset, structure: Structure, settings: Asymptotic, axis: str, inner: Dataset
 ) -> tuple[BlendedLines, tuple[float, float]] | None:
     """The form and its limits; None if the labels do not reach a line on each side. `inner` are the box's."""
-    x, point, scale = labels.inputs[axis], labels.fixed | labels.inputs, float(inner.price.std()) or 1.0
+    scale = float(inner.price.std()) or 1.0
     given = None if settings.limits == "auto" else settings.limits
-    stated, free, found = stated_lines(structure, settings, axis, given or (0.0, 0.0)), [], []
+    stated = stated_lines(structure, settings, axis, given or (0.0, 0.0))
+    free, found = [], []
     for start, outward in zip(stated, (-1.0, 1.0), strict=True):
         rest: Line | None = ()
         if not start or settings.type == "asymptotic-trainable":
-            rest = for_each_category(
-                labels,
-                partial(_outermost_line, axis=axis, outward=outward, start=start, floor=_CLOSED * scale),
+            estimate = partial(
+                _outermost_line, axis=axis, outward=outward, start=start, floor=_CLOSED * scale
             )
+            rest = for_each_category(labels, estimate)
         if rest is None:
             return None
-        apart = np.abs(labels.price - line_value(start + rest, point)) > _CLOSED * scale
-        beyond = outward * x > (outward * x[apart]).max(initial=-np.inf)
-        if not given and not _FEWEST <= beyond.sum() < len(x):
-            return None
-        # Some way further out, as a corner that no label is in may close later.
-        found.append(outward * float(np.quantile(outward * x[beyond], 0.4)) if beyond.any() else np.nan)
         free.append(rest)
+        found.append(_limit(labels, start + rest, axis, outward, _CLOSED * scale))
     limits = given or (found[0], found[1])
-    if limits[0] >= limits[1]:
+    if not limits[0] < limits[1]:
         return None
-    logarithmic = limits[0] > 0.0
-    low, high, middle = (np.log if logarithmic else np.array)(
-        [*limits, np.clip(np.median(inner.inputs[axis]), *limits)]
-    )
+
+    is_logarithmic = limits[0] > 0.0
+    middle = np.clip(np.median(inner.inputs[axis]), *limits)
+    low, high, middle = np.log([*limits, middle]) if is_logarithmic else (*limits, middle)
     odds = float(np.clip((high - middle + 1e-9) / (middle - low + 1e-9), 0.1, 10.0) ** 6)
-    # Each parameter is in units of its product's effect, so that an optimiser sees numbers near one.
-    sizes = [
-        [rms(line_value((product[1:],), point) * np.ones(len(x))) / scale for product in line]
-        for line in free
-    ]
-    units = [
-        tuple(((Term(1.0 / size),), *product[1:]) for product, size in zip(*pair, strict=True))
-        for pair in zip(free, sizes, strict=True)
-    ]
-    parameters = [
-        product[0][0].weight * size
-        for pair in zip(free, sizes, strict=True)
-        for product, size in zip(*pair, strict=True)
-    ]
-    ends = float(low), float(high)
-    return BlendedLines(
-        axis, ends, logarithmic, odds, scale, stated[0], stated[1], (units[0], units[1]), tuple(parameters)
-    ), limits
+    lower_units, lower_parameters = _as_parameters(free[0], labels, scale)
+    upper_units, upper_parameters = _as_parameters(free[1], labels, scale)
+    form = BlendedLines(
+        axis=axis,
+        limits=(float(low), float(high)),
+        logarithmic=is_logarithmic,
+        odds=odds,
+        scale=scale,
+        lower=stated[0],
+        upper=stated[1],
+        free=(lower_units, upper_units),
+        parameters=(*lower_parameters, *upper_parameters),
+    )
+    return form, limits
+
+
+def _limit(labels: Dataset, line: Line, axis: str, outward: float, floor: float) -> float:
+    """The value of the axis past which the labels are on the line; NaN if too few of them are, or all."""
+    distances = outward * labels.inputs[axis]
+    apart = np.abs(labels.price - line_value(line, labels.fixed | labels.inputs)) > floor
+    beyond = distances[distances > distances[apart].max(initial=-np.inf)]
+    if not _FEWEST <= len(beyond) < len(labels):
+        return np.nan
+    # Some way further out, as a corner that no label is in may close later.
+    return outward * float(np.quantile(beyond, 0.4))
+
+
+def _as_parameters(line: Line, labels: Dataset, scale: float) -> tuple[Line, list[float]]:
+    """Each product at the prices' own size, and its multiple: an optimiser then sees numbers near one."""
+    units, parameters = [], []
+    for (coefficient,), *factors in line:
+        size = rms(line_value((tuple(factors),), labels.fixed | labels.inputs) * np.ones(len(labels))) / scale
+        units.append(((Term(1.0 / size),), *factors))
+        parameters.append(coefficient.weight * size)
+    return tuple(units), parameters
 
 
 def _outermost_line(labels: Dataset, axis: str, outward: float, start: Line, floor: float) -> Line | None:

@@ -21,17 +21,16 @@ def check_bounds(labels: Dataset, structure: Structure, proven: Structure, *, is
         excess = breach - _SLACK * (labels.price.std() or abs(labels.price[0]))
         for row in np.argsort(-excess)[: min(_SUSPECTS, np.count_nonzero(excess > 0))]:
             if is_exact or _neighbours_agree(labels, excess, row):
-                where = (
-                    f"row {labels.rows[row]}" if labels.rows is not None else describe_row(labels.inputs, row)
-                )
-                price = labels.price[row]
-                hidden = (structure.european or structure.american) and len(labels.roles.discounts) < 2
-                value, broken = np.broadcast_to(values, len(labels))[row], np.count_nonzero(excess > 0)
-                raise InputError(
+                where = describe_row(labels.inputs, row) if labels.rows is None else f"row {labels.rows[row]}"
+                value = np.broadcast_to(values, len(labels))[row]
+                message = (
                     f"structure: it makes the price {bound}, which is {value:.6g} at {where}, but the label"
-                    f" there is {price:.6g}; {broken:,} of {len(labels):,} labels break this bound"
-                    + (". A rate or dividend that is not an input is taken as 0" if hidden else "")
+                    f" there is {labels.price[row]:.6g}; {np.count_nonzero(excess > 0):,} of {len(labels):,}"
+                    " labels break this bound"
                 )
+                if (structure.european or structure.american) and len(labels.roles.discounts) < 2:
+                    message += ". A rate or dividend that is not an input is taken as 0"
+                raise InputError(message)
 
 
 def _breaches(
@@ -62,18 +61,9 @@ def _neighbours_agree(labels: Dataset, excess: Column, row: int) -> bool:
 
 
 def describe(formula: Formula) -> str:
-    terms = [
-        ("− " if weight < 0 else "+ ")
-        + "·".join(
-            filter(
-                None,
-                [
-                    f"{abs(weight):g}" * (abs(weight) != 1 or not name),
-                    name,
-                    discount and f"exp(−{discount}·maturity)",
-                ],
-            )
-        )
-        for weight, name, discount in sorted(formula, key=lambda term: -term.weight)
-    ]
+    terms = []
+    for weight, name, discount in sorted(formula, key=lambda term: -term.weight):
+        factors = [] if name and abs(weight) == 1 else [f"{abs(weight):g}"]
+        factors += filter(None, [name, discount and f"exp(−{discount}·maturity)"])
+        terms.append(("− " if weight < 0 else "+ ") + "·".join(factors))
     return " ".join(terms).removeprefix("+ ") or "0"

@@ -5,14 +5,14 @@ from itertools import takewhile
 import numpy as np
 
 from asymcli.core.accuracy import rms
-from asymcli.core.box import Column, Points, describe_row
+from asymcli.core.box import Column, describe_row
 from asymcli.core.errors import InputError, PricerError
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.labelling import Labeller
 from asymcli.pricers.user.calls import with_seeds
 from asymcli.structure import Structure
 
-_FACTORS = (2.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6)
+_FACTORS = (1.25, 2.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6)
 _POINTS, _POINTS_ON_THE_WAY = 16, 3
 _CONTRADICTED = 0.01  # of the prices' size: more than a grid or a tree that does not move with the inputs
 
@@ -28,17 +28,20 @@ def confirmed_range(
     points = with_seeds(labeller.box.filled(labels.take(rows).inputs))
 
     def price_at(factor: float, count: int = _POINTS) -> Column:
-        moved: Points = {
-            n: (factor if n in structure.scales_with else 1.0) * c[:count] for n, c in points.items()
-        }
-        return labeller.prices(moved).price / factor**structure.degree
+        """Scaled back; NaN where the function fails, which only ends the range."""
+        moved = {n: (factor if n in structure.scales_with else 1.0) * c[:count] for n, c in points.items()}
+        try:
+            return labeller.prices(moved).price / factor**structure.degree
+        except PricerError:
+            return np.full(len(rows[:count]), np.nan)
 
-    base, doubled = price_at(1.0), price_at(_FACTORS[0])
+    base = price_at(1.0)
     # A simulation that takes no seed moves by its own noise however little its inputs do.
     noise = rms(np.nan_to_num(price_at(1.0 + 1e-12) - base)) if labels.noise.present else 0.0
+    doubled = price_at(2.0)
     gaps = np.nan_to_num(doubled - base)
     if rms(gaps) > _CONTRADICTED * rms(base) + 3.0 * noise:
-        row, growth = int(np.argmax(np.abs(gaps))), _FACTORS[0] ** structure.degree
+        row, growth = int(np.argmax(np.abs(gaps))), 2.0**structure.degree
         at, doubling = describe_row(labeller.box.filled(labels.inputs), rows[row]), structure.scales_with
         raise InputError(
             f"structure.scales_with: the function does not scale so: from {at}, doubling"
@@ -48,10 +51,7 @@ def confirmed_range(
         return None
 
     def holds(factor: float, count: int) -> bool:
-        try:
-            return bool(np.abs(price_at(factor, count) - base[:count]).max() <= allowed + 5.0 * noise)
-        except PricerError:
-            return False
+        return bool(np.abs(price_at(factor, count) - base[:count]).max() <= allowed + 5.0 * noise)
 
     def farthest(factors: list[float]) -> float:
         reached = list(takewhile(lambda factor: holds(factor, _POINTS_ON_THE_WAY), factors))

@@ -1,5 +1,7 @@
 """Whether the derivatives that a function returns are those of its prices, in the same units."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from asymcli.core.errors import InputError
@@ -21,29 +23,37 @@ def check_slopes(labeller: Labeller, labels: Dataset) -> None:
         np.argsort(np.abs(labels.price))[np.linspace(len(labels) // 3, len(labels) - 1, _POINTS).astype(int)]
     )
     points = with_seeds(labeller.box.filled(few.inputs))
+    if not labels.derivatives:
+        return
+    offered = labeller.prices(points).derivatives  # the others are differences already
+    ranges = labeller.box.sampled
     steps = {
-        name: _STEP * np.ptp(labeller.box.sampled[name])
-        for name in labels.derivatives
-        if name in labels.inputs
+        name: _STEP * np.ptp(ranges[name])
+        for name in ranges
+        if name in offered and name in labels.derivatives
     }
     if not steps:
         return
-    stencil = Stencil(points, steps, labeller.box.sampled)
-    prices = labeller.prices({name: rows.ravel() for name, rows in stencil.points.items()})
-    values = prices.price.reshape(-1, _POINTS)
-    factors = wrong_factors(labels) if labels.noise.present else {}
-    for name, step in steps.items():
-        if name not in prices.derivatives:  # it is our own difference
-            continue
-        found, given = stencil.derivative(values, name), prices.derivatives[name][:_POINTS]
+    stencil = Stencil(points, steps, ranges)
+    moved = labeller.prices({name: rows.ravel() for name, rows in stencil.points.items()})
+    values = moved.price.reshape(-1, _POINTS)
+    own = replace(labels, derivatives={name: labels.derivatives[name] for name in steps})
+    factors = wrong_factors(own) if labels.noise.present else {}
+    is_seeded = not labels.noise.present or np.allclose(values[0], few.price)
+    for name, step in steps.items() if is_seeded else ():
+        found, given = stencil.derivative(values, name), offered[name]
         # Its bend shows a kink, a jump or noise within the step.
         doubt = np.abs(stencil.derivative(values, name, 2)) * step + 1e-5 * labels.price.std() / step
         size = np.maximum(np.abs(found), np.abs(given))
         clear = size > 2.0 * doubt
         wrong = clear & (np.abs(found - given) > _ALLOWED * size + 0.25 * doubt)
-        is_seeded = not labels.noise.present or np.allclose(values[0], few.price)
-        if is_seeded and wrong.sum() >= max(3, 0.8 * clear.sum()):
-            factors[name] = float(np.median(found[wrong] / given[wrong])) if given[wrong].all() else 0.0
+        if wrong.sum() < max(3, 0.8 * clear.sum()):
+            continue
+        ratios = found[wrong] / given[wrong] if given[wrong].all() else np.zeros(1)
+        factor = float(np.median(ratios))
+        # A likelihood ratio is right on average, but on no one set of paths: only a steady factor counts.
+        if not labels.noise.present or np.allclose(ratios, factor, rtol=_ALLOWED, atol=0.0):
+            factors[name] = factor
     if factors:
         raise InputError("\n".join(_contradiction(name, factor) for name, factor in factors.items()))
 

@@ -11,7 +11,7 @@ from asymcli.core.box import Column, Points, row_hashes
 from asymcli.core.errors import PricerError
 from asymcli.pricers.engine import call_ends
 from asymcli.pricers.results import Prices
-from asymcli.pricers.user.process import Program
+from asymcli.pricers.user.process import Program, Reply
 
 SEED = "#seed"
 """A column of points that sets their seeds, so that several can share one. Else a point decides its own."""
@@ -55,42 +55,45 @@ class Caller:
     ) -> list[np.ndarray]:
         """Fill in what one request gives, and return the requests that it leaves."""
         request = {name: column[rows] for name, column in points.items()}
-        seeds = request.pop(SEED)
-        with self.program.worker() as worker:
-            is_seeded = worker.takes_seed and "seed" not in request
-            arrays = set(self.per_call or (request if self.program.vectorized else ()))
-            request |= {"seed": seeds.astype(np.int64)} if is_seeded else {}
-            is_batch = self.program.vectorized and not is_seeded and not self.per_call
-            ends = [len(rows)] if is_batch else call_ends(request, self.per_call)
-            reply = worker.price(request, ends, arrays, self.settings)
-        self.seconds, self.late_imports = (
-            self.seconds + reply.seconds,
-            self.late_imports | worker.late_imports,
-        )
+        reply, is_batch, message = self._ask(request)
         failed = np.isin(np.arange(len(rows)), list(reply.causes))
-        self.calls += (
-            len(rows)
-            if is_batch
-            else int(np.searchsorted(ends, min(reply.causes), "right")) + 1
-            if reply.died
-            else len(ends)
-        )
         for key, column in reply.columns.items():
             columns.setdefault(key, np.full(len(failures), np.nan))[rows[~failed]] = column[~failed]
         if not failed.any():
             return []
         if is_batch and not reply.columns and len(rows) > 1:  # any of its rows may be the cause
             return np.array_split(rows, 2)
+
         failures[rows[failed]] += 1
-        if (tries := failures[rows[failed]].max()) > self.retries:
-            first = min(reply.causes)
-            message = worker.failure(
-                reply.causes[first], {n: c[first : first + 1] for n, c in request.items()}
-            )
-            if not self.skips:
-                raise PricerError(message + f"\nIt was tried {tries} times." * (self.retries > 0))
-            self.cause = self.cause or reply.causes[first]
-        elif not self.skips:
-            time.sleep(_PAUSE * (tries - 1))
+        tries = failures[rows[failed]].max()
+        if tries <= self.retries:
+            time.sleep(0.0 if self.skips else _PAUSE * (tries - 1))
+        elif self.skips:
+            self.cause = self.cause or reply.causes[min(reply.causes)]
+        else:
+            raise PricerError(message + (f"\nIt was tried {tries} times." if self.retries else ""))
         again = rows[failed & (failures[rows] <= self.retries)]
-        return [part for part in (again, rows[~failed] if reply.died else again[:0]) if len(part)]
+        lost = rows[~failed & reply.died]  # a worker that dies takes the request's other results with it
+        return [part for part in (again, lost) if len(part)]
+
+    def _ask(self, request: dict[str, Column]) -> tuple[Reply, bool, str]:
+        """The worker's reply, whether all the rows went in one call, and the first failure in words."""
+        seeds = request.pop(SEED)
+        arrays = set(self.per_call or (request if self.program.vectorized else ()))
+        with self.program.worker() as worker:
+            is_seeded = worker.takes_seed and "seed" not in request
+            if is_seeded:
+                request["seed"] = seeds.astype(np.int64)
+            is_batch = self.program.vectorized and not is_seeded and not self.per_call
+            ends = [len(seeds)] if is_batch else call_ends(request, self.per_call)
+            reply = worker.price(request, ends, arrays, self.settings)
+        self.seconds += reply.seconds
+        self.late_imports |= worker.late_imports
+
+        first = min(reply.causes, default=0)
+        made = int(np.searchsorted(ends, first, "right")) + 1 if reply.died else len(ends)
+        self.calls += len(seeds) if is_batch else made
+        if not reply.causes:
+            return reply, is_batch, ""
+        point = {name: column[first : first + 1] for name, column in request.items()}
+        return reply, is_batch, worker.failure(reply.causes[first], point)

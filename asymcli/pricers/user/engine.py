@@ -43,10 +43,8 @@ class UserFunction:
         return replace(self, settings=settings)
 
     def run(self, start: int, points: Points, noise: Column | None, derivatives: Sequence[str]) -> Block:
-        caller, points = (
-            Caller(self.program, self.per_call, self.retries, self.skips, self.settings),
-            with_seeds(points, self.per_call),
-        )
+        caller = Caller(self.program, self.per_call, self.retries, self.skips, self.settings)
+        points = with_seeds(points, self.per_call)
         own = caller.price(points)
         prices = with_differences(
             caller.price, points, own, derivatives, {**self.steps, **self.bumps}, self.ranges
