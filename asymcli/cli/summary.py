@@ -88,8 +88,8 @@ def _errors(metrics: Metrics) -> Table:
     add("  levels and dates", metrics.get("landmarks") and metrics["landmarks"]["price"])
     add("  where least sure", metrics.get("least_sure") and metrics["least_sure"]["price"])
     add("  tails", metrics["tails"] and metrics["tails"]["price"])
-    for name, between in metrics["between_levels"].items():
-        add(f"  between levels of {name}", between["price"])
+    for between in metrics["between_levels"].values():
+        add(f"  {between['where']}", between["price"])
     add("  training labels", metrics["in_sample"], "dim")
     add("implied vol", metrics["vol"])
     greeks = [name for name in metrics["greeks"] if Quantity.named(name).order == 1][:_GREEKS_SHOWN]

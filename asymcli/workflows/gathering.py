@@ -16,6 +16,7 @@ from asymcli.fitting.tails.contradictions import check_lines
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.declared.bounds import check_bounds
 from asymcli.labels.declared.scaling import confirmed_range
+from asymcli.labels.declared.shapes import check_shapes
 from asymcli.labels.declared.slopes import check_slopes
 from asymcli.labels.file.prices import where
 from asymcli.labels.file.read import DataSettings, read_labels
@@ -52,6 +53,7 @@ def gather(config: Config, labeller: Labeller | None, earlier: Run | None = None
         structure, tolerance = config.full_structure(), config.tolerance or Tolerance()
         material = _from_file(config.data, config.samples, config.seed, config.test_seed(), tolerance.greeks)
         check_bounds(material.train, structure, Structure(), is_exact=False)
+        check_shapes(material.train, structure, Structure())
         check_lines(material.train, structure, Structure(), config.model)
     return replace(material, hashes=hashes, label_seconds=time.perf_counter() - started)
 
@@ -87,6 +89,7 @@ def _checked(
     """Refuse labels that contradict what is declared, and say how far a declared scaling holds."""
     structure, proven = config.full_structure(), labeller.pricer.structure(labeller.box)
     check_bounds(train, structure, proven, is_exact=not train.noise.present and not train.noise.shared)
+    check_shapes(train, structure, proven)
     check_lines(train, structure, proven, config.model)
     if labeller.pricer.opaque and is_new:
         check_slopes(labeller, train)
