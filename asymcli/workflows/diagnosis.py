@@ -116,6 +116,8 @@ class _Case:
         if self.config.pricer and known.present:
             why += " Half the error takes four times the paths."
             return Finding("noise", why, paths or advice.more_labels(self.config, self.labels, times))
+        if self.metrics["price"]["rmse"] < _AS_BAD * self.metrics["in_sample"]["rmse"]:  # the test's are not
+            return Finding("noise", f"{why} More rows would help most.", advice.more_of_a_file(self.config))
         relaxed = f"tolerance.{self.line['name']}={1.2 * self.line['measured']:.2g}"
         return Finding("noise", f"{why} So are the test prices, and their noise counts as error.", [relaxed])
 

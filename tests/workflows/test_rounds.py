@@ -143,3 +143,13 @@ def test_a_sweep_keeps_its_sample_sizes_unless_a_cell_asks_for_adaptive_ones():
     asymcli.sweep(config("spread", {"max": 0.05}, samples=120), vary=["sampling=auto,adaptive"], jobs=1)
     sizes = {bool(run.metrics["adaptive"]): run.metrics["samples"] for run in all_runs()}
     assert sizes[True] < sizes[False] == 120
+
+
+def test_a_cluster_gives_the_same_model():
+    distributed = pytest.importorskip("distributed")
+    source = config("spread", {"max": 0.05})
+    where = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **where) as cluster:
+        run = train(source, scheduler=cluster.scheduler_address)
+    assert len(run.metrics["adaptive"]["rounds"]) > 1
+    assert sha256(run.model_path) == sha256(train(source).model_path)
