@@ -14,7 +14,7 @@ from asymcli.core.errors import InputError
 from asymcli.core.noise import Noise
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.file.settings import DerivativeColumn
-from asymcli.tables.names import name_key
+from asymcli.tables.names import respelled
 
 if TYPE_CHECKING:
     from asymcli.tables.cells import Batch
@@ -115,8 +115,6 @@ def read_columns(table: Table, layout: Layout) -> Dataset:
 
 def _check_spellings(table: Table, labels: _Labels, codes: np.ndarray, rows: np.ndarray) -> None:
     """`Call` and `call` may be one level or two, and only the user knows."""
-    first: dict[str, str] = {}
-    for label, code in labels.codes.items():
-        if (other := first.setdefault(name_key(label).rstrip(".\0"), label)) != label:
-            problem = f"{label!r} and {other!r} look like one value. Spell it one way"
-            raise table.error(rows[codes == code][0], labels.name, problem)
+    if slip := respelled(labels.codes):
+        label, problem = slip
+        raise table.error(rows[codes == labels.codes[label]][0], labels.name, problem)
