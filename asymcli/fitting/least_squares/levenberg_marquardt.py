@@ -24,6 +24,7 @@ _ROUND = 8  # steps
 _STEPS_PER_BATCH = 2  # more would fit the batch and not the labels
 _SURVEY = 2**16  # residuals at most, unless the batch is larger
 _ROWS_PER_WEIGHT = (2.5, 7.0)  # in a batch, at the first step and at the last
+_NEARLY_ALL = 2.5  # times a batch: so few residuals are all taken, as a sample's noise costs more steps
 _NOISY_ROWS = 2**15  # noise averages out only over many rows, so start with these
 _LAST_STEPS = 12  # and end with as many as can be afforded, whose noise stays in the model
 _DEAREST = 1e10  # rows × weights², beyond which a stalled batch does not grow
@@ -95,6 +96,8 @@ def minimise(
             labels = replace(labels, noise=monitor.noise)
             rng = np.random.default_rng([seed, state.steps])
             count = state.growth * batch_size(problem, labels, state.steps / steps)
+            if useful <= _NEARLY_ALL * count:
+                count = max(count, useful)
             affordable = int(_DEAREST / problem.size**2)
             if labels.noise.present and 0 < state.steps >= steps - _LAST_STEPS:
                 count = max(count, min(useful, affordable))
