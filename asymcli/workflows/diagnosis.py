@@ -123,13 +123,15 @@ class _Case:
 
     def corner(self, miss: Miss) -> Finding | None:
         is_size_given = getattr(self.config.model, "hidden", None) and self._is_underfit()
-        if not self.config.pricer or is_size_given or (miss.statistic == "max" and miss.share_over > _RARE):
+        if not self.config.pricer or is_size_given:
             return None
         narrower, why = miss.without_its_end(self.surrogate.ranges), "The rest of the box does far better"
         if narrower and (self.config.method == "adaptive" or self._is_underfit()):
             why += ": there the price turns too sharply for these labels."
-            return Finding("a corner of the box", why, advice.other_ranges(narrower))
-        if self.config.method != "adaptive" and (narrower or not miss.share_over) and not self._is_underfit():
+            more = [] if self._is_underfit() else advice.more_labels(self.config, self.labels, 2)
+            return Finding("a corner of the box", why, advice.other_ranges(narrower) + more)
+        is_local = not miss.share_over or (narrower and miss.share_over < _RARE)
+        if self.config.method != "adaptive" and is_local and not self._is_underfit():
             why += ", and few labels fell there."
             return Finding("a corner of the box", why, advice.more_labels(self.config, self.labels, 2))
         return None

@@ -11,6 +11,7 @@ from asymcli.config.schema import Config
 from asymcli.core.accuracy import Tolerance
 from asymcli.fitting import bounding, choices
 from asymcli.fitting.adaptive import pace
+from asymcli.fitting.adaptive.errors import misfit
 from asymcli.fitting.fit import Fit
 from asymcli.fitting.settings import Dnn, ImpliedVol, LevenbergMarquardt, Recipe
 from asymcli.labels.dataset import Dataset
@@ -110,12 +111,19 @@ class Rounds:
         ungrouped = replace(labels, groups=None)  # or each round would hold a small file's contest of models
         recipe = choices.settle_model_and_loss(config.recipe(), ungrouped, config.full_structure(), domain)
         is_warm = self.starts or regime in ("many", "cheap")
-        starts = (starts_from(stage.before) or self.starts) if is_warm else ()
+        starts, expected = starts_from(stage.before) or self.starts, stage.expected_shortfall()
         # New labels judge the fit, so it need hold none out to stop by.
-        recipe = replace(recipe, tolerance=None, starts=starts)
+        recipe = replace(recipe, tolerance=None, starts=starts if is_warm else ())
         if len(labels) < self._most:
-            recipe = pace.with_effort(recipe, regime, stage.expected_shortfall())
-        return timed_fit(config, stage, recipe, stage.checkpoint(self.run.path / ROUNDS))
+            recipe = pace.with_effort(recipe, regime, expected)
+        if not labels.noise.present:
+            # Labels at a price's hardest points are so hard to fit that they would be taken for noisy.
+            labels = replace(labels, noise=replace(labels.noise, state="absent"))
+        result, stage = timed_fit(config, stage, labels, recipe, stage.checkpoint(self.run.path / ROUNDS))
+        if not is_warm and starts and pace.is_worth_two_fits(labels, regime, expected):
+            other, stage = timed_fit(config, stage, labels, replace(recipe, starts=starts), None)
+            result = min(result, other, key=lambda each: misfit(each.surrogate.function, labels))
+        return result, stage
 
     def _common(self, last: Recipe, stage: Stage) -> Recipe:
         """What `auto` became in every round, so that training from it repeats them all."""

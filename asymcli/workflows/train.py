@@ -159,5 +159,5 @@ def _in_one_fit(
     recipe, stage = replace(config.recipe(), starts=starts), Stage(material)
     if not labeller and grid_levels(material.train):  # rows on its levels cannot show that a fit may stop
         recipe = replace(recipe, tolerance=None)
-    result, stage = timed_fit(config, stage, recipe, run.path / files.CHECKPOINT)
+    result, stage = timed_fit(config, stage, material.train, recipe, run.path / files.CHECKPOINT)
     return put_on_trial(run, config, stage, result, labeller, config.test_plan())

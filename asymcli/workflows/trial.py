@@ -46,12 +46,14 @@ def starts_from(model: Model | None) -> Starts:
     return ((model.shape, model.core),) if model and isinstance(model.core, Network) else ()
 
 
-def timed_fit(config: Config, stage: Stage, recipe: Recipe, checkpoint: Path) -> tuple[Fit, Stage]:
+def timed_fit(
+    config: Config, stage: Stage, labels: Dataset, recipe: Recipe, checkpoint: Path | None
+) -> tuple[Fit, Stage]:
     started = time.perf_counter()
     if config.budget:
         left = max(config.budget - sum(stage.seconds.values()), _LEAST_FOR_A_FIT * config.budget)
         recipe = replace(recipe, deadline=time.monotonic() + left)
-    result = fit(stage.material.train, config.box(), config.full_structure(), recipe, checkpoint)
+    result = fit(labels, config.box(), config.full_structure(), recipe, checkpoint)
     # A resumed fit's history counts the time before the checkpoint too.
     seconds = max([time.perf_counter() - started, *(row["seconds"] for row in result.history)])
     return result, replace(stage, fit_seconds=stage.fit_seconds + seconds)

@@ -13,8 +13,9 @@ from asymcli.core.box import Column
 from asymcli.core.quantity import Quantity
 from asymcli.fitting.adaptive.errors import Errors
 
-_MARGIN, _BLIND_MARGIN = 1.5, 2.5  # on the largest error found; the second if it was not well aimed
+_MARGIN, _BLIND = 4.0, 1.3  # over the root of their count, on the largest of some errors; more if ill aimed
 _STANDARD_ERRORS = 2.0
+_P99_MARGIN = 1.5
 _P99_PER_MEAN, _P99_POINTS = 6.0, 300  # fewer points say more about the mean than about their own tail
 _EXACT_MOVE, _NOISY_MOVE = 0.6, 1.3  # a model's error over its last move: with noise, errors fall slowly
 
@@ -42,7 +43,10 @@ class Signs:
         if statistic != "max" and quantity in self.typical:
             found.append(_confidently_under(self.typical[quantity], statistic))
         elif quantity in self.hardest:
-            found.append(self.hardest[quantity].max() * (_MARGIN if self.is_aimed else _BLIND_MARGIN))
+            margin = (1.0 + _MARGIN / np.sqrt(len(self.hardest[quantity]))) * (
+                1.0 if self.is_aimed else _BLIND
+            )
+            found.append(margin * self.hardest[quantity].max())
             found += [each[quantity].max() for each in (self.typical, self.fitted) if quantity in each]
         moved = self.moved if statistic == "max" else self.moved_inside
         # Doubt about the price does not find a Greek's largest error.
@@ -63,4 +67,4 @@ def _confidently_under(errors: Column, statistic: str) -> float:
     if statistic == "rmse":
         return mean_under(errors**2) ** 0.5
     by_mean = _P99_PER_MEAN * mean_under(errors) if len(errors) < _P99_POINTS else 0.0
-    return max(_MARGIN * error_statistics(errors)["p99"], by_mean)
+    return max(_P99_MARGIN * error_statistics(errors)["p99"], by_mean)

@@ -18,11 +18,13 @@ _MANY = 800  # residuals, beyond which a fit takes seconds
 _CHEAP_SECONDS = 1e-3
 _QUICK_STEPS = 32
 _NEAR = 1.5  # an expected shortfall at which a round may well be the last
+_LAST_ROUNDS = 20.0  # and one that two or three rounds make up
+_INTERPOLATED = 150  # any fit passes through fewer labels
 _REMNANT = 0.15  # of the labels: fewer than that are not left for a round of their own
 # Growth is a root of the shortfall, between two bounds.
 _GROWTH = {
     "few": (5.0, 1.2, 1.6),
-    "many": (2.5, 1.4, 2.5),
+    "many": (2.5, 1.3, 2.5),
     "cheap": (2.5, 1.6, 3.0),
     "noisy": (1.0, 2.0, 4.0),
 }
@@ -75,6 +77,11 @@ def with_effort(recipe: Recipe, regime: Regime, expected_shortfall: float) -> Re
     return (
         replace(recipe, optimizer=LevenbergMarquardt(steps=_QUICK_STEPS)) if is_ours and is_quick else recipe
     )
+
+
+def is_worth_two_fits(labels: Dataset, regime: Regime, expected_shortfall: float) -> bool:
+    """Now and then a small fit is ten times worse than another, which near the end would cost a round."""
+    return regime == "few" and len(labels) > _INTERPOLATED and expected_shortfall < _LAST_ROUNDS
 
 
 def is_stalled(sizes: Sequence[int], shortfalls: Sequence[float]) -> bool:
