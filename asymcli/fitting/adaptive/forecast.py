@@ -14,7 +14,7 @@ from asymcli.core.quantity import Quantity
 from asymcli.fitting.adaptive.errors import Errors
 
 _MARGIN, _BLIND = 4.0, 1.3  # over the root of their count, on the largest of some errors; more if ill aimed
-_STANDARD_ERRORS = 2.0
+_STANDARD_ERRORS = 3.0  # errors have heavy tails, so a few of them understate their own spread
 _P99_MARGIN = 1.5
 _P99_PER_MEAN, _P99_POINTS = 6.0, 300  # fewer points say more about the mean than about their own tail
 _EXACT_MOVE, _NOISY_MOVE = 0.6, 1.3  # a model's error over its last move: with noise, errors fall slowly

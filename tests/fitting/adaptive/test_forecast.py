@@ -11,7 +11,7 @@ def test_a_few_even_labels_seldom_forecast_less_than_the_truth(statistic):
     errors = np.abs(np.random.default_rng(0).laplace(size=(400, 24)))
     truth = Tolerance(**{statistic: error_statistics(errors)[statistic]})
     shortfalls = np.array([Signs(typical={"price": few}).shortfall(truth) for few in errors])
-    assert np.mean(shortfalls < 1.0) < 0.17 and np.median(shortfalls) < 2.0
+    assert np.mean(shortfalls < 1.0) < 0.13 and np.median(shortfalls) < 2.3
 
 
 def test_a_limit_with_no_evidence_is_never_taken_as_met():
