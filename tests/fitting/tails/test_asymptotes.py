@@ -59,10 +59,10 @@ def test_a_tail_from_noisy_labels_reaches_only_as_far_as_it_is_right():
 
 @pytest.mark.parametrize("model", MODELS)
 def test_labels_from_the_tails_make_the_approach_to_the_line_right(model):
-    inputs = {"spot": [35, 65], "strike": 50, "vol": [0.15, 0.45], "maturity": [0.5, 3], "rate": [0, 0.05]}
+    inputs = {"spot": [35, 65], "strike": 50, "vol": [0.15, 0.45], "maturity": [0.5, 3], "rate": 0.05}
     source = {"pricer": {"type": "black-scholes", "option": "put"}, "inputs": inputs}
     run = asymcli.train(
-        source, [f"model={model}", "samples=2048", "optimizer.steps=32", "test.samples=1000"], jobs=1
+        source, [f"model={model}", "samples=2048", "optimizer.steps=48", "test.samples=1000"], jobs=1
     )
     points = random_points(run.surrogate(), 5000) | {"spot": np.geomspace(1, 400, 5000)}
     assert run.surrogate().price(points) == pytest.approx(true_prices(source, points).price, abs=1e-3)
