@@ -22,7 +22,6 @@ FILES = {
         "price": "price_strike_ratio",
     },
 }
-WIDE = {"spot": [50, 150], "strike": 100, "vol": [0.1, 0.4], "maturity": [0.25, 2]}
 
 
 def _rmse(run: asymcli.Run) -> float:
@@ -89,24 +88,26 @@ def files(folder: Path) -> list[list[object]]:
 
 
 def tails() -> None:
-    rng = np.random.default_rng(SEED)
-    points = {"spot": rng.uniform(150, 600, 10_000)} | {
-        n: rng.uniform(*WIDE[n], 10_000) for n in ("vol", "maturity")
-    }
-    constants = {"strike": np.full(10_000, 100.0), "rate": np.zeros(10_000), "dividend": np.zeros(10_000)}
-    truth, rows = BlackScholes().price(points | constants).price, []
-    for model in (
-        "dnn",
-        "asymptotic-fixed",
-        "asymptotic-trainable",
-        "{type: asymptotic-fixed, asymptotes: least-squares}",
+    rng, rows = np.random.default_rng(SEED), []
+    box = {"spot": [35, 65], "strike": 50, "vol": [0.15, 0.45], "maturity": [0.5, 3]}
+    for model, rate in (
+        ("asymptotic-fixed", 0),
+        ("asymptotic-trainable", 0),
+        ("{type: asymptotic-fixed, asymptotes: least-squares}", [0, 0.05]),
     ):
-        run = train({"pricer": "black-scholes", "inputs": WIDE}, f"model={model}")
-        errors = None if model == "dnn" else errors_on(run, points, truth)
-        rows.append(
-            [f"`{model}`", _rmse(run), *(["refused"] * 2 if errors is None else [rmse(errors), errors.max()])]
+        inputs = box | {"rate": rate, "dividend": 0}
+        run = train(
+            {"pricer": {"type": "black-scholes", "option": "put"}, "inputs": inputs}, f"model={model}"
         )
-    publish("tails", ["model", "RMSE in the box", "RMSE for spot in [150, 600]", "max error there"], rows)
+        points = {
+            name: rng.uniform(np.min(ends), np.max(ends), 100_000)
+            for name, ends in (inputs | {"spot": [1, 400]}).items()
+        }
+        errors = errors_on(run, points, BlackScholes(option="put").price(points).price)
+        rows.append([f"`{model}`", str(rate), _rmse(run), rmse(errors), errors.max()])
+    publish(
+        "tails", ["model", "rate", "RMSE in the box", "RMSE for spot in [1, 400]", "max error there"], rows
+    )
 
 
 def main() -> None:
