@@ -38,3 +38,9 @@ test-lowest:
 
 bench: setup
 	$(BIN)/python -m benchmarks.peers
+	$(BIN)/python -m benchmarks.prediction
+	$(BIN)/python -m benchmarks.exotics
+	$(BIN)/python -m benchmarks.fewest_calls
+	$(BIN)/python -m benchmarks.small_files
+	$(BIN)/python -m benchmarks.calibration size
+	$(BIN)/python -m benchmarks.risk

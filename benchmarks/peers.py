@@ -6,7 +6,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 import asymcli
-from benchmarks import prediction, rivals
+from benchmarks import rivals
 from benchmarks.cases import CASES, Case
 from benchmarks.harness import DOCS, material_of, number, publish, train
 
@@ -92,7 +92,6 @@ def main() -> None:
         [[case, *(cell(scores.get(n)) for n in names)] for case, scores in results.items()],
     )
     _plot(results)
-    prediction.main()
 
 
 if __name__ == "__main__":
