@@ -4,6 +4,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 from scipy.spatial.distance import cdist
 
+from asymcli.fitting.greedy import least_known
 from asymcli.fitting.likelihood import Hyperparameters, most_likely
 from asymcli.models.cores.kernels import KERNELS
 
@@ -68,14 +69,8 @@ class Posterior:
         """Indices of `count` points, each with the largest weighted deviation once those before are known."""
         scaled = x / self.found.lengths
         explained = self._explained(scaled)
-        variance, gains = self._variance(explained), np.empty((min(count, x.shape[1]), x.shape[1]))
-        priority, chosen = np.broadcast_to(weights, len(variance)) ** 2.0, []
-        for step in range(len(gains)):
-            best = int(np.argmax(variance * priority))
-            chosen.append(best)
-            covariance = self._covariance(scaled[:, best : best + 1], scaled)[0]
-            covariance -= explained @ explained[best] + gains[:step, best] @ gains[:step]
-            gains[step] = covariance / np.sqrt(variance[best])
-            variance = np.maximum(variance - gains[step] ** 2, self._noise)
-            priority[best] = -1.0
-        return np.array(chosen, dtype=np.intp)
+
+        def covariance_with(point: int) -> np.ndarray:
+            return self._covariance(scaled[:, point : point + 1], scaled)[0] - explained @ explained[point]
+
+        return least_known(self._variance(explained), covariance_with, self._noise, count, weights)
