@@ -32,6 +32,10 @@ class PricerError(AsymcliError):
     """The pricer failed, or could not reach its accuracy."""
 
 
+class StaleLabels(PricerError):
+    """Cached labels that were already taken have turned out not to be the function's any more."""
+
+
 class FitError(AsymcliError):
     """No usable model came out of the fit."""
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from asymcli import threads
 from asymcli.core.box import Box, Column, Points, row_hashes
-from asymcli.core.errors import PricerError
+from asymcli.core.errors import PricerError, StaleLabels
 from asymcli.core.noise import Noise
 from asymcli.labels.blocks import Labels, Request, label_missing
 from asymcli.labels.cache import LabelCache
@@ -40,6 +40,7 @@ class Tally:
     """What calling a pricer has cost and shown so far."""
 
     calls: int = 0
+    trusts_cache: bool = False  # some training labels came from it
     steps: dict[str, float | None] = field(default_factory=dict)
     failed: list[Dataset] = field(default_factory=list)  # the points that were skipped
     cause: str = ""  # of the first of those
@@ -220,7 +221,7 @@ class Labeller:
     ) -> bool:
         share, fewest, most = checked
         calls = len(rows) / self.pricer.labels_per_call()
-        count = int(np.clip(share * calls, np.clip(calls // 8, 2, fewest), most))
+        count = int(np.clip(share * calls, np.clip(calls // 8, min(4, fewest), fewest), most))
         return still_true(self.uncached, points, stored, rows, count, self.pricer.per_call)
 
     def _label(self, rows: Request, derivatives: Sequence[str], sequence: Any, title: str) -> Prices:
@@ -235,7 +236,13 @@ class Labeller:
             if not self._still_true(rows.points, labels.prices, found, checked):
                 progress.log.info("The function no longer gives its cached labels, so they are made anew.")
                 store.discard()
+                if self.tally.trusts_cache:
+                    self.tally.trusts_cache = False
+                    raise StaleLabels(
+                        "the function's cached labels were stale, and are dropped; run it again"
+                    )
                 labels = Labels(rows, derivatives)
+        self.tally.trusts_cache |= rows.noise is not None and not labels.missing.all()
         if labels.missing.any():
             if steps := {name: step for name in derivatives if (step := self.step(name, rows.points))}:
                 engine = self.pricer.engine(self.box, steps)

@@ -9,7 +9,7 @@ from asymcli import threads
 from asymcli.config.load import load_config, load_stored
 from asymcli.config.schema import Config
 from asymcli.config.sources import Source
-from asymcli.core.errors import AsymcliError, FitError, InputError
+from asymcli.core.errors import AsymcliError, FitError, InputError, StaleLabels
 from asymcli.fitting.grounds.grid import grid_levels
 from asymcli.labels.labelling import Labeller
 from asymcli.models.saving import read_model
@@ -72,12 +72,13 @@ def train(
         with writing.sole_writer(run), threads.limited(jobs):
             if resume is not None:
                 _check_resumable(run, labeller)
-            origin = run.environment.get("from")
-            earlier = lookup.find_run(origin) if origin else None
-            if not (run.path / files.LABELS).exists():
-                gather(settings, labeller, earlier).save(run.path / files.LABELS)
-            starts = starts_from(read_model(earlier.model_path) if earlier else None)
-            _finish(run, settings, Material.load(run.path / files.LABELS), labeller, starts)
+            try:
+                _carry_out(run, settings, labeller)
+            except StaleLabels:  # a change so local that the first checks of the cache missed it
+                for folder in (files.LABELS, ROUNDS):
+                    shutil.rmtree(run.path / folder, ignore_errors=True)
+                (run.path / files.CHECKPOINT).unlink(missing_ok=True)
+                _carry_out(run, settings, labeller)
     except BaseException as error:
         if resume is None and _is_worthless(run, error):
             shutil.rmtree(run.path, ignore_errors=True)
@@ -85,6 +86,15 @@ def train(
             error.add_note(f"To go on from here: {lookup.resume_command(run)}")
         raise
     return run
+
+
+def _carry_out(run: Run, settings: Config, labeller: Labeller | None) -> None:
+    origin = run.environment.get("from")
+    earlier = lookup.find_run(origin) if origin else None
+    if not (run.path / files.LABELS).exists():
+        gather(settings, labeller, earlier).save(run.path / files.LABELS)
+    starts = starts_from(read_model(earlier.model_path) if earlier else None)
+    _finish(run, settings, Material.load(run.path / files.LABELS), labeller, starts)
 
 
 def complete(config: Config, material: Material, folder: Path, cache: Path | None = None) -> Run:

@@ -78,9 +78,9 @@ def test_names_from_a_file_stay_text(tmp_path):
         tmp_path / "a&b.csv", {markup: x, formula: y, "kind": kind, "price": x + y * (kind == level)}
     )
     data = {"file": path, "inputs": [markup, formula], "categories": ["kind"]}
-    page = Page(asymcli.train(QUICK | {"data": data, "structure": {"decreasing": [markup]}}))
+    page = Page(asymcli.train(QUICK | {"data": data, "structure": {"increasing": [markup]}}))
     assert "script" not in page.tags
-    assert all(name in page.text for name in (markup, formula, level, f"decreasing in {markup}"))
+    assert all(name in page.text for name in (markup, formula, level, f"increasing in {markup}"))
 
 
 def test_one_row_and_exact_prices_still_make_a_report(tmp_path):

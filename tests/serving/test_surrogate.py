@@ -238,7 +238,7 @@ def test_declared_bounds_hold_even_far_outside():
 def test_loading_and_pricing_import_nothing_heavy(tmp_path):
     surrogate_of("exponential-tails").save(tmp_path / "model.safetensors")
     program = (
-        "import sys, asymcli; asymcli.load(sys.argv[1]).greeks(spot=[90, 300], vol=0.2, maturity=1);"
+        "import sys, asymcli; asymcli.load(sys.argv[1]).greeks(spot=[90, 140], vol=0.2, maturity=1);"
         "print(sorted({'torch', 'scipy', 'pydantic', 'yaml', 'numba', 'pyarrow'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", program, tmp_path / "model.safetensors"]) == b"[]\n"

@@ -355,3 +355,16 @@ def test_an_evaluation_asks_about_a_column_that_may_be_the_spot(tmp_path):
         asymcli.evaluate(run, data=tmp_path / "test.csv")
     mapped = asymcli.evaluate(run, data=tmp_path / "test.csv", columns=["spot=Underlying"])
     assert mapped.metrics["price"]["max"] < 1e-5
+
+
+def test_staleness_that_shows_only_in_the_test_points_gets_new_labels_too(monkeypatch):
+    config = of("reads_the_environment")
+    monkeypatch.setenv("SKEW", "0")
+    train(config)
+    monkeypatch.setenv("SKEW", "1e5")
+    monkeypatch.setattr(
+        "asymcli.labels.labelling.still_true", lambda price, points, *_: len(points["vol"]) < 400
+    )
+    assert asymcli.load(train(config)).price(spot=100, vol=0.4) == pytest.approx(
+        call(100, 0.4) + 0.3375, abs=0.1
+    )

@@ -149,7 +149,7 @@ def test_own_derivatives_come_unasked_and_differences_only_when_asked(pricer_of)
     pricer = pricer_of(COUNTING)
     assert label(pricer, derivatives=["x"]).derivatives["x"] == pytest.approx(3, rel=1e-9)
     assert calls() == 3 * 8 + 20  # twenty find the step
-    assert (label(pricer).derivatives, calls()) == ({}, 8)
+    assert (label(pricer).derivatives, calls()) == ({}, 3)  # to check the cache
 
 
 @pytest.mark.parametrize("function", ["mine.py:f", "mine:f"])
