@@ -60,7 +60,12 @@ def settle_optimizer(recipe: Recipe, problem: Problem, labels: Dataset) -> Adam 
         return Adam()
     rows = min(batch_size(problem, labels, 0.5), len(labels) * (1 + problem.directions))
     budget = _operations(problem.shape, labels)
-    steps = int(np.clip(budget / ((rows + 2 * problem.size) * problem.size**2), 48, 160))
+    if not recipe.tolerance and not labels.noise.present:
+        # Exact labels repay a few more seconds, and most of all without derivatives to guide the fit.
+        budget = max(budget, _OPERATIONS * (1.3 if problem.directions else 2.0))
+    steps = int(
+        np.clip(budget / ((rows + 2 * problem.size) * problem.size**2), 48, 160 if recipe.tolerance else 256)
+    )
     # A tolerance ends the fit as soon as it is met, so it may be tried for longer.
     return LevenbergMarquardt(steps=2 * steps if recipe.tolerance else steps)
 
