@@ -105,13 +105,13 @@ class Rounds:
         return plan._replace(stream=_FIRST_RETRY + stage.misses - 1) if stage.misses else plan
 
     def _fit(self, stage: Stage, regime: pace.Regime) -> tuple[Fit, Stage]:
-        """A small fit is better from cold, and a dear one gains by what the last has learnt."""
+        """A small fit is better from cold, but one that is dear, or nearly there, goes on from the last."""
         config, labels = self.config, stage.material.train
         domain = bounding.domain_of(labels, config.box())
         ungrouped = replace(labels, groups=None)  # or each round would hold a small file's contest of models
         recipe = choices.settle_model_and_loss(config.recipe(), ungrouped, config.full_structure(), domain)
-        is_warm = self.starts or regime in ("many", "cheap")
         starts, expected = starts_from(stage.before) or self.starts, stage.expected_shortfall()
+        is_warm = self.starts or regime in ("many", "cheap") or (regime == "few" and expected < pace.NEAR)
         # New labels judge the fit, so it need hold none out to stop by.
         recipe = replace(recipe, tolerance=None, starts=starts if is_warm else ())
         if len(labels) < self._most:

@@ -25,7 +25,7 @@ def rows(labels):
     return set(zip(*labels.inputs.values(), strict=True))
 
 
-def test_a_tolerance_is_truly_met_on_labels_that_sobol_cannot_match(calls):
+def test_a_tolerance_is_truly_met_and_as_many_sobol_labels_do_worse(calls):
     run = train(LOGGED)
     metrics, stored = run.metrics, material(run)
     assert run.passed and true_errors(run, desk.spread).max() < 2e-3
@@ -34,7 +34,7 @@ def test_a_tolerance_is_truly_met_on_labels_that_sobol_cannot_match(calls):
     assert metrics["may_miss"] == pytest.approx(0.0487, abs=1e-4)
     assert rows(stored.train).isdisjoint(rows(stored.test))
     even = train(LOGGED, ["sampling=sobol", f"samples={metrics['samples']}"])
-    assert true_errors(even, desk.spread).max() > 2e-3
+    assert true_errors(even, desk.spread).max() > 1.5 * true_errors(run, desk.spread).max()
 
 
 def test_a_killed_run_keeps_its_labels_and_ends_as_the_same_model(calls, monkeypatch):

@@ -17,14 +17,14 @@ FEWEST_NOISY = 256  # two fits to fewer noisy labels may agree only because both
 _MANY = 800  # residuals, beyond which a fit takes seconds
 _CHEAP_SECONDS = 1e-3
 _QUICK_STEPS = 32
-_NEAR = 1.5  # an expected shortfall at which a round may well be the last
+NEAR = 1.5  # an expected shortfall at which a round may well be the last
 _LAST_ROUNDS = 20.0  # and one that two or three rounds make up
 _INTERPOLATED = 150  # any fit passes through fewer labels
 _REMNANT = 0.15  # of the labels: fewer than that are not left for a round of their own
 # Growth is a root of the shortfall, between two bounds.
 _GROWTH = {
-    "few": (5.0, 1.2, 1.6),
-    "many": (2.5, 1.3, 2.5),
+    "few": (6.0, 1.1, 1.6),
+    "many": (3.5, 1.15, 2.5),
     "cheap": (2.5, 1.6, 3.0),
     "noisy": (1.0, 2.0, 4.0),
 }
@@ -73,7 +73,7 @@ def with_effort(recipe: Recipe, regime: Regime, expected_shortfall: float) -> Re
     """A fit that the next one will go on from need not be taken to its end."""
     is_ours = isinstance(recipe.model, NetworkModel) and not recipe.model.hidden
     is_ours = is_ours and recipe.optimizer in (AutoOptimizer(), LevenbergMarquardt())
-    is_quick = regime == "cheap" or (regime == "many" and expected_shortfall > _NEAR)
+    is_quick = regime == "cheap" or (regime == "many" and expected_shortfall > NEAR)
     return (
         replace(recipe, optimizer=LevenbergMarquardt(steps=_QUICK_STEPS)) if is_ours and is_quick else recipe
     )
