@@ -75,8 +75,8 @@ def train(
             try:
                 _carry_out(run, settings, labeller)
             except StaleLabels:  # a change so local that the first checks of the cache missed it
-                for folder in (files.LABELS, ROUNDS):
-                    shutil.rmtree(run.path / folder, ignore_errors=True)
+                for stale in (files.LABELS, ROUNDS):
+                    shutil.rmtree(run.path / stale, ignore_errors=True)
                 (run.path / files.CHECKPOINT).unlink(missing_ok=True)
                 _carry_out(run, settings, labeller)
     except BaseException as error:
