@@ -43,9 +43,9 @@ class Noise:
         return cls("unknown" if std is None else "absent", "a second call gives the same price")
 
     @classmethod
-    def in_trial(cls, errors: Sequence[float], price_scale: float) -> "Noise":
-        """From a short fit's RMSEs. On exact labels they fall by far more than 5% in its second half."""
-        if errors[-1] > max(0.95 * errors[len(errors) // 2], 1e-6 * price_scale):
+    def in_trial(cls, errors: Sequence[float], price_scale: float, pattern: float) -> "Noise":
+        """From a short fit's RMSEs. On exact labels they go on falling, or its errors have a `pattern`."""
+        if pattern < 0.25 and errors[-1] > max(0.95 * errors[len(errors) // 2], 1e-6 * price_scale):
             return cls("present", "a small network already leaves nothing that it can fit", errors[-1])
         return cls()
 

@@ -1,5 +1,8 @@
 """A fit of a fraction of a second, to learn about the labels what nobody declared."""
 
+import numpy as np
+from scipy.spatial import KDTree
+
 from asymcli.core.noise import Noise
 from asymcli.fitting.coordinates import Coordinates, sample_of
 from asymcli.fitting.least_squares import levenberg_marquardt
@@ -25,4 +28,17 @@ def run_trial(shape: Shape, labels: Dataset, *, may_rotate: bool = True) -> tupl
             problem, labels, monitor, problem.start(0), steps=32, slope_weight=None, seed=0
         )
     errors = [entry["validation_rmse"] for entry in monitor.history] or [float("inf")]
-    return errors[-1], Noise.in_trial(errors, problem.coordinates.price_scale)
+    # Labels that are known to be noisy need no second opinion.
+    pattern = (
+        0.0 if labels.noise.present or not monitor.history else _pattern(problem, labels, monitor.best())
+    )
+    return errors[-1], Noise.in_trial(errors, problem.coordinates.price_scale, pattern)
+
+
+def _pattern(problem: Problem, labels: Dataset, theta: np.ndarray) -> float:
+    """The correlation between the signs of the errors at each label and at the nearest other."""
+    rows = problem.rows(labels)
+    signs, places = np.sign(problem.residuals(theta, rows)), rows.features.T
+    asked = np.arange(0, len(labels), 1 + len(labels) // 1024)
+    nearest = KDTree(places).query(places[asked], min(2, len(labels)))[1].reshape(len(asked), -1)[:, -1]
+    return float(np.mean(signs[asked] * signs[nearest]) - np.mean(signs) ** 2)

@@ -25,7 +25,7 @@ class UserFunction:
 
     @property
     def timing_batches(self) -> tuple[int, ...]:
-        return BATCHES if self.program.vectorized else BATCHES[:2]
+        return BATCHES[:4] if self.program.vectorized else BATCHES[:2]
 
     def identity(self) -> Any:
         return [self.program.identity(), self.bumps, self.ranges, self.per_call]
