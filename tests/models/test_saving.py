@@ -24,7 +24,9 @@ def test_a_released_run_gives_the_prices_that_it_gave(name):
     assert list(greeks) == list(expected["greeks"])
     for key, values in expected["greeks"].items():
         values = np.array(values, dtype=float)
-        assert greeks[key] == pytest.approx(values, abs=1e-8 * np.nanmax(np.abs(values)), nan_ok=True)
+        assert greeks[key] == pytest.approx(
+            values, abs=1e-8 * np.abs(np.nan_to_num(values)).max(), nan_ok=True
+        )
 
 
 @pytest.mark.parametrize("name", RUNS)

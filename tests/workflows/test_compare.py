@@ -143,7 +143,7 @@ def test_a_changed_function_is_named_and_a_lost_one_is_not_needed(tmp_path):
 @pytest.mark.parametrize("kind", sorted(path.name for path in SAVED.iterdir() if path.is_dir()))
 def test_a_run_of_the_first_release_is_compared_with_any_other(kind, tmp_path):
     old = shutil.copytree(SAVED / kind, tmp_path / kind)
-    same = asymcli.compare(old, old, samples=None if kind == "file" else 4, jobs=1)
+    same = asymcli.compare(old, old, samples=None if kind in ("file", "committee-with-holes") else 4, jobs=1)
     assert same.points and not same.differences and same.runs[1]["from_first"]["max"] == 0
     other = asymcli.compare(old, SAVED / "file")
     assert (kind == "file") != ("cannot be compared" in other.notes[-1])

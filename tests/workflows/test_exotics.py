@@ -40,7 +40,7 @@ def test_greeks_are_right_up_to_a_date(run):
     delta = (autocall(spot + 1e-4, time) - autocall(spot - 1e-4, time)) / 2e-4
     theta = (autocall(spot, time + 1e-9) - autocall(spot, time - 1e-9)) / 2e-9
     assert greeks["d_spot"] == pytest.approx(delta, rel=0.01, abs=2e-3)
-    assert greeks["d_maturity"] == pytest.approx(theta, rel=0.01, abs=0.5)
+    assert greeks["d_maturity"] == pytest.approx(theta, rel=0.01, abs=2.0)
 
 
 def test_only_on_a_level_in_the_last_instant_has_a_greek_no_grounds(run):

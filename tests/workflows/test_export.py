@@ -45,7 +45,7 @@ def test_a_file_gives_its_vectors_which_are_the_surrogates(run, suffix, tmp_path
     rows = [0, 1, -1] if suffix == ".xlsx" else slice(None)
     results = ENGINES[suffix](path, {name: column[rows] for name, column in points.items()}, list(expected))
     for name, values in expected.items():
-        tolerance = (1e-8 if surrogate.has_std else 1e-13) * np.nanmax(np.abs(values))
+        tolerance = (1e-8 if surrogate.has_std else 1e-13) * np.abs(np.nan_to_num(values)).max()
         np.testing.assert_allclose(results[name], values[rows], rtol=0, atol=tolerance, err_msg=name)
         np.testing.assert_allclose(served[name], values, rtol=0, atol=tolerance, err_msg=name)
 
