@@ -7,10 +7,11 @@ import numpy as np
 
 import asymcli
 from benchmarks import rivals
-from benchmarks.cases import CASES, Case
+from benchmarks.cases import CASES, LABELS, Case
 from benchmarks.harness import DOCS, material_of, number, publish, train
 
 US, AT_TOLERANCE = "asymcli", "asymcli, stopped at the best peer's error"
+ADAPTIVE = "asymcli, the same with adaptive labels"
 
 
 @dataclass(frozen=True)
@@ -18,10 +19,12 @@ class Score:
     mean: float
     max: float
     seconds: float
+    labels: int = LABELS
 
 
 def _of_run(run: asymcli.Run) -> Score:
-    return Score(run.metrics["price"]["mean"], run.metrics["price"]["max"], run.metrics["seconds"]["fit"])
+    errors = run.metrics["price"]
+    return Score(errors["mean"], errors["max"], run.metrics["seconds"]["fit"], len(material_of(run).train))
 
 
 def _best_peer(scores: dict[str, Score]) -> str:
@@ -39,7 +42,11 @@ def _compete(case: Case) -> dict[str, Score]:
         errors = np.abs(fit.predict(rivals.matrix(material.test)) - material.test.price)
         scores[name] = Score(float(errors.mean()), float(errors.max()), fit.seconds)
     if case.simulation is None:
-        scores[AT_TOLERANCE] = _of_run(train(config, f"tolerance.mean={scores[_best_peer(scores)].mean:e}"))
+        tolerance = f"tolerance.mean={scores[_best_peer(scores)].mean:e}"
+        same_labels = () if case.as_file else ("sampling=sobol",)
+        scores[AT_TOLERANCE] = _of_run(train(config, tolerance, *same_labels))
+        if not case.as_file:
+            scores[ADAPTIVE] = _of_run(train(config, tolerance))
     print(case.name, scores, flush=True)
     return scores
 
@@ -52,6 +59,7 @@ def _plot(results: dict[str, dict[str, Score]]) -> None:
             look = {"marker": "*", "s": 170} if name.startswith(US) else {"marker": "o", "s": 45}
             ax.scatter(score.seconds, score.mean, color=f"C{names.index(name)}", label=name, **look)
         ax.set(title=case, xscale="log", yscale="log", xlabel="seconds to fit", ylabel="mean error")
+        ax.tick_params(axis="x", which="minor", labelbottom=False)
         ax.margins(0.12)
         ax.grid(alpha=0.25)
     axes.flat[-1].axis("off")
@@ -62,9 +70,14 @@ def _plot(results: dict[str, dict[str, Score]]) -> None:
 def _against_best(case: str, scores: dict[str, Score]) -> list[object]:
     name = _best_peer(scores)
     us, peer, stopped = scores[US], scores[name], scores.get(AT_TOLERANCE)
-    race = "" if stopped is None else f"{stopped.seconds:.2f} s against {peer.seconds:.2f} s"
-    race += " (not reached)" if stopped and stopped.mean > peer.mean else ""
-    return [case, name, f"{peer.mean / us.mean:.1f}×", f"{peer.max / us.max:.1f}×", race]
+    adaptive = scores.get(ADAPTIVE)
+
+    def missed(score: Score) -> str:
+        return " (not reached)" if score.mean > peer.mean else ""
+
+    race = f"{stopped.seconds:.2f} s against {peer.seconds:.2f} s{missed(stopped)}" if stopped else ""
+    thrift = f"{adaptive.seconds:.1f} s, {adaptive.labels:,} labels{missed(adaptive)}" if adaptive else ""
+    return [case, name, f"{peer.mean / us.mean:.1f}×", f"{peer.max / us.max:.1f}×", race, thrift]
 
 
 def main() -> None:
@@ -75,9 +88,10 @@ def main() -> None:
         "its mean error over ours",
         "its max error over ours",
         "time to its mean error",
+        "the same, adaptive",
     ]
     publish("peers", header, [_against_best(case, scores) for case, scores in results.items()])
-    names = [name for name in results[CASES[0].name] if name != AT_TOLERANCE]
+    names = [name for name in results[CASES[0].name] if name not in (AT_TOLERANCE, ADAPTIVE)]
 
     def cell(score: Score | None) -> str:
         return (
