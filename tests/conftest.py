@@ -1,3 +1,7 @@
+import random
+from importlib import import_module
+from types import SimpleNamespace
+
 import pytest
 from hypothesis import settings
 
@@ -8,3 +12,10 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def private_runs_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("ASYMCLI_RUNS", str(tmp_path / "runs"))
+
+
+@pytest.fixture(autouse=True)
+def seeded_evaluations(monkeypatch):
+    """`eval` draws new points each time. Here they still differ between calls, but not between test runs."""
+    draws = SimpleNamespace(randbits=random.Random(0).getrandbits)
+    monkeypatch.setattr(import_module("asymcli.workflows.evaluate"), "secrets", draws)
