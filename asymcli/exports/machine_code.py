@@ -8,7 +8,6 @@ from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
-import llvmlite.binding as llvm
 import numpy as np
 
 from asymcli.exports.graph import Graph
@@ -28,9 +27,12 @@ if hasattr(os, "register_at_fork"):
 @cache
 def processor() -> tuple[str, str]:
     """Its name and features, as LLVM spells them."""
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    with _compiling:
+        import llvmlite.binding as llvm  # late: it is large, and many commands compile nothing
+
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
 
 
 def vector_width() -> int:
@@ -45,6 +47,8 @@ def _compiled(assembly: str, name: str, features: str, *, vectorise: bool) -> tu
 
     Code for one point has no vectors of its own, so LLVM is asked to make them along a core's rows.
     """
+    import llvmlite.binding as llvm
+
     machine = llvm.Target.from_default_triple().create_target_machine(name, features, opt=2, jit=True)
     module = llvm.parse_assembly(assembly)
     if vectorise:
@@ -63,8 +67,9 @@ class _Kernel:
         self._work = assembly.work * lanes
         self._numbers = np.array(assembly.numbers)
         self._numbers_at = ctypes.c_void_p(self._numbers.ctypes.data)
+        name, features = processor()
         with _compiling:
-            self._engine, self._address = _compiled(assembly.text, *processor(), vectorise=lanes == 1)
+            self._engine, self._address = _compiled(assembly.text, name, features, vectorise=lanes == 1)
 
 
 class PointKernel(_Kernel):
