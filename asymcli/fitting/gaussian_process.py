@@ -99,7 +99,8 @@ def _solve(
     tamed = 1.0
     for _ in range(20):
         try:
-            weights = cho_solve((observations.factor, True), targets, check_finite=False)
+            # Not the kept `factor`, or the fitted model would hold it while the saved one makes its own.
+            weights = cho_solve((observations.cholesky(), True), targets, check_finite=False)
             excess = float(np.linalg.norm(weights)) / largest
         except np.linalg.LinAlgError:
             excess = 100.0

@@ -75,7 +75,7 @@ class Observations:
 
     @cached_property
     def factor(self) -> np.ndarray:
-        """Kept once made: only the fit and `std` need it."""
+        """Kept once made: no price needs it."""
         return self.cholesky()
 
 
