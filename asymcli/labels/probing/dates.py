@@ -50,7 +50,7 @@ def _is_slight(line: Line, date: Date) -> bool:
     """Too small to matter, or like the next step of a function that rounds time to whole days."""
     prober = line.prober
     jump = np.ptp(line.prices([date.below, date.above]))
-    if jump <= SLIGHT * prober.scale + 3.0 * prober.noise():
+    if jump <= SLIGHT * prober.scale + 3.0 * prober.noise:
         return True
     steps = []
     for end, outwards in ((date.below, -1.0), (date.above, 1.0)):

@@ -1,6 +1,7 @@
 """Prices along one input, each paid for once and within a budget."""
 
 from collections.abc import Callable, Mapping
+from functools import cached_property
 
 import numpy as np
 
@@ -35,7 +36,7 @@ class Prober:
 
     @property
     def is_noisy(self) -> bool:
-        return self.noise() > 1e-4 * self.scale
+        return self.noise > 1e-4 * self.scale
 
     def span(self, name: str) -> float:
         low, high = self.box.sampled[name]
@@ -49,6 +50,7 @@ class Prober:
         """No point leaves the box, where the function may not be valid."""
         return self._prices([{**anchor, name: value} for value in np.clip(values, *self.box.sampled[name])])
 
+    @cached_property
     def noise(self) -> float:
         """A price's standard deviation, from pairs of points that are all but the same."""
         shares = np.random.default_rng(0).uniform(0.1, 0.9, (_TWINS, len(self.box.sampled)))
