@@ -9,7 +9,7 @@ import numpy as np
 from asymcli.calibration.chain import Chain
 from asymcli.calibration.screening import Smiles
 from asymcli.calibration.subject import Subject
-from asymcli.core.box import Column
+from asymcli.core.box import Column, take
 from asymcli.maths.implied import implied_deviation
 from asymcli.models.domain import ROUNDING
 
@@ -27,7 +27,7 @@ class Contracts:
     sign: float | None  # None if the run gives vols
 
     def part(self, rows: np.ndarray) -> "Contracts":
-        points, quoted = ({name: each[name][rows] for name in each} for each in (self.points, self.quoted))
+        points, quoted = take(self.points, rows), take(self.quoted, rows)
         return Contracts(points, quoted, self.asset[rows], self.cash[rows], self.premium[rows], self.sign)
 
     @property

@@ -1,6 +1,6 @@
 """Input ranges, and the columns of numbers that fill them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -24,6 +24,15 @@ def row_hashes(columns: Sequence[Column]) -> NDArray[np.uint64]:
         for _ in range(2):
             hashes = (hashes ^ (hashes >> np.uint64(31))) * np.uint64(0x9E3779B97F4A7C15)
     return hashes
+
+
+def point_hashes(points: Points, without: Collection[str] = ()) -> NDArray[np.uint64]:
+    """The same in any order of the inputs."""
+    return row_hashes([points[name] for name in sorted(points) if name not in without])
+
+
+def take(points: Points, rows: np.ndarray | slice) -> dict[str, Column]:
+    return {name: column[rows] for name, column in points.items()}
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from asymcli import threads
+from asymcli.core.box import take
 from asymcli.core.errors import AsymcliError
 from asymcli.exports.contents import Contents
 from asymcli.exports.machine_code import BatchKernel
@@ -43,9 +44,7 @@ def by_machine_code(contents: Contents, points: Columns) -> Columns:
 def checked(contents: Contents, points: Columns, actual: Mapping[str, np.ndarray]) -> Columns:
     """NumPy's results at the points, if they are the `actual` ones."""
     blocks = threads.blocks(len(actual[IN_DOMAIN]), contents.model.core_rows)
-    parts = [
-        _by_numpy(contents, {name: column[block] for name, column in points.items()}) for block in blocks
-    ]
+    parts = [_by_numpy(contents, take(points, block)) for block in blocks]
     expected = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     domain = contents.model.domain
     widths = {name: high - low for name, (low, high) in domain.trained.items()}

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from asymcli import threads
-from asymcli.core.box import Column, Points
+from asymcli.core.box import Column, Points, point_hashes, take
 from asymcli.core.errors import PricerError
 from asymcli.labels.freshness import still_true
 from asymcli.labels.labelling import Labeller
-from asymcli.labels.point_cache import PointCache, point_keys
+from asymcli.labels.point_cache import PointCache
 from asymcli.pricers.engine import BLOCK_SECONDS, LARGEST_BLOCK, Engine
 from asymcli.pricers.results import Block, Prices
 from asymcli.pricers.user.calls import SEED, with_seeds
@@ -44,7 +44,7 @@ class Ask(NamedTuple):
     describe: Callable[[int], str]  # one of its rows, for an error
 
     def take(self, rows: np.ndarray) -> "Ask":
-        points = {name: column[rows] for name, column in self.points.items()}
+        points = take(self.points, rows)
         return Ask(self.family, points, lambda row: self.describe(rows[row]))
 
 
@@ -77,7 +77,7 @@ class FamilyLabeller:
 
         def parts() -> Iterator[_Part]:
             for index, ask in enumerate(asks):
-                keys = point_keys(ask.points)
+                keys = point_hashes(ask.points)
                 prices = cache.find(ask.family.shelf, keys) if cache else np.full(len(keys), np.nan)
                 taken.append((ask._replace(points={}), keys, prices))
                 missing = np.flatnonzero(np.isnan(prices))
@@ -112,7 +112,7 @@ class FamilyLabeller:
             return
         tried: list[tuple[Ask, Column]] = []
         for ask in asks:
-            stored = self._cache.find(ask.family.shelf, point_keys(ask.points))
+            stored = self._cache.find(ask.family.shelf, point_hashes(ask.points))
             if len(rows := np.flatnonzero(np.isfinite(stored))):
                 rows = rows[np.unique(np.linspace(0, len(rows) - 1, 2 * _CHECKED_BUMPS).astype(int))]
                 tried.append((ask.take(rows), stored[rows]))
@@ -166,7 +166,7 @@ def _price(engine: Engine, part: _Part) -> _Done:
     waiting = [slice(None)]
     while waiting:
         here = waiting.pop()
-        rows, points = part.rows[here], {name: column[here] for name, column in part.points.items()}
+        rows, points = part.rows[here], take(part.points, here)
         try:
             blocks.append((rows, engine.run(0, points, None, ())))
         except PricerError as error:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 import numpy as np
 
 from asymcli.core.accuracy import rms
-from asymcli.core.box import Column, Points
+from asymcli.core.box import Column, Points, take
 from asymcli.pricers.engine import call_ends
 from asymcli.pricers.results import Prices
 
@@ -30,7 +30,7 @@ def still_true(
             chosen, way = rows[np.isin(calls, calls[np.isin(rows, chosen)])], 1
         chosen = chosen[::way]
         fresh, old = (
-            price({name: column[chosen] for name, column in points.items()}).columns(),
+            price(take(points, chosen)).columns(),
             stored.columns(),
         )
         return {

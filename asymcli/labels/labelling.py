@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from asymcli import threads
-from asymcli.core.box import Box, Column, Points, row_hashes
+from asymcli.core.box import Box, Column, Points, point_hashes, row_hashes
 from asymcli.core.errors import PricerError, StaleLabels
 from asymcli.core.noise import Noise
 from asymcli.labels.blocks import Labels, Request, label_missing
@@ -74,7 +74,7 @@ class Labeller:
     def training_at(self, columns: dict[str, Column], derivatives: Sequence[str]) -> Dataset:
         """Training labels at chosen points. A simulation's paths follow from each point."""
         points = self.box.filled(columns)
-        hashes = row_hashes([points[name] for name in sorted(points) if name not in self.pricer.per_call])
+        hashes = point_hashes(points, self.pricer.per_call)
         noise = np.empty((len(hashes), self.pricer.noise_dimensions()))
         for dimension in range(noise.shape[1]):
             hashes = row_hashes([(hashes >> np.uint64(11)).astype(float)])

@@ -6,15 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from asymcli.core.box import Column, Points, row_hashes
+from asymcli.core.box import Column, row_hashes
 from asymcli.labels.cache import LabelCache, digest
 from asymcli.system.files import changed_files, write_atomically
 
 _RECORD = np.dtype([("point", "<u8"), ("value", "<f8"), ("check", "<u8")])
-
-
-def point_keys(points: Points) -> np.ndarray:
-    return row_hashes([points[name] for name in sorted(points)])
 
 
 class PointCache(LabelCache):

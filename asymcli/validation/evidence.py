@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from asymcli.core.box import Column, Points
+from asymcli.core.box import Column, Points, take
 from asymcli.core.noise import Noise
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.labelling import Labeller
@@ -92,7 +92,7 @@ class Evidence:
 def points_at(labels: Dataset, rows: np.ndarray) -> dict[str, Column]:
     """Every input's column at some rows, the fixed inputs included."""
     fixed = {name: np.full(len(rows), value) for name, value in labels.fixed.items()}
-    return fixed | {name: column[rows] for name, column in labels.inputs.items()}
+    return fixed | take(labels.inputs, rows)
 
 
 def taken_by(surrogate: Surrogate, points: Points) -> dict[str, np.ndarray]:

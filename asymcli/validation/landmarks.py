@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from asymcli.core.box import Box, Column, Points
+from asymcli.core.box import Box, Column, Points, take
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.density import from_unit, landmarks
 from asymcli.labels.labelling import Labeller
@@ -41,7 +41,7 @@ def landmark_labels(surrogate: Surrogate, labeller: Labeller, plan: TestPlan, co
     inside = surrogate.in_domain(taken_by(surrogate, box.filled(columns)))
     if not inside.any():
         return None
-    columns, tester = {name: column[inside] for name, column in columns.items()}, replace(labeller, box=box)
+    columns, tester = take(columns, inside), replace(labeller, box=box)
     return tester.dataset(columns, tester.prices(box.filled(columns), plan.greeks), plan.greeks)
 
 

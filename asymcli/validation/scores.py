@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from asymcli.core.accuracy import STATISTICS, error_statistics
-from asymcli.core.box import Column, Points
+from asymcli.core.box import Column, Points, take
 from asymcli.core.quantity import Quantity
 from asymcli.labels.dataset import Dataset
 from asymcli.serving.surrogate import Surrogate
@@ -128,7 +128,7 @@ def score(surrogate: Surrogate, labels: Dataset, wanted: Mapping[str, int], seed
         region[start:stop] = _regions(surrogate, points)
     given = labels.columns()
     reference = {name: given[name][order[:rows]] for name, rows in counts.items() if name in given}
-    at = {name: column[order] for name, column in labels.inputs.items()} | labels.fixed
+    at = take(labels.inputs, order) | labels.fixed
     values, reference = with_vol(surrogate, at, values), with_vol(surrogate, at, reference, as_reference=True)
     noise = {}
     if labels.std is not None and labels.std.any():

@@ -7,6 +7,7 @@ import numpy as np
 
 from asymcli.config.schema import Config
 from asymcli.core.accuracy import Tolerance
+from asymcli.core.box import take
 from asymcli.fitting.adaptive import pace
 from asymcli.fitting.adaptive.candidates import Candidates
 from asymcli.fitting.adaptive.choice import knows_its_doubt, least_sure
@@ -71,7 +72,7 @@ class Scout:
         """For the verdict on a model that may well miss its max: random points seldom find where it does."""
         count = pace.scouts(self.material.train, self._tolerance, self._shared)[0]
         rows = self._order[-(-taken // self._shared) :][:count] if count else np.arange(0)
-        points = {name: column[rows] for name, column in self._candidates.points.items()}
+        points = take(self._candidates.points, rows)
         if not len(rows) or plan.box != self.labeller.box:
             return None
         prices = self.labeller.prices(plan.box.filled(points), plan.greeks)

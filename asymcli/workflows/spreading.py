@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from asymcli.config.schema import Config
-from asymcli.core.box import Box, Points
+from asymcli.core.box import Box, Points, take
 from asymcli.fitting.tails.asymptotic import open_axis
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.labelling import Labeller
@@ -62,7 +62,7 @@ def topped_up(
     most = config.samples or count
     labels = reused.take(slice(most - np.count_nonzero(is_new)))
     if is_new.any():
-        beyond = {name: column[is_new] for name, column in points.items()}
+        beyond = take(points, is_new)
         labels = labels.joined(labeller.training_at(beyond, asked_derivatives(config, labeller)))
     if (wanting := count - (0 if spans else len(labels))) > 0:  # the tails follow the box
         labels = labels.take(slice(most - wanting))

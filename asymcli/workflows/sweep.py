@@ -1,7 +1,5 @@
 """A grid of runs on shared labels and one test set, and their comparison."""
 
-import hashlib
-import json
 import logging
 import secrets
 import tempfile
@@ -14,6 +12,7 @@ from typing import Any
 from asymcli.config.schema import Config
 from asymcli.config.sources import Source
 from asymcli.core.errors import InputError, PricerError
+from asymcli.labels.cache import digest
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.labelling import Labeller
 from asymcli.pricers.base import Pricer
@@ -63,7 +62,7 @@ def sweep(
     for plan, name in zip(plans, names, strict=True):
         error = plan.problem or errors.get(runs / name)
         cells.append(Cell(plan.settings, plan.seed, None if error else Run(runs / name), error))
-    result = Sweep(runs / f"sweep-{writing.slug(base.subject())}-{_digest(names)}", base.subject(), cells)
+    result = Sweep(runs / f"sweep-{writing.slug(base.subject())}-{digest(names)[:12]}", base.subject(), cells)
     with progress.task("Writing the report", None):
         from asymcli.report.sweep_report import write_sweep_report
 
@@ -116,8 +115,8 @@ def _run_names(configs: Sequence[Config | None], runs: Path, salt: str) -> list[
             pricer = config.pricer
             hashes[origin] = pricer.engine(None).identity() if pricer else config.source_hashes()
         for generation in count():
-            digest = _digest([config.as_data(), hashes[origin], own_source("."), salt, generation])
-            run = runs / f"{writing.slug(config.subject())}-cell-{digest}"
+            key = digest([config.as_data(), hashes[origin], own_source("."), salt, generation])
+            run = runs / f"{writing.slug(config.subject())}-cell-{key[:12]}"
             labeller = (run / LABELS).exists() and labeller_for(config, Workers(jobs=1), None)
             # What a function reads may have changed, though none of its files has.
             if not labeller or labeller.confirms(Dataset.load(run / LABELS / "train.safetensors")):
@@ -154,10 +153,6 @@ def _finish_runs(
                     errors[outcome.folder] = outcome.error
                 advance(1, f"{len(errors)} failed" if errors else "")
     return errors
-
-
-def _digest(data: Any) -> str:
-    return hashlib.sha256(json.dumps(data).encode()).hexdigest()[:12]
 
 
 @contextmanager

@@ -1,17 +1,18 @@
 import numpy as np
 
-from asymcli.labels.point_cache import PointCache, point_keys
+from asymcli.core.box import point_hashes
+from asymcli.labels.point_cache import PointCache
 from asymcli.system.files import sha256
 
 X = np.arange(5.0)
-KEYS = point_keys({"a": X, "b": -X})
+KEYS = point_hashes({"a": X, "b": -X})
 
 
 def test_values_are_found_by_point_shelf_and_pricer(tmp_path):
     PointCache(tmp_path, "f").add("shelf", KEYS[:3], X[:3], {})
     cache = PointCache(tmp_path, "f")
     np.testing.assert_array_equal(
-        cache.find("shelf", point_keys({"b": -X, "a": X})), [0, 1, 2, np.nan, np.nan]
+        cache.find("shelf", point_hashes({"b": -X, "a": X})), [0, 1, 2, np.nan, np.nan]
     )
     assert np.isnan([cache.find("other", KEYS), PointCache(tmp_path, "g").find("shelf", KEYS)]).all()
 

@@ -9,7 +9,7 @@ from itertools import islice
 
 import numpy as np
 
-from asymcli.core.box import Column, Points
+from asymcli.core.box import Column, Points, take
 from asymcli.fitting.coordinates import sample_of
 from asymcli.fitting.grounds.holes import boxes_around, on_chords, spread_over
 from asymcli.labels.dataset import Dataset
@@ -58,7 +58,7 @@ def _of_kind(rows: Dataset, kind: Hole) -> Points:
     for name, low, high in kind:
         codes = inputs.pop(name)
         chosen &= (low < codes) & (codes < high)
-    return {name: column[chosen] for name, column in inputs.items()}
+    return take(inputs, chosen)
 
 
 def errors_left(gap: Gap, usual: float, rows: Dataset, domain: Domain) -> Column:

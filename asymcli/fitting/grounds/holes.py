@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from asymcli.core import capacity
-from asymcli.core.box import Column, Points
+from asymcli.core.box import Column, Points, take
 from asymcli.fitting.coordinates import sample_of
 from asymcli.fitting.grounds.grid import Levels, grid_levels
 from asymcli.labels.dataset import Dataset
@@ -42,7 +42,7 @@ def holes_in(labels: Dataset, domain: Domain) -> list[Hole]:
         probes = spread_over(rows, domain, _PROBES) if views else {}
         for view in views:
             clear = replace(domain, holes=tuple(holes)).clear(probes) if holes else slice(None)
-            open_probes = {name: column[clear] for name, column in probes.items()}
+            open_probes = take(probes, clear)
             boxes = _empty_boxes(rows, view, open_probes, grid, _MOST_IN_FILE - len(holes))
             holes += [condition + box for box in boxes]
     return holes
@@ -63,7 +63,7 @@ def holes_around(failed: Points, priced: Points) -> tuple[Hole, ...]:
     rows, points = (np.column_stack([each[name] for name in failed]) for each in (priced, failed))
     depths = KDTree(rows / scales).query(points / scales, p=np.inf)[0]
     order = np.argsort(-depths)
-    boxes = boxes_around({name: column[order] for name, column in failed.items()}, priced)
+    boxes = boxes_around(take(failed, order), priced)
     return tuple(islice(boxes, capacity.HOLES))
 
 
@@ -102,7 +102,7 @@ def _are_chosen(levels: Levels) -> bool:
 def on_chords(rows: Dataset, count: int, rng: np.random.Generator, beyond: float) -> dict[str, Column]:
     """Points on lines through pairs of rows, up to `beyond` of a line's length past either."""
     (first, second), along = rng.integers(len(rows), size=(2, count)), rng.uniform(-beyond, 1 + beyond, count)
-    points = {name: column[first] for name, column in rows.inputs.items()}
+    points = take(rows.inputs, first)
     for name in rows.numeric:
         points[name] = points[name] + along * (rows.inputs[name][second] - points[name])
     return _on_levels(points, rows)
@@ -119,7 +119,7 @@ def spread_over(rows: Dataset, domain: Domain, count: int) -> dict[str, Column]:
     even = _on_levels(even, rows)
     probes = {name: np.append(chords[name], even[name]) for name in chords}
     inside = domain.contains(domain.fixed | probes)
-    return {name: column[inside] for name, column in probes.items()}
+    return take(probes, inside)
 
 
 def _on_levels(points: dict[str, Column], rows: Dataset) -> dict[str, Column]:

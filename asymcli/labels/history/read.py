@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from asymcli.core import capacity
-from asymcli.core.box import Column
+from asymcli.core.box import Column, take
 from asymcli.core.errors import InputError
 from asymcli.labels.history.settings import Like
 from asymcli.tables.cells import Batch, as_text, shown
@@ -26,7 +26,7 @@ class History(NamedTuple):
     rows: np.ndarray  # as the file numbers them
 
     def take(self, kept: np.ndarray) -> "History":
-        return History({name: column[kept] for name, column in self.columns.items()}, self.rows[kept])
+        return History(take(self.columns, kept), self.rows[kept])
 
 
 def read_history(

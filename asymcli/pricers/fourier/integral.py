@@ -16,7 +16,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from asymcli.core.box import Column, Points
+from asymcli.core.box import Column, Points, take
 from asymcli.maths import ops
 from asymcli.maths.black import TINY, black, log_ratio
 from asymcli.maths.dual import Dual, Point, Value, chain, differentiate, plain
@@ -103,7 +103,7 @@ class _Integrand:
 
     def __call__(self, y: Column, rows: np.ndarray, varied: Sequence[str]) -> np.ndarray:
         """The integrand, or its derivative in each of `varied`, indexed by [output, node, row]."""
-        point = {name: column[rows] for name, column in self.point.items()}
+        point = take(self.point, rows)
         across, up = self.scale[rows], self.scale[rows] * self.side[rows]
         y = y[:, None]
         u = across * (np.cos(ANGLE) * np.sinh(y)) + up * (1j * np.sin(ANGLE) * (np.cosh(y) - 1.0))

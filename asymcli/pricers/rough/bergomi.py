@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from asymcli.core.box import Box, Column, Points
+from asymcli.core.box import Box, Column, Points, take
 from asymcli.core.settings import Count
 from asymcli.maths.black import log_ratio
 from asymcli.maths.differences import Stencil
@@ -17,7 +17,7 @@ from asymcli.pricers import options
 from asymcli.pricers.base import Input, Pricer, Prices
 from asymcli.pricers.formula import failure
 from asymcli.pricers.numerics.bumps import bumps
-from asymcli.pricers.rough.rows import alike, slopes, take
+from asymcli.pricers.rough.rows import alike, slopes
 from asymcli.structure import Option, Structure
 
 MOST_PATHS = 2**24

@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from asymcli.core.box import Box, Column, Points
+from asymcli.core.box import Box, Column, Points, take
 from asymcli.maths.black import TINY
 from asymcli.maths.differences import Stencil
 from asymcli.pricers import options
@@ -17,7 +17,7 @@ from asymcli.pricers.formula import failure
 from asymcli.pricers.fourier.heston import DYNAMICS as HESTON
 from asymcli.pricers.fourier.integral import Dynamics, fourier_prices
 from asymcli.pricers.numerics.bumps import bumps
-from asymcli.pricers.rough.rows import distinct, slopes, take
+from asymcli.pricers.rough.rows import distinct, slopes
 from asymcli.structure import Option, Structure
 
 STEPS = (0.2, 0.1, 0.05, 0.025, 0.0125)  # in the Riccati equation; each divides the error by about 30

@@ -24,10 +24,6 @@ def alike(*keys: Column) -> list[np.ndarray]:
     return np.split(np.argsort(which, kind="stable"), np.cumsum(np.bincount(which)))[:-1]
 
 
-def take(points: Points, rows: np.ndarray) -> dict[str, Column]:
-    return {name: column[rows] for name, column in points.items()}
-
-
 def slopes(price: Callable[[Points], Column], stencil: Stencil) -> dict[str, Column]:
     """All the neighbours are priced in one call, so that they share what they can."""
     values = price({name: rows.ravel() for name, rows in stencil.points.items()})

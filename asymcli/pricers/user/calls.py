@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from asymcli.core.box import Column, Points, row_hashes
+from asymcli.core.box import Column, Points, point_hashes, take
 from asymcli.core.errors import PricerError
 from asymcli.pricers.engine import call_ends
 from asymcli.pricers.results import Prices
@@ -23,7 +23,7 @@ def with_seeds(points: Points, per_call: Collection[str] = ()) -> Points:
     if SEED in points:
         return points
     # From 1, as 0 asks some libraries for the clock, and within a signed 32-bit integer.
-    hashes = row_hashes([points[name] for name in sorted(points) if name not in per_call])
+    hashes = point_hashes(points, per_call)
     return {**points, SEED: (hashes % np.uint64(2**31 - 1) + np.uint64(1)).astype(float)}
 
 
@@ -54,7 +54,7 @@ class Caller:
         self, points: Points, rows: np.ndarray, columns: dict[str, Column], failures: np.ndarray
     ) -> list[np.ndarray]:
         """Fill in what one request gives, and return the requests that it leaves."""
-        request = {name: column[rows] for name, column in points.items()}
+        request = take(points, rows)
         reply, is_batch, message = self._ask(request)
         failed = np.isin(np.arange(len(rows)), list(reply.causes))
         for key, column in reply.columns.items():

@@ -6,12 +6,12 @@ from scipy.integrate import quad
 from scipy.special import hyp2f1, ndtri
 from scipy.stats.qmc import Sobol
 
+from asymcli.core.box import take
 from asymcli.maths.black import black
 from asymcli.pricers.numerics import sobol
 from asymcli.pricers.rough import bergomi
 from asymcli.pricers.rough.bergomi import RoughBergomi
 from asymcli.pricers.rough.paths import Driver, simulate
-from asymcli.pricers.rough.rows import take
 from benchmarks.rough_pricers import BERGOMI_BOX, smiles, vol_gaps, vols
 
 
