@@ -1,7 +1,7 @@
 """Labels needed for a limit on the largest error: `python -m benchmarks.fewest_calls [NAME ...]`.
 
-The method was designed on other problems. An adaptive run stops by itself. The others are told when to stop:
-their count is where their true error first crosses the limit.
+An adaptive run stops by itself. The others are told when to stop: their count is where their true error
+first crosses the limit.
 """
 
 import sys
@@ -12,31 +12,31 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 
+import asymcli
 from asymcli.core.box import Box
 from asymcli.validation.probes import faces_and_corners
-from benchmarks import problems, products
-from benchmarks.harness import DOCS, SEED, errors_on, number, publish, train
+from benchmarks import products, unseen
+from benchmarks.harness import DOCS, RUNS, SEED, errors_on, number, publish, train
 from benchmarks.thrifty_rivals import adaptive_gp, chebyshev_tensor
 
 Curve = list[tuple[int, float]]
 """Labels, and the largest error with so many."""
 
-LOOSER = (30, 5, 1)  # times the limit: a run for each point of the adaptive curve
-MOST = {"Sobol": 8100, "adaptive GP": 2560, "Chebyshev": 100_000}
+LIMIT = 0.01
+LOOSER = (30, 1)  # times the limit: a run for each point of the adaptive curve
+MOST = {"Sobol": 16_384, "adaptive GP": 6000, "Chebyshev": 100_000}
 
 
 @dataclass(frozen=True)
 class Problem:
     function: Callable[..., Any]
     sampled: dict[str, tuple[float, float]]
-    fixed: dict[str, float]
-    limit: float = 0.01
 
-    def config(self) -> dict[str, Any]:
-        function = f"{self.function.__code__.co_filename}:{self.function.__name__}"
+    def config(self, *, vectorized: bool = False) -> dict[str, Any]:
+        function = f"{self.function.__module__}:{self.function.__name__}"
         return {
-            "pricer": {"type": "python", "function": function, "vectorized": True},
-            "inputs": {name: list(ends) for name, ends in self.sampled.items()} | self.fixed,
+            "pricer": {"type": "python", "function": function, "vectorized": vectorized},
+            "inputs": {name: list(ends) for name, ends in self.sampled.items()},
             "test": {"samples": 60},  # as a slow pricer gets
         }
 
@@ -45,107 +45,128 @@ class Problem:
         return {name: low * (1 - u) + high * u for (name, (low, high)), u in zip(ends, unit.T, strict=True)}
 
     def price(self, unit: np.ndarray) -> np.ndarray:
-        return self.function(**Box(self.sampled, self.fixed).filled(self.points(unit)))
+        return self.function(**self.points(unit))
 
     def test(self) -> np.ndarray:
         cube = Box(dict.fromkeys(self.sampled, (0.0, 1.0)))
         edges = np.column_stack(list(faces_and_corners(cube, 2000, SEED).values()))
         return np.vstack([np.random.default_rng(SEED).random((4000, len(self.sampled))), edges])
 
+    def true_max(self, run: asymcli.Run) -> float:
+        return float(errors_on(run, self.points(test := self.test()), self.price(test)).max())
 
-_JUMPS = {"strike": 100.0, "rate": 0.03, "jump_mean": -0.1, "jump_vol": 0.15}
+    def widened(self) -> "Problem":
+        """Its first input's range, by a tenth."""
+        name, (low, high) = next(iter(self.sampled.items()))
+        return Problem(self.function, self.sampled | {name: (low - 0.1 * (high - low), high)})
+
+
+def _market(spot: tuple[float, float], shortest: float) -> dict[str, tuple[float, float]]:
+    return {"spot": spot, "maturity": (shortest, 2), "rate": (0.01, 0.06), "vol": (0.15, 0.45)}
+
+
 PROBLEMS = {
-    "asian": Problem(
-        problems.asian,
-        {"spot": (70, 130), "maturity": (0.25, 2), "rate": (0, 0.08), "vol": (0.1, 0.5)},
-        {"strike": 100.0},
-        0.001,
+    "lookback": Problem(unseen.lookback, _market((65, 100), 0.1)),
+    "CEV call": Problem(
+        unseen.cev, {"S": (60, 140), "T": (0.25, 3), "sigma": (0.15, 0.5), "beta": (0.2, 0.8)}
     ),
-    "sabr": Problem(
-        problems.sabr,
+    "variance gamma": Problem(
+        unseen.variance_gamma,
+        {"strike": (70, 140), "maturity": (0.5, 2), "vol": (0.1, 0.35), "nu": (0.1, 0.5)},
+    ),
+    "best of two": Problem(
+        unseen.best_of,
         {
-            "strike": (0.6, 1.5),
-            "expiry": (0.25, 3),
-            "alpha": (0.1, 0.4),
-            "rho": (-0.7, 0.3),
-            "nu": (0.2, 0.8),
+            "first": (80, 120),
+            "second": (80, 120),
+            "vol": (0.15, 0.4),
+            "correlation": (-0.3, 0.7),
+            "maturity": (0.25, 2),
         },
-        {"beta": 0.7},
-        1e-4,
     ),
-    "spread": Problem(
-        problems.spread,
-        {"spot_a": (80, 120), "vol_a": (0.1, 0.4), "correlation": (-0.5, 0.8), "maturity": (0.25, 2)},
-        {"spot_b": 100.0, "vol_b": 0.25, "strike": 5.0},
+    "American put": Problem(unseen.american_put, _market((70, 130), 0.1)),
+    "down-and-in put": Problem(unseen.down_and_in, _market((70, 130), 0.1)),
+    "double no-touch": Problem(unseen.no_touch, _market((75, 125), 0.1)),
+    "callable bond": Problem(
+        unseen.callable_bond,
+        {"level": (0.01, 0.06), "slope": (-0.01, 0.03), "spread": (0, 0.03), "coupon": (3, 7)},
     ),
-    "merton-to-expiry": Problem(
-        problems.merton,
-        {"spot": (70, 130), "maturity": (0.003, 1), "vol": (0.1, 0.4), "intensity": (0, 1.5)},
-        _JUMPS,
-    ),
-    "jump-corridor": Problem(
-        products.jump_corridor,
-        {"spot": (60, 150), "maturity": (0.01, 1.5), "vol": (0.1, 0.4), "intensity": (0, 1.5)},
-        {},
-    ),
-    "one-touch": Problem(
-        products.one_touch,
-        {"S": (70, 130), "T": (0.02, 2), "r": (0, 0.06), "sigma": (0.1, 0.45)},
-        {"H": 120.0},
+    "up-and-out (tuned on)": Problem(
+        products.up_and_out, {"spot": (70, 130), "maturity": (0.25, 2), "rate": (0, 0.05), "vol": (0.15, 0.4)}
     ),
 }
 
 
-def _until(limit: float, curve: Iterable[tuple[int, float]]) -> Curve:
+def _until(curve: Iterable[tuple[int, float]]) -> Curve:
     points = []
     for point in curve:
         points.append(point)
-        if point[1] <= limit:
+        if point[1] <= LIMIT:
             break
     return points
 
 
-def _needed(curve: Curve, limit: float) -> str:
-    """Where the line between its last two points crosses the limit."""
-    if curve[-1][1] > limit:
-        return f"over {curve[-1][0]:,} (max {number(curve[-1][1])})"
-    if len(curve) == 1:
-        return f"at most {curve[0][0]:,}"
-    labels, errors = np.log(curve[:-3:-1]).T
-    return f"{round(float(np.exp(np.interp(np.log(limit), errors, labels)))):,}"
+def _times(curve: Curve, ours: int) -> str:
+    """Where the line between its last two points crosses the limit, and that over our labels."""
+    (labels, error), bound = curve[-1], "at most "
+    if error > LIMIT:
+        return f"over {labels:,} ({labels / ours:.0f}×; max {number(error)})"
+    if len(curve) > 1:
+        counts, errors = np.log(curve[:-3:-1]).T
+        labels, bound = round(float(np.exp(np.interp(np.log(LIMIT), errors, counts)))), ""
+    return f"{bound}{labels:,} ({labels / ours:.1f}×)"
 
 
-def _compete(name: str) -> tuple[dict[str, Curve], list[object]]:
-    problem = PROBLEMS[name]
-    test, limit = problem.test(), problem.limit
-    points, truth = problem.points(test), problem.price(test)
+def own_seconds(run: asymcli.Run) -> float:
+    return run.metrics["seconds"]["fit"] + run.metrics["seconds"]["validate"]
 
+
+def _rivals(problem: Problem) -> dict[str, Curve]:
     def sobol() -> Iterator[tuple[int, float]]:
-        for samples in (MOST["Sobol"] // 3**power for power in (3, 2, 1, 0)):
-            run = train(problem.config(), f"samples={samples}")
-            yield samples, errors_on(run, points, truth).max()
+        for samples in (MOST["Sobol"] >> power for power in range(6, -1, -1)):
+            yield samples, problem.true_max(train(problem.config(vectorized=True), f"samples={samples}"))
 
-    runs = [train(problem.config(), f"tolerance.max={times * limit}") for times in LOOSER]
-    curves = {
-        "adaptive": [(run.metrics["samples"], errors_on(run, points, truth).max()) for run in runs],
-        "Sobol": _until(limit, sobol()),
-    }
+    test, curves = problem.test(), {"Sobol": _until(sobol())}
+    truth = problem.price(test)
     for peer, method in (("adaptive GP", adaptive_gp), ("Chebyshev", chebyshev_tensor)):
         fits = method(problem.price, test, MOST[peer])
-        curves[peer] = _until(limit, ((calls, np.abs(prices - truth).max()) for calls, prices in fits))
-    labels, error = curves["adaptive"][-1]
-    own = [f"{labels:,}", error, runs[-1].metrics["probing"]["calls"]]
-    row = [name, f"{limit:g}", *own, *(_needed(curves[peer], limit) for peer in MOST)]
-    print(row, file=sys.stderr, flush=True)
-    return curves, row
+        curves[peer] = _until((calls, np.abs(prices - truth).max()) for calls, prices in fits)
+    return curves
+
+
+def _adaptive(problem: Problem, limit: float, earlier: asymcli.Run | None = None) -> asymcli.Run:
+    overrides = [f"seed={SEED}", f"tolerance.max={limit}"]
+    return asymcli.train(problem.config(), overrides, runs_dir=RUNS, cache=False, from_run=earlier)
+
+
+def _compete(name: str) -> tuple[dict[str, Curve], list[object], list[object]]:
+    problem, wider = PROBLEMS[name], PROBLEMS[name].widened()
+    runs = [_adaptive(problem, times * LIMIT) for times in LOOSER]
+    curves = {"adaptive": [(run.metrics["samples"], problem.true_max(run)) for run in runs]} | _rivals(
+        problem
+    )
+    (labels, error), metrics = curves["adaptive"][-1], runs[-1].metrics
+    of_labels = [name, f"{labels:,}", error, *(_times(curves[peer], labels) for peer in MOST)]
+
+    fresh, later = _adaptive(wider, LIMIT), _adaptive(wider, LIMIT, runs[-1])
+    calls = [each.metrics["pricer_calls"] for each in (fresh, later)]
+    of_calls = [
+        name,
+        f"{metrics['pricer_calls']:,}",
+        metrics["probing"]["calls"],
+        f"{own_seconds(runs[-1]):.0f} s",
+    ]
+    of_calls += [f"{calls[0]:,}", f"{calls[1]:,} ({calls[1] / calls[0]:.0%})", wider.true_max(later)]
+    print(of_labels, of_calls, file=sys.stderr, flush=True)
+    return curves, of_labels, of_calls
 
 
 def _plot(results: dict[str, dict[str, Curve]]) -> None:
-    figure, axes = plt.subplots(2, 3, figsize=(12, 6.5), layout="constrained")
+    figure, axes = plt.subplots(3, 3, figsize=(12, 9), layout="constrained")
     for ax, (name, curves) in zip(axes.flat, results.items(), strict=True):
         for method, curve in curves.items():
             ax.loglog(*np.transpose(curve), "o-", ms=3, lw=2.5 if method == "adaptive" else 1.2, label=method)
-        ax.axhline(PROBLEMS[name].limit, color="grey", ls=":", label="limit")
+        ax.axhline(LIMIT, color="grey", ls=":", label="limit")
         ax.set(title=name, xlabel="calls for labels", ylabel="largest error")
         ax.grid(alpha=0.25)
     axes.flat[0].legend(frameon=False)
@@ -153,11 +174,20 @@ def _plot(results: dict[str, dict[str, Curve]]) -> None:
 
 
 def main(names: list[str]) -> None:
-    results = {name: _compete(name) for name in names or PROBLEMS}
-    header = ["problem", "limit on max", "adaptive labels", "their true max", "probes", *MOST]
-    publish("part" if names else "fewest-calls", header, [row for _, row in results.values()])
+    curves, of_labels, of_calls = zip(*map(_compete, names or PROBLEMS), strict=True)
+    publish("part" if names else "fewest-labels", ["problem", "our labels", "our true max", *MOST], of_labels)
+    header = [
+        "problem",
+        "all calls",
+        "probes",
+        "own time",
+        "wider, afresh",
+        "wider, `--from`",
+        "its true max",
+    ]
+    publish("part" if names else "fewest-calls", header, of_calls)
     if not names:
-        _plot({name: curves for name, (curves, _) in results.items()})
+        _plot(dict(zip(PROBLEMS, curves, strict=True)))
 
 
 if __name__ == "__main__":

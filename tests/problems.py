@@ -45,6 +45,13 @@ _QUICK = ("samples=256", "optimizer.steps=16", "model.hidden=[8,8]")
 KINDS = {
     "implied-vol": ("heston", *_QUICK),
     "softplus": (CALL, "model=dnn", *_QUICK, "model.activation=softplus"),
+    "softplus-black": (CALL, "model=dnn", *_QUICK, "model.activation=softplus-black", "model.hidden=[4,3]"),
+    "product-black": (
+        CALL,
+        "model={type: dnn, features: log, activation: product-black}",
+        *_QUICK,
+        "model.hidden=[4,4,6]",
+    ),
     "early-exercise": ("american", *_QUICK),
     "straight-tails": ("black-scholes", "model=asymptotic-trainable", *_QUICK),
     "exponential-tails": (CALL, "model=asymptotic-fixed", *_QUICK),

@@ -8,6 +8,7 @@ from asymcli.core.errors import suggestion
 from asymcli.core.roles import Roles
 from asymcli.fitting.least_squares.backend import missing_device
 from asymcli.fitting.settings import Asymptotic, GivenLines, Gpr, NetworkModel, Recipe
+from asymcli.models.cores.activations import units
 from asymcli.structure import OPTION_INPUTS, Structure
 
 
@@ -45,6 +46,9 @@ def recipe_problems(
     if recipe.device != "cpu" and (reason := missing_device(recipe.device)):
         yield f"device: {reason}"
     if isinstance(model, NetworkModel) and model.hidden:
+        rows = [unit.rows for unit in units(model.activation, len(model.hidden))]
+        if any(width % each for width, each in zip(model.hidden, rows, strict=True)):
+            yield f"model.hidden: with {model.activation} the widths must be multiples of {rows}"
         weights = weight_count(len(inputs), model.hidden)
         if weights > capacity.NETWORK_WEIGHTS:
             yield f"model.hidden: {weights:,} weights are more than the limit of {capacity.NETWORK_WEIGHTS:,}"

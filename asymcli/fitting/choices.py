@@ -41,15 +41,15 @@ def _best_model(auto: AutoModel, labels: Dataset, structure: Structure) -> Model
     if market and not (structure.american or structure.knock_out) and european_option(labels, market):
         # The labels look like a European option's though nobody said so: let the two forms compete.
         plain, implied = (
-            run_trial(choose_shape(model, labels, structure, guided=auto.features == "auto"), labels)[0]
+            run_trial(choose_shape(model, labels, structure, auto.features), labels)[0]
             for model in ("dnn", "implied-vol")
         )
         if implied < plain:
             return ImpliedVol(**shared)
-    guided = choose_shape("dnn", labels, structure, guided=auto.features == "auto")
+    guided = choose_shape("dnn", labels, structure, auto.features)
     if guided.features.log_shifts and not market and not structure.has_pieces:
         # Nothing but their ranges says that these inputs act by their logarithms. Yields, for one, do not.
-        raw = choose_shape("dnn", labels, structure, guided=False)
+        raw = choose_shape("dnn", labels, structure, "raw")
         if run_trial(raw, labels, may_rotate=False)[0] < _CLEARLY * run_trial(guided, labels)[0]:
             return Dnn(**shared).model_copy(update={"features": "raw"})
     return Dnn(**shared)
@@ -69,7 +69,9 @@ def _measure(recipe: Recipe, model: ModelBlock, structure: Structure) -> str:
     return recipe.loss.measure
 
 
-def settle_model_and_loss(recipe: Recipe, labels: Dataset, structure: Structure, domain: Domain) -> Recipe:
+def settle_model_and_loss(
+    recipe: Recipe, labels: Dataset, structure: Structure, domain: Domain, *, is_file: bool = False
+) -> Recipe:
     model, loss = recipe.model, recipe.loss
     if loss.type == "auto":
         loss = (Dml if recipe.fits_derivatives(at_hand=bool(labels.derivatives)) else Vml)(
@@ -82,7 +84,7 @@ def settle_model_and_loss(recipe: Recipe, labels: Dataset, structure: Structure,
     seen = labels if loss.type == "dml" else replace(labels, derivatives={})
     if isinstance(model, AutoModel):
         model = _best_model(model, seen, structure)
-        if isinstance(model, Dnn | ImpliedVol) and contest.is_due(recipe, seen):
+        if isinstance(model, Dnn | ImpliedVol) and is_file and contest.is_due(recipe, seen):
             model = contest.winner(model, seen, structure)
     if isinstance(model, Asymptotic):
         model = asymptotic.settled(model, seen, structure, domain)

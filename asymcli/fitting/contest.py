@@ -22,19 +22,18 @@ _ROWS = 512
 
 
 def is_due(recipe: Recipe, labels: Dataset) -> bool:
-    """For a small file of prices alone, if the config leaves the core and its fit open."""
-    is_open = not recipe.model.model_dump(exclude_defaults=True, exclude={"clip", "features"})
+    """For a file of a few prices alone, if the config leaves the core and its fit open."""
     is_open = (
-        is_open and (recipe.optimizer.type, recipe.device) == ("auto", "cpu") and recipe.loss.measure != "vol"
+        recipe.leaves_open("features") and recipe.optimizer.type == "auto" and recipe.loss.measure != "vol"
     )
-    if not is_open or labels.groups is None or labels.derivatives or len(labels) > _ROWS:
+    if not is_open or labels.derivatives or len(labels) > _ROWS:
         return False
-    return len(np.unique(labels.groups)) >= 2 * _FOLDS
+    return (len(labels) if labels.groups is None else len(np.unique(labels.groups))) >= 2 * _FOLDS
 
 
 def _process(model: Gpr, labels: Dataset, structure: Structure) -> tuple[float, Gpr, np.ndarray]:
     """Its loss by the likelihood, itself, and each label's error were its fold left out."""
-    shape = choose_shape("gpr", labels, structure, guided=model.features == "auto")
+    shape = choose_shape("gpr", labels, structure, model.features)
     shape, core, history = fit_gaussian_process(shape, labels, model, None, seed=0)
     assert isinstance(shape.form, Plain)
     inverse, fold = cho_solve((core.observations.factor, True), np.eye(len(labels))), folds(labels, _FOLDS)
@@ -56,7 +55,7 @@ def winner(network: NetworkModel, labels: Dataset, structure: Structure) -> Mode
         best: ModelBlock = process
         if isinstance(network, Dnn) and not structure.american:
             network = network.model_copy(update={"features": process.features})
-        shape = choose_shape(network.type, labels, structure, guided=network.features == "auto")
+        shape = choose_shape(network.type, labels, structure, network.features)
         width = int(np.clip(np.sqrt(len(labels) / 3), 8, 12))
         for regularisation, hidden in (("light", (width, width)), ("strong", (10,))):
             model = network.model_copy(

@@ -1,13 +1,14 @@
 """The `model`, `loss` and `optimizer` blocks of a config."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
 from asymcli.core import capacity
 from asymcli.core.accuracy import Tolerance
 from asymcli.core.settings import Count, Number, Positive, Range, Settings
+from asymcli.models.cores.activations import Activation
 
 if TYPE_CHECKING:
     from asymcli.models.cores.network import Network
@@ -19,12 +20,12 @@ DEFAULT_SLOPE_WEIGHT = 0.1  # for Adam and the GP; Levenberg–Marquardt measure
 class ModelBlock(Settings):
     type: str
     clip: bool = True
-    features: Literal["auto", "raw"] = "auto"
+    features: Literal["auto", "raw", "log"] = "auto"
 
 
 class NetworkModel(ModelBlock):
     hidden: Annotated[tuple[Count, ...], Field(min_length=1, max_length=capacity.HIDDEN_LAYERS)] | None = None
-    activation: Literal["tanh", "softplus"] = "tanh"
+    activation: Activation = "tanh"
     members: Annotated[Count, Field(le=16)] = 1
     regularisation: Literal["auto", "light", "strong"] = "auto"
 
@@ -108,6 +109,14 @@ LossSettings = AutoLoss | Vml | Dml
 OptimizerSettings = AutoOptimizer | LevenbergMarquardt | Adam
 
 
+Starts = tuple[tuple["Shape", "Network"], ...]
+
+
+class Search(NamedTuple):
+    leaders: Starts = ()  # of the last generation
+    any_form: bool = False  # whether a `dnn` may compete with the recipe's model
+
+
 @dataclass(frozen=True)
 class Recipe:
     """All that a fit takes from the config."""
@@ -120,7 +129,14 @@ class Recipe:
     device: str = "cpu"
     deadline: float | None = field(default=None, compare=False)  # by `time.monotonic`; a network stops there
     # Earlier fits to start from. A network takes the one nearest its labels, of those that fit into it.
-    starts: "tuple[tuple[Shape, Network], ...]" = field(default=(), compare=False)
+    starts: Starts = field(default=(), compare=False)
+    search: Search | None = field(default=None, compare=False)  # in place of one fit
+
+    def leaves_open(self, *but: str) -> bool:
+        """Whether the network and its fit are ours to choose. The model may set the keys named."""
+        given = self.model.model_dump(exclude_defaults=True, exclude={"type", "clip", *but})
+        is_ours = self.optimizer in (AutoOptimizer(), LevenbergMarquardt()) and self.device == "cpu"
+        return isinstance(self.model, AutoModel | Dnn | ImpliedVol) and not given and is_ours
 
     def fits_derivatives(self, *, at_hand: bool) -> bool:
         """`loss: auto` takes those that come at no further cost, except for a GP."""

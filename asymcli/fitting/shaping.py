@@ -44,10 +44,13 @@ def find_market(labels: Dataset, structure: Structure) -> Market | None:
     return Market("black-scholes") if has_vol and not labels.noise.present else Market(None, 0.25)
 
 
-def _features(labels: Dataset, structure: Structure, market: Market | None, *, guided: bool) -> Features:
+def _features(labels: Dataset, structure: Structure, market: Market | None, kind: str) -> Features:
     numeric = tuple(name for name in labels.inputs if name not in labels.categories)
     categories = {name: len(levels) for name, levels in labels.categories.items()}
-    if not guided or len(numeric) < 2:
+    if kind == "log":
+        positive = (name for name in numeric if name not in labels.tied and _ends(labels, name)[0] > 0)
+        return Features(numeric, dict.fromkeys(positive, 0.0), categories)
+    if kind == "raw" or len(numeric) < 2:
         return Features(numeric, {}, categories)
     schedule = structure.schedule
     spans = [schedule.input] if schedule and not schedule.expiry else []
@@ -94,10 +97,10 @@ def _calibrated(market: Market, labels: Dataset, sign: float) -> Market:
     return Market(market.dynamics, market.level * float(levels[np.argmin(errors)]))
 
 
-def choose_shape(model: str, labels: Dataset, structure: Structure, *, guided: bool) -> Shape:
-    """The shape of any model but the straight-tailed one, whose form `tails.straight` finds."""
-    market = find_market(labels, structure)
-    features = _features(labels, structure, market, guided=guided)
+def choose_shape(model: str, labels: Dataset, structure: Structure, kind: str) -> Shape:
+    """The shape of any model but the straight-tailed one, with that `kind` of features."""
+    market, guided = find_market(labels, structure), kind != "raw"
+    features = _features(labels, structure, market, kind)
     form: Form = Plain(float(labels.price.mean()), spread(labels.price))
     if model == "implied-vol":
         bounded = (option for option in SIGN if intrinsic(option, discounted=True) in structure.lower)

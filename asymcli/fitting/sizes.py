@@ -9,8 +9,9 @@ from asymcli.fitting.checks import weight_count
 from asymcli.fitting.coordinates import Coordinates
 from asymcli.fitting.least_squares.levenberg_marquardt import batch_size
 from asymcli.fitting.least_squares.residuals import Problem
-from asymcli.fitting.settings import Adam, LevenbergMarquardt, Recipe
+from asymcli.fitting.settings import Adam, LevenbergMarquardt, NetworkModel, Recipe
 from asymcli.labels.dataset import Dataset
+from asymcli.models.cores.activations import BLACK, units
 from asymcli.models.model import Shape
 
 _OPERATIONS = 2.5e11  # for a fit of up to 10,000 labels: some five seconds on two cores
@@ -43,11 +44,29 @@ def _affordable(shape: Shape, labels: Dataset, coordinates: Coordinates) -> tupl
     return (next(affordable),) * 4
 
 
+def layers_of(activation: str, depth: int, inputs: int, weights: float, options: int) -> tuple[int, ...]:
+    """The widest with at most so many weights, and 4 at least. A layer of Black units has `options`."""
+    layers = units(activation, depth)
+    step = layers[0].rows
+
+    def of_width(width: int) -> tuple[int, ...]:
+        return tuple(options * unit.rows if unit is BLACK else width for unit in layers)
+
+    return of_width(
+        next(each for each in count(4, step) if weight_count(inputs, of_width(each + step)) > weights)
+    )
+
+
 def hidden_layers(
     shape: Shape, labels: Dataset, coordinates: Coordinates, recipe: Recipe, *, is_noise_bound: bool
 ) -> tuple[int, ...]:
     """With room for the units of any earlier fit of the same depth."""
+    assert isinstance(recipe.model, NetworkModel)
     hidden = (10, 10) if is_noise_bound else _affordable(shape, labels, coordinates)
+    if units(activation := recipe.model.activation, 1) == [BLACK]:
+        inputs, options = len(coordinates.matrix), max(hidden[0] // 4, 2)
+        depth = max((len(network.hidden) for _, network in recipe.starts), default=3)
+        hidden = layers_of(activation, max(depth, 2), inputs, weight_count(inputs, hidden), options)
     earlier = [network.hidden for _, network in recipe.starts if len(network.hidden) == len(hidden)]
     return tuple(map(max, zip(hidden, *earlier, strict=True)))
 

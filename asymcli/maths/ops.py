@@ -101,6 +101,16 @@ def stack(rows: Sequence[Value], like: Value = None) -> Value:
     return xp.stack([xp.zeros_like(like) + row if isinstance(row, float) else row for row in rows])
 
 
+def interleaved(parts: Sequence[Value]) -> Value:
+    """Matrices of one shape as one: the first row of each, then the second of each, and so on."""
+    if all(type(part) is np.ndarray for part in parts):
+        whole = np.empty((len(parts) * len(parts[0]), parts[0].shape[1]))
+        for place, part in enumerate(parts):
+            whole[place :: len(parts)] = part
+        return whole
+    return stack([part[row, :] for row in range(plain(parts[0]).shape[0]) for part in parts])
+
+
 def matmul(matrix: Value, x: Value) -> Value:
     """A constant matrix times `x`."""
     if isinstance(x, Dual):

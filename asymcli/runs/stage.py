@@ -19,7 +19,7 @@ _FACTS = ("rounds", "misses", "caution", "fit_seconds", "validate_seconds")
 @dataclass(frozen=True)
 class Stage:
     material: Material
-    before: Model | None = None  # the last round's
+    models: tuple[Model, ...] = ()  # the last round's, and then its rivals
     rounds: list[dict[str, Any]] = field(
         default_factory=list
     )  # each one's labels, and its shortfall if known
@@ -27,6 +27,10 @@ class Stage:
     caution: float = 1.0  # how many times too low they showed the forecast to be
     fit_seconds: float = 0.0
     validate_seconds: float = 0.0
+
+    @property
+    def before(self) -> Model | None:
+        return self.models[0] if self.models else None
 
     @property
     def seconds(self) -> dict[str, float]:
@@ -52,8 +56,8 @@ class Stage:
         if not own.exists():
             with whole_folder(own) as scratch:
                 self.material.save(scratch / LABELS)
-                if self.before:
-                    write_model(scratch / MODEL, self.before)
+                for place, model in enumerate(self.models):
+                    write_model(scratch / f"{place}-{MODEL}", model)
                 write_record(scratch / "facts.json", {name: getattr(self, name) for name in _FACTS})
         for path in set(folder.iterdir()) - {own}:
             shutil.rmtree(path)
@@ -67,5 +71,5 @@ class Stage:
     @classmethod
     def _read(cls, own: Path) -> "Stage":
         facts = read_record(own / "facts.json", *_FACTS)
-        before = read_model(own / MODEL) if facts["rounds"] else None
-        return cls(Material.load(own / LABELS), before, **{name: facts[name] for name in _FACTS})
+        models = tuple(map(read_model, sorted(own.glob(f"*-{MODEL}"))))
+        return cls(Material.load(own / LABELS), models, **{name: facts[name] for name in _FACTS})

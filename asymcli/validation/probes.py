@@ -8,6 +8,8 @@ from asymcli.core.box import Box, Points
 from asymcli.labels.dataset import Dataset
 
 MOST_EDGES = 2_048
+# Streams of test points, so that no two purposes share any. Each later retry takes the next.
+OF_TRAINING, OF_EVAL, OF_COMPARE, OF_FIRST_RETRY = range(4)
 
 
 class TestPlan(NamedTuple):
@@ -17,7 +19,7 @@ class TestPlan(NamedTuple):
     samples: int | None
     greeks: list[str]  # the inputs whose derivatives come with them
     seed: int
-    stream: int = 0
+    stream: int = OF_TRAINING
     # Without `samples`: how long the pricer may take over them, and how few they may be all the same.
     seconds: float = 30.0
     fewest: int = 32

@@ -80,11 +80,10 @@ class _Case:
     def outside(self, miss: Miss) -> Finding | None:
         if not miss.is_outside[np.argmax(miss.errors)]:
             return None
-        tested = {name: self.metrics["tested"][name] for name in self.config.test.inputs}
-        wider = {
-            name: (min(low, self.surrogate.ranges[name][0]), max(high, self.surrogate.ranges[name][1]))
-            for name, (low, high) in tested.items()
-        }
+        tested, wider = self.metrics["tested"], {}
+        for name, (low, high) in self.surrogate.ranges.items() if self.config.pricer else ():
+            if (ends := (min(low, tested[name][0]), max(high, tested[name][1]))) != (low, high):
+                wider[name] = ends
         return Finding(
             "points outside the box", "The surrogate has no labels there.", advice.other_ranges(wider)
         )

@@ -14,6 +14,7 @@ from asymcli.config.overrides import apply_override
 from asymcli.config.schema import Config
 from asymcli.core.accuracy import Tolerance
 from asymcli.core.errors import InputError
+from asymcli.core.noise import Noise
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.file.read import DataSettings, read_test_file
 from asymcli.labels.labelling import Labeller
@@ -27,10 +28,11 @@ from asymcli.system.files import changed_files, sha256
 from asymcli.system.parallel import Workers
 from asymcli.system.progress import log
 from asymcli.tables.read import open_table
-from asymcli.validation.probes import TestPlan
+from asymcli.validation.probes import OF_EVAL, TestPlan
 from asymcli.validation.validate import tolerance_problems
 from asymcli.validation.verdict import refutes
 from asymcli.workflows.assessment import assess, publish
+from asymcli.workflows.diagnosis import diagnosis
 from asymcli.workflows.gathering import labeller_for, with_test_points
 from asymcli.workflows.points_table import Columns, as_mapping, refuse_strays
 
@@ -75,7 +77,7 @@ def evaluate(
             stored.tested_on,
         )
     else:
-        plan = plan._replace(seed=plan.seed if "seed" in sampling else secrets.randbits(32), stream=1)
+        plan = plan._replace(seed=plan.seed if "seed" in sampling else secrets.randbits(32), stream=OF_EVAL)
         material = _on_fresh_points(run, labeller, stored, plan, surrogate.function.domain)
     label_seconds = time.perf_counter() - started
 
@@ -83,7 +85,9 @@ def evaluate(
     own_tolerance = load_stored(run.path / CONFIG).tolerance or Tolerance()
     # Where noise is measured but not stated, only the verdict's repeats can tell it from error.
     is_judged = not (labeller and stored.train.noise.present and material.test.std is None)
+    noise = Noise(**trained["label_noise"]) if "label_noise" in trained else stored.train.noise
     facts = {key: trained[key] for key in ("subject", "model", "loss", "samples", "stopped")} | {
+        "diagnosis": diagnosis(config, stored.train, noise, surrogate, validation, labeller),
         "tested_on": material.tested_on,
         "notes": material.notes,
         "seed": plan.seed,

@@ -10,10 +10,9 @@ import numpy as np
 from asymcli.config.schema import Config
 from asymcli.core.accuracy import Tolerance
 from asymcli.fitting import bounding, choices
-from asymcli.fitting.adaptive import pace
-from asymcli.fitting.adaptive.errors import misfit
+from asymcli.fitting.adaptive import pace, recipes
 from asymcli.fitting.fit import Fit
-from asymcli.fitting.settings import Dnn, ImpliedVol, LevenbergMarquardt, Recipe
+from asymcli.fitting.settings import Recipe, Starts
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.labelling import Labeller
 from asymcli.runs import Run
@@ -21,19 +20,18 @@ from asymcli.runs.material import Material
 from asymcli.runs.stage import ROUNDS, Stage
 from asymcli.system import progress
 from asymcli.validation.misses import excess
-from asymcli.validation.probes import TestPlan
+from asymcli.validation.probes import OF_FIRST_RETRY, TestPlan
 from asymcli.workflows.budget import room_for_labels
 from asymcli.workflows.gathering import counted, with_test_points
 from asymcli.workflows.scouting import Scout
 from asymcli.workflows.spreading import is_within
-from asymcli.workflows.trial import Starts, Trial, put_on_trial, starts_from, timed_fit
+from asymcli.workflows.trial import Trial, put_on_trial, timed_fit
 
 _MET = "new labels showed the tolerance to be met"
 _FULL = "it had all the labels that `samples` allows"
 _STALLED = "more labels no longer lowered the error"
 _SPENT = "the budget was spent"
 
-_FIRST_RETRY = 2  # the stream of test points after those of training and of `eval`
 _CAUTION = (1.5, 4.0)  # the least and the most by which a miss raises every later forecast
 _WORST_SHARE = 0.25  # of the labels: how many of a missed verdict's points join them
 _FUTILE_MISSES = 2  # are enough where labels are unlikely to help
@@ -56,15 +54,14 @@ class Rounds:
 
     def _round(self, stage: Stage) -> Stage | Trial:
         labels, earlier_seconds = stage.material.train, stage.fit_seconds
-        regime = pace.regime_of(labels, self.labeller.pricer.seconds_per_label())
+        regime = pace.regime_of(labels, self.labeller.pricer.seconds_per_label(), stage.expected_shortfall())
         result, stage = self._fit(stage, regime)
         room = partial(
             room_for_labels, self.config, self.labeller, fit_seconds=stage.fit_seconds - earlier_seconds
         )
-        scout = Scout(
-            self.config, self.labeller, stage.material, result.surrogate.function, regime, room(stage)
-        )
-        stage, shortfall = self._tried(stage, scout)
+        models = (result.surrogate.function, *result.rivals)
+        scout = Scout(self.config, self.labeller, stage.material, models, regime, room(stage))
+        stage, shortfall = self._tried(stage, scout, is_searched=result.recipe.search is not None)
         taken = len(stage.material.train) - len(labels)
 
         if reason := self._reason_to_stop(stage, shortfall, scout.most):
@@ -79,9 +76,9 @@ class Rounds:
 
         started, size = time.perf_counter(), pace.next_size(labels, regime, shortfall, self._most)
         more = scout.rest(max(min(size - len(stage.material.train), room(stage)), 0), taken)
-        return replace(self._with(stage, more, started), before=scout.model)
+        return replace(self._with(stage, more, started), models=models)
 
-    def _tried(self, stage: Stage, scout: Scout) -> tuple[Stage, float]:
+    def _tried(self, stage: Stage, scout: Scout, *, is_searched: bool) -> tuple[Stage, float]:
         """With the labels that tried the model, and how many times its limits they show it to be off."""
         started, size = time.perf_counter(), len(stage.material.train)
         new, signs = scout.tried(stage.before)
@@ -92,7 +89,10 @@ class Rounds:
         progress.log.info(
             f"{size:,} labels" + ("" if known is None else f": {known:.2g} times the tolerance")
         )
-        rounds = [*stage.rounds, {"labels": size, "model": scout.model.type, "shortfall": known}]
+        rounds = [
+            *stage.rounds,
+            {"labels": size, "model": scout.model.type, "searched": is_searched, "shortfall": known},
+        ]
         return self._with(replace(stage, rounds=rounds), new, started), shortfall
 
     @property
@@ -102,38 +102,25 @@ class Rounds:
 
     def _plan(self, stage: Stage) -> TestPlan:
         plan = self.config.test_plan()
-        return plan._replace(stream=_FIRST_RETRY + stage.misses - 1) if stage.misses else plan
+        return plan._replace(stream=OF_FIRST_RETRY + stage.misses - 1) if stage.misses else plan
 
     def _fit(self, stage: Stage, regime: pace.Regime) -> tuple[Fit, Stage]:
-        """A small fit is better from cold, but one that is dear, or nearly there, goes on from the last."""
-        config, labels = self.config, stage.material.train
-        domain = bounding.domain_of(labels, config.box())
-        ungrouped = replace(labels, groups=None)  # or each round would hold a small file's contest of models
-        recipe = choices.settle_model_and_loss(config.recipe(), ungrouped, config.full_structure(), domain)
-        starts, expected = starts_from(stage.before) or self.starts, stage.expected_shortfall()
-        is_warm = self.starts or regime in ("many", "cheap") or (regime == "few" and expected < pace.NEAR)
-        # New labels judge the fit, so it need hold none out to stop by.
-        recipe = replace(recipe, tolerance=None, starts=starts if is_warm else ())
+        config, labels, structure = self.config, stage.material.train, self.config.full_structure()
+        asked = replace(config.recipe(), starts=self.starts)
+        settled = choices.settle_model_and_loss(
+            asked, labels, structure, bounding.domain_of(labels, config.box())
+        )
+        recipe = recipes.of_round(asked, settled, structure, regime, stage.models)
         if len(labels) < self._most:
-            recipe = pace.with_effort(recipe, regime, expected)
+            recipe = recipes.hurried(recipe, regime, stage.expected_shortfall())
         if not labels.noise.present:
             # Labels at a price's hardest points are so hard to fit that they would be taken for noisy.
             labels = replace(labels, noise=replace(labels.noise, state="absent"))
-        result, stage = timed_fit(config, stage, labels, recipe, stage.checkpoint(self.run.path / ROUNDS))
-        if not is_warm and starts and pace.is_worth_two_fits(labels, regime, expected):
-            other, stage = timed_fit(config, stage, labels, replace(recipe, starts=starts), None)
-            result = min(result, other, key=lambda each: misfit(each.surrogate.function, labels))
-        return result, stage
+        return timed_fit(config, stage, labels, recipe, stage.checkpoint(self.run.path / ROUNDS))
 
     def _common(self, last: Recipe, stage: Stage) -> Recipe:
-        """What `auto` became in every round, so that training from it repeats them all."""
-        asked, types = self.config.recipe(), {each["model"] for each in stage.rounds}
-        model, optimizer = asked.model, asked.optimizer
-        if model.type == "auto" and len(types) == 1 and isinstance(last.model, Dnn | ImpliedVol):
-            model = type(last.model)(**model.model_dump(exclude={"type"}))
-        if optimizer.type == "auto" and isinstance(last.optimizer, LevenbergMarquardt):
-            optimizer = LevenbergMarquardt()
-        return replace(asked, model=model, loss=last.loss, optimizer=optimizer)
+        types, searched = ({each[key] for each in stage.rounds} for key in ("model", "searched"))
+        return recipes.in_common(self.config.recipe(), last, types, is_searched=any(searched))
 
     def _reason_to_stop(self, stage: Stage, shortfall: float, room: int) -> str:
         sizes = [each["labels"] for each in stage.rounds]

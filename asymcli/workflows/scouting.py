@@ -10,7 +10,7 @@ from asymcli.core.accuracy import Tolerance
 from asymcli.core.box import take
 from asymcli.fitting.adaptive import pace
 from asymcli.fitting.adaptive.candidates import Candidates
-from asymcli.fitting.adaptive.choice import knows_its_doubt, least_sure
+from asymcli.fitting.adaptive.choice import knows_its_doubt, least_sure, most_disputed
 from asymcli.fitting.adaptive.errors import errors_at, predictions, stakes
 from asymcli.fitting.adaptive.forecast import Signs
 from asymcli.fitting.coordinates import sample_of
@@ -25,6 +25,7 @@ from asymcli.workflows.spreading import Spans, asked_derivatives, even_labels, i
 
 _CANDIDATES = (4096, 16_384)
 _CANDIDATES_PER_CALL = 4
+_DISPUTABLE = 32_768
 _EVEN_WITH_TAILS = 0.6  # only even labels go into the tails
 
 
@@ -33,7 +34,7 @@ class Scout:
     config: Config
     labeller: Labeller
     material: Material
-    model: Model  # fitted to the material's labels
+    models: tuple[Model, ...]  # the one fitted to the material's labels, and then its rivals
     regime: pace.Regime
     most: int  # labels that may be added
 
@@ -79,6 +80,10 @@ class Scout:
         return self.labeller.dataset(points, prices, plan.greeks, may_be_empty=True)
 
     @property
+    def model(self) -> Model:
+        return self.models[0]
+
+    @property
     def _tolerance(self) -> Tolerance:
         return self.config.tolerance or Tolerance()
 
@@ -100,8 +105,13 @@ class Scout:
         return np.random.default_rng([self.config.seed, len(self.material.train)])
 
     @cached_property
+    def _doubted(self) -> slice:
+        """The candidates at which doubt is measured. Disputes cost far less, and are sought at more."""
+        return slice(int(np.clip(_CANDIDATES_PER_CALL * self._calls, *_CANDIDATES)))
+
+    @cached_property
     def _candidates(self) -> Candidates:
-        count, labelled = int(np.clip(_CANDIDATES_PER_CALL * self._calls, *_CANDIDATES)), self.material.train
+        count, labelled = _DISPUTABLE if self.models[1:] else self._doubted.stop, self.material.train
         return Candidates.drawn(self.labeller.box, self.model.structure, count, labelled.inputs, self._rng)
 
     @cached_property
@@ -118,7 +128,13 @@ class Scout:
             return np.flatnonzero(self._open)
         points = self._candidates.points
         weights = self._open * stakes(self.model, points, self._tolerance)
-        return least_sure(self.model, self.material.train, points, self._calls, weights, self._rng)
+        few, labels = self._doubted, self.material.train
+        order = least_sure(self.models, labels, take(points, few), self._calls, weights[few], self._rng)
+        if not self.models[1:]:
+            return order
+        half = pace.scouts(labels, self._tolerance, self._shared)[0] // 2
+        disputed = most_disputed(self.models, self._candidates, half, weights)
+        return np.append(disputed, order[~np.isin(order, disputed)])
 
     def _chosen(self, calls: int, skipped: int) -> Dataset:
         rows = self._order[skipped : skipped + calls] if calls else np.arange(0)

@@ -10,7 +10,9 @@ from asymcli.config.load import load_config, load_stored
 from asymcli.config.schema import Config
 from asymcli.config.sources import Source
 from asymcli.core.errors import AsymcliError, FitError, InputError, StaleLabels
+from asymcli.fitting.adaptive.recipes import starts_from
 from asymcli.fitting.grounds.grid import grid_levels
+from asymcli.fitting.settings import Starts
 from asymcli.labels.labelling import Labeller
 from asymcli.models.saving import read_model
 from asymcli.runs import Run, label_cache, lookup, runs_folder, writing
@@ -25,11 +27,9 @@ from asymcli.workflows.gathering import gather, labeller_for
 from asymcli.workflows.probing import with_found
 from asymcli.workflows.rounds import Rounds
 from asymcli.workflows.trial import (
-    Starts,
     Trial,
     conclude,
     put_on_trial,
-    starts_from,
     timed_fit,
     write_config,
 )
@@ -93,7 +93,7 @@ def _carry_out(run: Run, settings: Config, labeller: Labeller | None) -> None:
     earlier = lookup.find_run(origin) if origin else None
     if not (run.path / files.LABELS).exists():
         gather(settings, labeller, earlier).save(run.path / files.LABELS)
-    starts = starts_from(read_model(earlier.model_path) if earlier else None)
+    starts = starts_from(read_model(earlier.model_path)) if earlier else ()
     _finish(run, settings, Material.load(run.path / files.LABELS), labeller, starts)
 
 

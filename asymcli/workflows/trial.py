@@ -13,8 +13,6 @@ from asymcli.fitting.fit import Fit, fit
 from asymcli.fitting.settings import Recipe
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.labelling import Labeller
-from asymcli.models.cores.network import Network
-from asymcli.models.model import Model, Shape
 from asymcli.models.saving import write_model
 from asymcli.pricers.base import Pricer
 from asymcli.runs import Run, writing
@@ -31,8 +29,6 @@ from asymcli.workflows.grounding import grounded, limitations
 
 _LEAST_FOR_A_FIT = 0.2  # of a budget, even if it is spent: labels are of no use without a fit
 
-Starts = tuple[tuple[Shape, Network], ...]
-
 
 @dataclass(frozen=True)
 class Trial:
@@ -40,10 +36,6 @@ class Trial:
     result: Fit
     surrogate: Surrogate  # as it was saved
     validation: Validation
-
-
-def starts_from(model: Model | None) -> Starts:
-    return ((model.shape, model.core),) if model and isinstance(model.core, Network) else ()
 
 
 def timed_fit(
@@ -99,7 +91,7 @@ def conclude(run: Run, config: Config, trial: Trial, labeller: Labeller | None) 
     found = diagnosis(config, material.train, result.noise, trial.surrogate, trial.validation, labeller)
     facts: dict[str, Any] = {
         "diagnosis": found,
-        "model": result.recipe.model.type,
+        "model": model.type,
         "loss": result.recipe.loss.type,
         "stopped": result.stopped,
         "label_noise": asdict(result.noise if result.noise.present else material.train.noise),

@@ -12,7 +12,7 @@ MISSES = {
     "a jump": config("stepped", {"max": 0.01}, samples=200),
     "a corner of the box": config("steep", {"max": 0.02}, samples=250),
     "points outside the box": config(
-        "spread", {"max": 0.01}, test={"samples": 300, "inputs": {"s": [60, 140]}}
+        "spread", {"max": 0.01}, model={"hidden": [8, 8]}, test={"samples": 300, "inputs": {"s": [60, 140]}}
     ),
 }
 MISSES["noise"]["pricer"]["args"] = {"paths": 16}

@@ -13,7 +13,8 @@ from asymcli.core.box import Column
 from asymcli.core.quantity import Quantity
 from asymcli.fitting.adaptive.errors import Errors
 
-_MARGIN, _BLIND = 4.0, 1.3  # over the root of their count, on the largest of some errors; more if ill aimed
+_MARGIN, _BLIND = 3.2, 1.3  # over the root of their count, on the largest of some errors; more if ill aimed
+_LEAST_MARGIN = 1.5
 _STANDARD_ERRORS = 3.0  # errors have heavy tails, so a few of them understate their own spread
 _P99_MARGIN = 1.5
 _P99_PER_MEAN, _P99_POINTS = 6.0, 300  # fewer points say more about the mean than about their own tail
@@ -43,7 +44,7 @@ class Signs:
         if statistic != "max" and quantity in self.typical:
             found.append(_confidently_under(self.typical[quantity], statistic))
         elif quantity in self.hardest:
-            margin = (1.0 + _MARGIN / np.sqrt(len(self.hardest[quantity]))) * (
+            margin = max(1.0 + _MARGIN / np.sqrt(len(self.hardest[quantity])), _LEAST_MARGIN) * (
                 1.0 if self.is_aimed else _BLIND
             )
             found.append(margin * self.hardest[quantity].max())

@@ -1,29 +1,24 @@
-"""How many labels each round takes, of which kind, and how hard it fits. None of it follows the clock."""
+"""How many labels each round takes, and of which kind. None of it follows the clock."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
 from asymcli.core.accuracy import Tolerance
-from asymcli.fitting.settings import AutoOptimizer, LevenbergMarquardt, NetworkModel, Recipe
 from asymcli.labels.dataset import Dataset
 
 Regime = Literal["few", "many", "cheap", "noisy"]
 
 _FIRST_PER_INPUT = 8  # calls
 FEWEST_NOISY = 256  # two fits to fewer noisy labels may agree only because both are flat
-_MANY = 800  # residuals, beyond which a fit takes seconds
+_MANY = 1800  # residuals, beyond which a search takes too long
+_TELLING, _FAR = 250, 3000  # residuals
 _CHEAP_SECONDS = 1e-3
-_QUICK_STEPS = 32
-NEAR = 1.5  # an expected shortfall at which a round may well be the last
-_LAST_ROUNDS = 20.0  # and one that two or three rounds make up
-_INTERPOLATED = 150  # any fit passes through fewer labels
 _REMNANT = 0.15  # of the labels: fewer than that are not left for a round of their own
 # Growth is a root of the shortfall, between two bounds.
 _GROWTH = {
-    "few": (6.0, 1.1, 1.6),
+    "few": (8.0, 1.06, 1.4),
     "many": (3.5, 1.15, 2.5),
     "cheap": (2.5, 1.6, 3.0),
     "noisy": (1.0, 2.0, 4.0),
@@ -35,13 +30,16 @@ def first_calls(inputs: int) -> int:
     return _FIRST_PER_INPUT * (inputs + 1)
 
 
-def regime_of(labels: Dataset, seconds_per_label: float) -> Regime:
+def regime_of(labels: Dataset, seconds_per_label: float, expected_shortfall: float) -> Regime:
     """What there is to save: calls while labels are few, and our own time if they are many or cheap."""
     if labels.noise.present:
         return "noisy"
     if seconds_per_label < _CHEAP_SECONDS:
         return "cheap"
-    return "many" if len(labels) * (1 + len(labels.derivatives)) > _MANY else "few"
+    residuals = len(labels) * (1 + len(labels.derivatives))
+    # Errors fall with about the cube of the labels, once there are enough to tell.
+    is_far = residuals > _TELLING and _FAR < residuals * expected_shortfall ** (1 / 3) < np.inf
+    return "many" if residuals > _MANY or is_far else "few"
 
 
 def scouts(labels: Dataset, tolerance: Tolerance, labels_per_call: int) -> tuple[int, int]:
@@ -67,21 +65,6 @@ def next_size(labels: Dataset, regime: Regime, shortfall: float, most: int) -> i
     root, least, greatest = _GROWTH[regime]
     size = int(np.ceil(len(labels) * np.clip(shortfall ** (1.0 / root), least, greatest)))
     return most if size * (1.0 + _REMNANT) > most else size
-
-
-def with_effort(recipe: Recipe, regime: Regime, expected_shortfall: float) -> Recipe:
-    """A fit that the next one will go on from need not be taken to its end."""
-    is_ours = isinstance(recipe.model, NetworkModel) and not recipe.model.hidden
-    is_ours = is_ours and recipe.optimizer in (AutoOptimizer(), LevenbergMarquardt())
-    is_quick = regime == "cheap" or (regime == "many" and expected_shortfall > NEAR)
-    return (
-        replace(recipe, optimizer=LevenbergMarquardt(steps=_QUICK_STEPS)) if is_ours and is_quick else recipe
-    )
-
-
-def is_worth_two_fits(labels: Dataset, regime: Regime, expected_shortfall: float) -> bool:
-    """Now and then a small fit is ten times worse than another, which near the end would cost a round."""
-    return regime == "few" and len(labels) > _INTERPOLATED and expected_shortfall < _LAST_ROUNDS
 
 
 def is_stalled(sizes: Sequence[int], shortfalls: Sequence[float]) -> bool:

@@ -107,6 +107,14 @@ class Problem:
             parts.append(np.hstack([weights, rng.normal(0.0, 0.3 * gain, (outputs, 1))]).ravel())
         return np.concatenate([*parts, self._form_parameters])
 
+    def holding(self, weights: Sequence[np.ndarray], biases: Sequence[np.ndarray], seed: int) -> np.ndarray:
+        """Those of a network that may be narrower. New units start at random, and nothing reads them yet."""
+        theta = self.start(seed)
+        views = self.unpack(theta)[0]
+        for new, old in zip(views.weights + views.biases, [*weights, *biases], strict=True):
+            new[: len(old)] = np.pad(old, [(0, 0), (0, new.shape[1] - old.shape[1])])
+        return theta
+
     def stiffness(self) -> np.ndarray:
         """What multiplies each parameter's damping: more for the last layer, whose weights are small."""
         stiffness, end = np.ones(self.size), self.size - len(self._form_parameters)
@@ -176,7 +184,7 @@ class Problem:
     def linearise(self, theta: Value, rows: Rows, weight: Value) -> tuple[Value, Jacobian]:
         """The residuals times `weight`, and their Jacobian."""
         network, form = self.unpack(theta)
-        output, inputs = network.forward(rows.features)
+        output, inputs, pulls = network.forward(rows.features)
         n, n_slope = _parts(output)
         seeded = Dual(n, {"n": 1.0}, _SEEDS)
         places = range(len(self._form_parameters))
@@ -191,7 +199,7 @@ class Problem:
         b = None if rows.slope is None else weight * price.partials["n"]
 
         layers = []
-        for delta, layer_input in zip([*network.backward(inputs), None], inputs, strict=True):
+        for delta, layer_input in zip([*network.backward(pulls), None], inputs, strict=True):
             (h, h_slope), (delta, delta_slope) = _parts(layer_input), _parts(delta)
             left, h = a[None, :] if delta is None else a * delta, _with_row(h, 1.0)
             if b is None:

@@ -31,7 +31,6 @@ class Uncertainty:
     theta: np.ndarray
     curvature: Curvature
     labels: Dataset
-    misfit: float  # the RMS of the labels' value residuals
 
     @classmethod
     def of(cls, shape: Shape, network: Network, labels: Dataset) -> "Uncertainty":
@@ -52,14 +51,14 @@ class Uncertainty:
                 curvature = Curvature.of(axes, gram, decay + 1e-16 * np.trace(gram), _SLACK)
                 assert curvature is not None
                 determined = curvature.determined_shares()
-        return cls(problem, theta, curvature, labels, float(np.sqrt(variances[0])))  # type: ignore[arg-type]
+        return cls(problem, theta, curvature, labels)  # type: ignore[arg-type]
 
     def factors(self, points: Point) -> np.ndarray:
-        """A column for each point. Its length is the price's spread there; two columns give a covariance."""
+        """A column for each point. Its length is the price's spread there, in units of the labels' misfit."""
         inputs = {name: points[name] for name in self.labels.inputs}
         count = len(next(iter(inputs.values())))
         unlabelled = Dataset(inputs, np.zeros(count), fixed=self.labels.fixed)
-        unit = self.problem.coordinates.price_scale * self.misfit / np.sqrt(len(self.labels))
+        unit = self.problem.coordinates.price_scale / np.sqrt(len(self.labels))
 
         def of_block(block: slice) -> np.ndarray:
             rows = self.problem.rows(unlabelled.take(block))

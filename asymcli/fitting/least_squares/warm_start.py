@@ -16,7 +16,7 @@ from asymcli.models.cores.network import Network
 from asymcli.models.model import Shape
 
 
-def _has_room(problem: Problem, shape: Shape, network: Network) -> bool:
+def has_room(problem: Problem, shape: Shape, network: Network) -> bool:
     """Whether the problem has the same inputs and kind of form, and room for every unit."""
     old, new = shape.features, problem.shape.features
     return (
@@ -26,31 +26,25 @@ def _has_room(problem: Problem, shape: Shape, network: Network) -> bool:
 
 
 def carried_over(problem: Problem, labels: Dataset, shape: Shape, network: Network, seed: int) -> np.ndarray:
-    """The features and the form's scale follow the labels, so the first and last layers are matched anew.
-
-    New units start at random, and nothing reads them yet.
-    """
+    """The features and the form's scale follow the labels, so the first and last layers are matched anew."""
     features, terms = shape.prepare(labels.fixed | labels.inputs)
     features, rows = ops.stack(features, labels.price), problem.rows(labels)
     n = network.value(features)
     prices = shape.form.price(terms, n)
     unit = problem.coordinates.price_scale
-    scale, shift = least_squares(
-        lambda line: (problem.shape.form.price(rows.terms, line[0] * n + line[1]) - prices) / unit,
-        [1.0, 0.0],
-        x_scale="jac",
-        gtol=1e-14,
-    ).x
+    scale, shift = 1.0, 0.0
+    if problem.shape is not shape and np.isfinite(prices).all():
+        scale, shift = least_squares(
+            lambda line: (problem.shape.form.price(rows.terms, line[0] * n + line[1]) - prices) / unit,
+            [scale, shift],
+            x_scale="jac",
+            gtol=1e-14,
+        ).x
     sums = network.weights[0] @ features + network.biases[0]
     first = np.linalg.lstsq(np.vstack([rows.features, np.ones(len(n))]).T, sums.T, rcond=1e-10)[0].T
     weights = [first[:, :-1], *network.weights[1:-1], scale * network.weights[-1]]
     biases = [first[:, -1:], *network.biases[1:-1], scale * network.biases[-1] + shift]
-
-    theta = problem.start(seed)
-    views = problem.unpack(theta)[0]
-    for new, old in zip(views.weights + views.biases, weights + biases, strict=True):
-        new[: len(old)] = np.pad(old, [(0, 0), (0, new.shape[1] - old.shape[1])])
-    return theta
+    return problem.holding(weights, biases, seed)
 
 
 def best_start(
@@ -59,6 +53,6 @@ def best_start(
     """Whichever is nearest the labels: random parameters, or those carried over from an earlier fit."""
     problem, labels = replace(problem, backend=Backend()), sample_of(labels, 2048)
     starts = [problem.start(seed)]
-    starts += [carried_over(problem, labels, *fit, seed) for fit in earlier if _has_room(problem, *fit)]
+    starts += [carried_over(problem, labels, *fit, seed) for fit in earlier if has_room(problem, *fit)]
     rows = problem.rows(labels)
     return min(starts, key=lambda theta: rms(problem.residuals(theta, rows)))

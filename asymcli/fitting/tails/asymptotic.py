@@ -76,7 +76,7 @@ def prepared(
     """The shape to fit, and the labels that can move it; for straight tails, all of them if `keep_all`."""
     axis, limits = str(settings.axis), _limits(labels, settings)
     between, inner = _within(labels, axis, limits), _within(labels, axis, domain.trained[axis])
-    shape = choose_shape(settings.type, inner, structure, guided=settings.features == "auto")
+    shape = choose_shape(settings.type, inner, structure, settings.features)
     if len(inner) < len(labels) and limits[0] > 0.0 and settings.features == "auto":
         # Labels from the tails span decades.
         shape = replace(

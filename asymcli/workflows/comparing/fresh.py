@@ -12,9 +12,9 @@ from asymcli.labels.labelling import Labeller
 from asymcli.labels.sampling import TESTING, sample
 from asymcli.system.files import changed_files
 from asymcli.system.parallel import Workers
+from asymcli.validation.probes import OF_COMPARE
 from asymcli.workflows.comparing.entrant import Entrant, Incomparable
 
-_STREAM = 2  # training's test points have 0, and an evaluation's 1
 _MOST_CELLS = 4_000_000  # of candidates, where the domains share little of their box
 
 
@@ -87,7 +87,7 @@ def _own(entrant: Entrant, columns: dict[str, Column]) -> Dataset:
 def _drawn(entrants: Sequence[Entrant], box: Box, count: int, seed: int) -> dict[str, Column]:
     drawn = count
     while True:
-        columns, _ = sample(box, drawn, "uniform", seed, (TESTING, _STREAM))
+        columns, _ = sample(box, drawn, "uniform", seed, (TESTING, OF_COMPARE))
         inside = np.flatnonzero(np.all([each.serves(_own(each, columns)) for each in entrants], axis=0))
         if len(inside) >= count or (drawn := 4 * drawn) * len(box.sampled) > max(_MOST_CELLS, 4 * count):
             break

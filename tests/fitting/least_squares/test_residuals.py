@@ -13,7 +13,7 @@ from asymcli.fitting.least_squares.regularisation import weight_decay
 from asymcli.fitting.least_squares.residuals import Problem
 from tests.problems import KINDS, labelled, surrogate_of
 
-NETWORKS = ["implied-vol", "softplus", "early-exercise", "straight-tails"]
+NETWORKS = ["implied-vol", "softplus", "early-exercise", "straight-tails", "softplus-black", "product-black"]
 DEVICES = [
     "cpu",
     pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
@@ -24,7 +24,8 @@ def problem_of(kind):
     labels, model = labelled(*KINDS[kind])[1], surrogate_of(kind).function
     coordinates = Coordinates.of(model.shape, labels, may_rotate=True)
     trains_form = bool(model.shape.form.parameters)
-    return Problem(model.shape, coordinates, (5, 4), model.core.activation, trains_form, Backend()), labels
+    hidden = (4, 6) if kind.endswith("black") else (5, 4)
+    return Problem(model.shape, coordinates, hidden, model.core.activation, trains_form, Backend()), labels
 
 
 @pytest.mark.parametrize("kind", NETWORKS)

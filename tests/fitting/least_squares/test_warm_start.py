@@ -36,4 +36,6 @@ def test_the_uncertainty_is_largest_where_the_errors_are():
     uncertainty = Uncertainty.of(surrogate.function.shape, surrogate.function.core, labels)
     spread = np.linalg.norm(uncertainty.factors(points), axis=0)
     assert spearmanr(spread, errors).statistic > 0.4
-    assert 0.2 < np.median(errors / spread) < 5
+    # At the labels the squares are leverages, which add up to the parameters that those determine.
+    leverages = np.sum(uncertainty.factors(labels.inputs) ** 2, axis=0)
+    assert leverages.max() < 1 + 1e-6 and leverages.sum() > 0.5 * len(labels)

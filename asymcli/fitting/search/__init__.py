@@ -1,0 +1,1 @@
+"""The best of many small networks, for a few exact labels. It may import the rest of `fitting`."""
