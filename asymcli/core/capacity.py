@@ -9,6 +9,7 @@ DATES = 256
 HIDDEN_LAYERS = 16
 NETWORK_WEIGHTS = 2_000_000
 SECOND_ORDER_WEIGHTS = 5_000  # Levenberg–Marquardt factors a matrix of this order at each step
+SEARCH_LABELS = 2_048
 GP_ROWS = 20_480  # an exact GP factors a matrix of this order: 3.4 GB
 QUOTE_ROWS = 2_000_000
 HISTORY_CELLS = 10_000_000  # rows × inputs

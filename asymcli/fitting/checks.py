@@ -57,6 +57,14 @@ def recipe_problems(
                 f"model.hidden: {weights:,} weights are more than levenberg-marquardt's limit of"
                 f" {capacity.SECOND_ORDER_WEIGHTS:,}; use a smaller network, or optimizer: adam"
             )
+    if recipe.optimizer.type == "search":
+        if not recipe.leaves_open("features"):
+            yield "optimizer: search chooses a network on the CPU; use model: auto, dnn or implied-vol alone"
+        if samples is not None and samples > capacity.SEARCH_LABELS:
+            yield (
+                f"optimizer: search takes at most {capacity.SEARCH_LABELS:,} labels, not {samples:,};"
+                " lower `samples`, or use optimizer: auto"
+            )
     if isinstance(model, Gpr) and samples is not None and samples > capacity.GP_ROWS:
         yield (
             f"model: an exact GP on {samples:,} labels needs {8e-9 * samples**2:,.1f} GB, and the limit is"

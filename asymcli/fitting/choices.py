@@ -28,12 +28,18 @@ from asymcli.system.progress import log
 _CLEARLY = 0.7  # one trial's error over another's; chance alone moves it less
 
 
-def _best_model(auto: AutoModel, labels: Dataset, structure: Structure) -> ModelBlock:
+def _best_model(
+    auto: AutoModel, labels: Dataset, structure: Structure, *, may_have_tails: bool
+) -> ModelBlock:
     shared = auto.model_dump(exclude={"type"})
     market = find_market(labels, structure)
     if market and structure.european:
         return ImpliedVol(**shared)
-    if len(labels.inputs) == 1 and (axis := next(iter(labels.inputs))) in structure.asymptotes:
+    if (
+        may_have_tails
+        and len(labels.inputs) == 1
+        and (axis := next(iter(labels.inputs))) in structure.asymptotes
+    ):
         # Only if the labels reach both lines: this model's domain is open-ended, and nobody asked for that.
         straight = Asymptotic(type="asymptotic-fixed", asymptotes="pricer", **shared)
         if find_limits(labels, structure, straight, axis):
@@ -83,9 +89,11 @@ def settle_model_and_loss(
         )
     seen = labels if loss.type == "dml" else replace(labels, derivatives={})
     if isinstance(model, AutoModel):
-        model = _best_model(model, seen, structure)
+        model = _best_model(model, seen, structure, may_have_tails=recipe.optimizer.type != "search")
         if isinstance(model, Dnn | ImpliedVol) and is_file and contest.is_due(recipe, seen):
-            model = contest.winner(model, seen, structure)
+            measured = loss.model_copy(update={"measure": _measure(recipe, model, structure)})
+            won = contest.winner(replace(recipe, model=model, loss=measured), seen, structure, domain)
+            model, recipe = won.model, replace(recipe, optimizer=won.optimizer)
     if isinstance(model, Asymptotic):
         model = asymptotic.settled(model, seen, structure, domain)
     if model.type == "gpr" and (recipe.optimizer.type, recipe.device) != ("auto", "cpu"):

@@ -1,8 +1,11 @@
-"""The model for a small file, by cross-validation: the likeliest GP, or a committee of networks.
+"""The model for a small file, by cross-validation: the likeliest GP, a committee of networks, or a search.
 
 A few hundred rows do not show a single network whether what it has yet to fit is noise or fine structure.
 A GP's likelihood does, while networks are better on kinks and wherever a form carries most of the price.
 """
+
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_solve
@@ -10,51 +13,80 @@ from scipy.linalg import cho_solve
 from asymcli.core.accuracy import rms
 from asymcli.fitting.gaussian_process import fit_gaussian_process
 from asymcli.fitting.network import folds, unseen_errors
-from asymcli.fitting.settings import Dnn, Gpr, ModelBlock, NetworkModel, Recipe
+from asymcli.fitting.search.winners import winners
+from asymcli.fitting.settings import Dnn, Gpr, ModelBlock, NetworkModel, Recipe, Search
 from asymcli.fitting.shaping import choose_shape
 from asymcli.labels.dataset import Dataset
+from asymcli.models.domain import Domain
 from asymcli.models.forms.plain import Plain
+from asymcli.models.model import Model
 from asymcli.structure import Structure
 from asymcli.system import progress
 
 _FOLDS = 8
 _ROWS = 512
+# A search's winner must be so many times nearer to the labels left out than the best of the others is,
+_CLEARLY = 0.5
+# and to a rival of its own than to the GP, and than that best is to those labels.
+_THAN_PROCESS, _THAN_BEST = 0.5, 0.8
+
+
+class _Process(NamedTuple):
+    loss: float  # by the likelihood
+    settings: Gpr
+    model: Model
+    errors: np.ndarray  # each label's, were its fold left out
 
 
 def is_due(recipe: Recipe, labels: Dataset) -> bool:
     """For a file of a few prices alone, if the config leaves the core and its fit open."""
-    is_open = (
-        recipe.leaves_open("features") and recipe.optimizer.type == "auto" and recipe.loss.measure != "vol"
-    )
-    if not is_open or labels.derivatives or len(labels) > _ROWS:
+    is_open = recipe.leaves_open("features") and recipe.optimizer.type == "auto"
+    if not is_open or recipe.loss.measure == "vol" or labels.derivatives or len(labels) > _ROWS:
         return False
     return (len(labels) if labels.groups is None else len(np.unique(labels.groups))) >= 2 * _FOLDS
 
 
-def _process(model: Gpr, labels: Dataset, structure: Structure) -> tuple[float, Gpr, np.ndarray]:
-    """Its loss by the likelihood, itself, and each label's error were its fold left out."""
-    shape = choose_shape("gpr", labels, structure, model.features)
-    shape, core, history = fit_gaussian_process(shape, labels, model, None, seed=0)
+def _process(settings: Gpr, labels: Dataset, structure: Structure, domain: Domain) -> _Process:
+    shape = choose_shape("gpr", labels, structure, settings.features)
+    shape, core, history = fit_gaussian_process(shape, labels, settings, None, seed=0)
     assert isinstance(shape.form, Plain)
     inverse, fold = cho_solve((core.observations.factor, True), np.eye(len(labels))), folds(labels, _FOLDS)
     errors = np.empty(len(labels))
     for part in (fold == place for place in range(_FOLDS)):
         errors[part] = -shape.form.scale * np.linalg.solve(inverse[part][:, part], core.weights[0][0, part])
-    return history[-1]["loss"] if history else np.inf, model, errors
+    model = Model("gpr", shape, core, structure, domain)
+    return _Process(history[-1]["loss"] if history else np.inf, settings, model, errors)
 
 
-def winner(network: NetworkModel, labels: Dataset, structure: Structure) -> ModelBlock:
-    """`network` is what more rows would get."""
-    features = dict.fromkeys(["raw", network.features])
-    process = Gpr(clip=network.clip, kernel="auto", mean="constant")
+def _search_wins(recipe: Recipe, labels: Dataset, process: Model, errors: np.ndarray) -> bool:
+    """The best of many networks is flattered by its labels, so one of another kind must bear it out."""
+    shape = choose_shape(recipe.model.type, labels, process.structure, recipe.model.features)
+    found = winners(shape, labels, process.structure, process.domain, recipe)
+    with np.errstate(all="ignore"):
+        points = labels.fixed | found.unlabelled.inputs
+        first, *others = (model.price(points) for model in (*found.models, process))
+        *from_rivals, from_process = (rms(each - first) for each in others)
+    agreed = min(_THAN_PROCESS * from_process, _THAN_BEST * rms(errors))
+    return bool(found.error < _CLEARLY * np.abs(errors).mean()) and any(each < agreed for each in from_rivals)
+
+
+def winner(recipe: Recipe, labels: Dataset, structure: Structure, domain: Domain) -> Recipe:
+    """`recipe` has the network that more rows would get."""
+    network = recipe.model
+    assert isinstance(network, NetworkModel)
+    settings = Gpr(clip=network.clip, kernel="auto", mean="constant")
     with progress.task("Comparing models", None), progress.shown_by(progress.silent):
         tried = (
-            _process(process.model_copy(update={"features": each}), labels, structure) for each in features
+            settings.model_copy(update={"features": each})
+            for each in dict.fromkeys(["raw", network.features])
         )
-        _, process, errors = min(tried, key=lambda entry: entry[0])
-        best: ModelBlock = process
+        process = min(
+            (_process(each, labels, structure, domain) for each in tried), key=lambda each: each.loss
+        )
+        best: ModelBlock = process.settings
+        errors = process.errors
         if isinstance(network, Dnn) and not structure.american:
-            network = network.model_copy(update={"features": process.features})
+            network = network.model_copy(update={"features": best.features})
         shape = choose_shape(network.type, labels, structure, network.features)
         width = int(np.clip(np.sqrt(len(labels) / 3), 8, 12))
         for regularisation, hidden in (("light", (width, width)), ("strong", (10,))):
@@ -64,4 +96,7 @@ def winner(network: NetworkModel, labels: Dataset, structure: Structure) -> Mode
             own = unseen_errors(shape, labels, structure, Recipe(model))
             if np.abs(own).mean() < np.abs(errors).mean() and rms(own) < rms(errors):
                 best, errors = model, own
-    return best
+        searching = replace(recipe, optimizer=Search())
+        if not labels.noise.present and _search_wins(searching, labels, process.model, errors):
+            return searching
+    return replace(recipe, model=best)

@@ -26,6 +26,16 @@ def sample_of(labels: Dataset, count: int = _SURVEYED) -> Dataset:
     return labels.take(np.sort(np.random.default_rng(0).choice(len(labels), count, replace=False)))
 
 
+def scattered(labels: Dataset, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """Labels' points, each moved by part of the gap between two others, which keeps their correlations."""
+    start, one, other = rng.integers(len(labels), size=(3, count))
+    share = rng.random(count)
+    return {
+        name: column[start] + (0.0 if name in labels.categories else share * (column[one] - column[other]))
+        for name, column in labels.inputs.items()
+    }
+
+
 def whitening(rows: np.ndarray) -> np.ndarray:
     """The symmetric matrix that decorrelates rows of unit variance, and leaves out exact dependence."""
     variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(rows, bias=True)))

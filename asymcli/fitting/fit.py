@@ -11,28 +11,22 @@ from asymcli.core.box import Box
 from asymcli.core.errors import FitError, InputError
 from asymcli.core.noise import Noise
 from asymcli.fitting import bounding, choices
-from asymcli.fitting.adaptive.candidates import Candidates
 from asymcli.fitting.checks import recipe_problems
 from asymcli.fitting.coordinates import sample_of, spread
 from asymcli.fitting.gaussian_process import fit_gaussian_process
 from asymcli.fitting.network import fit_network
 from asymcli.fitting.pieces.payoff import is_tied
-from asymcli.fitting.search.designs import settings_of
-from asymcli.fitting.search.generation import Generation
-from asymcli.fitting.settings import Asymptotic, Gpr, LevenbergMarquardt, NetworkModel, Recipe
+from asymcli.fitting.search.winners import winners
+from asymcli.fitting.settings import Asymptotic, Gpr, NetworkModel, Recipe, Search
 from asymcli.fitting.shaping import choose_shape
 from asymcli.fitting.tails import asymptotic
 from asymcli.labels.dataset import Dataset
 from asymcli.maths import ops
 from asymcli.models.cores.base import Core
 from asymcli.models.cores.catalog import CORES
-from asymcli.models.domain import Domain
-from asymcli.models.forms.implied_volatility import ImpliedVolatility
-from asymcli.models.model import Model, Shape
+from asymcli.models.model import Model
 from asymcli.serving.surrogate import Surrogate
 from asymcli.structure import Structure
-
-_UNLABELLED = 2048  # points at which a search checks its networks
 
 
 @dataclass(frozen=True)
@@ -71,27 +65,6 @@ def _check_not_diverged(model: Model, labels: Dataset) -> None:
         )
 
 
-def _searched(
-    shape: Shape, labels: Dataset, box: Box, structure: Structure, recipe: Recipe, domain: Domain
-) -> Fit:
-    assert recipe.search
-    points = Candidates.drawn(box, structure, _UNLABELLED, labels.inputs, np.random.default_rng(0)).points
-    unlabelled = Dataset(
-        points, np.full(len(points[labels.numeric[0]]), labels.price.mean()), fixed=labels.fixed
-    )
-    if structure.knock_out:
-        unlabelled = _not_knocked_out(unlabelled, structure)
-    generation, models = Generation(shape, labels, unlabelled, structure, recipe, recipe.search), []
-    for leader in generation.leaders():
-        shape, network = leader.problem.finished(leader.theta)
-        kind = "implied-vol" if isinstance(shape.form, ImpliedVolatility) else "dnn"
-        model = Model(kind, shape, network, structure, domain)
-        models.append(_clipped(model) if recipe.model.clip else model)
-    best, *rivals = models
-    recipe = replace(recipe, model=settings_of(best, recipe.model), optimizer=LevenbergMarquardt())
-    return Fit(Surrogate(best), recipe, generation.history, "its search ended", labels.noise, tuple(rivals))
-
-
 def fit(
     labels: Dataset, box: Box | None, structure: Structure, recipe: Recipe, checkpoint: Path | None = None
 ) -> Fit:
@@ -116,8 +89,10 @@ def fit(
             labels, structure, domain, settings, keep_all=recipe.optimizer.type == "adam"
         )
 
-    if recipe.search and box:
-        return _searched(shape, seen, box, structure, recipe, domain)
+    if isinstance(recipe.optimizer, Search):
+        found = winners(shape, seen, structure, domain, recipe)
+        best, *rivals = (_clipped(model) if settings.clip else model for model in found.models)
+        return Fit(Surrogate(best), recipe, found.history, "its search ended", labels.noise, tuple(rivals))
 
     core: Core
     noise = labels.noise

@@ -95,6 +95,11 @@ class LevenbergMarquardt(Settings):
     steps: Count | None = None
 
 
+class Search(Settings):
+    type: Literal["search"] = "search"
+    generations: Annotated[Count, Field(le=100)] = 2
+
+
 class Adam(Settings):
     type: Literal["adam"] = "adam"
     epochs: Count = 200
@@ -106,13 +111,15 @@ class Adam(Settings):
 
 ModelSettings = AutoModel | Dnn | ImpliedVol | Asymptotic | Gpr
 LossSettings = AutoLoss | Vml | Dml
-OptimizerSettings = AutoOptimizer | LevenbergMarquardt | Adam
+OptimizerSettings = AutoOptimizer | LevenbergMarquardt | Search | Adam
 
 
 Starts = tuple[tuple["Shape", "Network"], ...]
 
 
-class Search(NamedTuple):
+class Lineage(NamedTuple):
+    """What a search goes on from."""
+
     leaders: Starts = ()  # of the last generation
     any_form: bool = False  # whether a `dnn` may compete with the recipe's model
 
@@ -130,12 +137,12 @@ class Recipe:
     deadline: float | None = field(default=None, compare=False)  # by `time.monotonic`; a network stops there
     # Earlier fits to start from. A network takes the one nearest its labels, of those that fit into it.
     starts: Starts = field(default=(), compare=False)
-    search: Search | None = field(default=None, compare=False)  # in place of one fit
+    lineage: Lineage = field(default=Lineage(), compare=False)
 
     def leaves_open(self, *but: str) -> bool:
         """Whether the network and its fit are ours to choose. The model may set the keys named."""
         given = self.model.model_dump(exclude_defaults=True, exclude={"type", "clip", *but})
-        is_ours = self.optimizer in (AutoOptimizer(), LevenbergMarquardt()) and self.device == "cpu"
+        is_ours = self.optimizer.type in ("auto", "search") and self.device == "cpu"
         return isinstance(self.model, AutoModel | Dnn | ImpliedVol) and not given and is_ours
 
     def fits_derivatives(self, *, at_hand: bool) -> bool:

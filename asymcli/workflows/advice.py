@@ -7,8 +7,9 @@ import numpy as np
 
 from asymcli.config.schema import Config
 from asymcli.core import capacity
-from asymcli.fitting.settings import Adam, Gpr, NetworkModel
+from asymcli.fitting.settings import Gpr, NetworkModel
 from asymcli.labels.dataset import Dataset
+from asymcli.models.cores.activations import units
 from asymcli.models.cores.network import Network
 from asymcli.models.model import Model
 
@@ -47,9 +48,13 @@ def larger_model(config: Config, model: Model) -> list[str]:
     if not isinstance(model.core, Network):
         return ["model.type=dnn"]
     hidden, members = model.core.hidden, getattr(config.model, "members", 1)
-    wider = [int(np.clip(1.5 * max(hidden) / members, *_WIDTHS))] * int(np.clip(len(hidden), 3, 4))
+    width, activation = (
+        int(np.clip(1.5 * max(hidden) / members, *_WIDTHS)),
+        getattr(config.model, "activation", "tanh"),
+    )
+    wider = [width - width % unit.rows for unit in units(activation, int(np.clip(len(hidden), 3, 4)))]
     overrides = [f"model.hidden={_listed(wider)}"]
-    if isinstance(config.optimizer, Adam):
+    if config.optimizer.type in ("adam", "search"):
         overrides.append("optimizer.type=levenberg-marquardt")
     steps = max(_STEPS, 2 * (getattr(config.optimizer, "steps", None) or 0))
     return [*overrides, f"optimizer.steps={steps}", *_more_time(config, 4)]

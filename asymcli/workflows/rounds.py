@@ -61,7 +61,7 @@ class Rounds:
         )
         models = (result.surrogate.function, *result.rivals)
         scout = Scout(self.config, self.labeller, stage.material, models, regime, room(stage))
-        stage, shortfall = self._tried(stage, scout, is_searched=result.recipe.search is not None)
+        stage, shortfall = self._tried(stage, scout, is_searched=result.recipe.optimizer.type == "search")
         taken = len(stage.material.train) - len(labels)
 
         if reason := self._reason_to_stop(stage, shortfall, scout.most):

@@ -10,6 +10,7 @@ from asymcli.fitting.settings import (
     Dnn,
     ImpliedVol,
     LevenbergMarquardt,
+    Lineage,
     NetworkModel,
     Recipe,
     Search,
@@ -35,9 +36,10 @@ def of_round(
     # New labels judge the fit, so it need hold none out to stop by.
     recipe = replace(settled, tolerance=None, starts=() if before else asked.starts)
     is_open = asked.leaves_open() and isinstance(settled.model, Dnn | ImpliedVol)
-    if is_open and regime == "few":
+    if is_open and (regime == "few" or asked.optimizer.type == "search"):
         any_form = asked.model.type == "auto" and not structure.european and settled.loss.measure != "vol"
-        return replace(recipe, search=Search(starts_from(*before), any_form))
+        optimizer = asked.optimizer if asked.optimizer.type == "search" else Search(generations=1)
+        return replace(recipe, optimizer=optimizer, lineage=Lineage(starts_from(*before), any_form))
     if regime == "noisy" and not asked.starts:
         return recipe  # the last fit's noise would stay in the next
     deep = [each for each in before if isinstance(each.core, Network) and len(each.core.hidden) >= _DEEP]
@@ -59,13 +61,9 @@ def hurried(recipe: Recipe, regime: Regime, expected_shortfall: float) -> Recipe
 def in_common(asked: Recipe, last: Recipe, types: set[str], *, is_searched: bool) -> Recipe:
     """What `auto` became in every round, so that training from it repeats them all."""
     model, optimizer = asked.model, asked.optimizer
-    if (
-        model.type == "auto"
-        and len(types) == 1
-        and not is_searched
-        and isinstance(last.model, Dnn | ImpliedVol)
-    ):
-        model = type(last.model)(**model.model_dump(exclude={"type"}))
-    if optimizer.type == "auto" and isinstance(last.optimizer, LevenbergMarquardt):
-        optimizer = LevenbergMarquardt()
+    if len(types) == 1 and not is_searched:
+        if model.type == "auto" and isinstance(last.model, Dnn | ImpliedVol):
+            model = type(last.model)(**model.model_dump(exclude={"type"}))
+        if optimizer.type == "auto" and isinstance(last.optimizer, LevenbergMarquardt):
+            optimizer = LevenbergMarquardt()
     return replace(asked, model=model, loss=last.loss, optimizer=optimizer)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from asymcli.fitting.coordinates import scattered
 from asymcli.fitting.least_squares.jacobian import Jacobian
 from asymcli.fitting.least_squares.residuals import Problem, Rows
 from asymcli.labels.dataset import Dataset
@@ -50,16 +51,6 @@ class Breaches:
         return residuals, parts[0] + parts[1] + parts[2]
 
 
-def _scattered(labels: Dataset, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    """Labels' points, each moved by part of the gap between two others, which keeps their correlations."""
-    start, one, other = rng.integers(len(labels), size=(3, count))
-    share = rng.random(count)
-    return {
-        name: column[start] + (0.0 if name in labels.categories else share * (column[one] - column[other]))
-        for name, column in labels.inputs.items()
-    }
-
-
 def find_breaches(
     problem: Problem, labels: Dataset, theta: np.ndarray, variance: float, most: int, rng: np.random.Generator
 ) -> Breaches | None:
@@ -72,7 +63,7 @@ def find_breaches(
         return None
     most = min(most, _MOST)
     count = _SURVEYED * most
-    centres, check = _scattered(labels, count, rng), rng.integers(len(checks), size=count)
+    centres, check = scattered(labels, count, rng), rng.integers(len(checks), size=count)
     points = {}
     for name, column in labels.inputs.items():
         low, high = column.min(), column.max()

@@ -24,6 +24,7 @@ PLAIN: tuple[tuple[Activation, int], ...] = (("softplus", 3), ("tanh", 3))
 
 _OPTIONS = (1, 2, 2, 3)
 _WEIGHTS_PER_OPTION = 240  # for each so many there may be one more
+_MOST_WEIGHTS = 1100
 _SMALLEST = 0.35  # of the most weights
 _SHALLOW, _DEEPER = 220, 2  # each doubling of the residuals beyond these adds a layer, up to so many
 _GROWTH = 0.25  # of a layer
@@ -32,7 +33,7 @@ _GAIN = 0.6  # of the usual first weights: exponentials of larger ones start far
 
 def most_weights(residuals: int) -> float:
     """Few enough that a network cannot fit its labels without finding their structure."""
-    return float(min(0.7 * residuals, 4.0 * residuals**0.75))
+    return float(min(0.7 * residuals, 4.0 * residuals**0.75, _MOST_WEIGHTS))
 
 
 def newcomer(kind: Problem, residuals: int, rng: np.random.Generator) -> Entrant:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from asymcli.core import capacity
 from asymcli.fitting.least_squares.batches import ROUNDING, SelectedResiduals, Selection
 from asymcli.fitting.least_squares.breaches import find_breaches
 from asymcli.fitting.least_squares.curvature import Curvature
@@ -12,6 +13,8 @@ from asymcli.fitting.least_squares.residuals import Problem
 from asymcli.fitting.least_squares.step import Descent
 from asymcli.fitting.least_squares.survey import Survey
 from asymcli.labels.dataset import Dataset
+
+MOST_RESIDUALS = 2 * capacity.SEARCH_LABELS  # every value, and as many derivatives as there is room for
 
 _SURVEY_EVERY = 16  # steps
 _BREACHES = 64
@@ -44,7 +47,7 @@ class Entrant:
 
     def fitted(self, labels: Dataset, course: Course, slope_weight: float | None) -> "Entrant":
         problem, rng = self.problem, np.random.default_rng(0)
-        every = Selection.evenly(len(labels), problem.directions, 2**30, rng)
+        every = Selection.evenly(len(labels), problem.directions, MOST_RESIDUALS, rng)
         first, last = np.maximum(course[:2], ROUNDING**2) / len(labels)
         descent = Descent(self.theta, np.zeros(problem.size), damping=_FIRST_DAMPING * first, slack=0.0)
         for step in range(course.steps):

@@ -7,27 +7,25 @@ errors at labels left out tell which are the good ones.
 import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from asymcli import threads
-from asymcli.core.errors import FitError
 from asymcli.fitting.coordinates import Coordinates
 from asymcli.fitting.least_squares.backend import Backend
 from asymcli.fitting.least_squares.residuals import Problem
 from asymcli.fitting.least_squares.warm_start import carried_over, has_room
 from asymcli.fitting.search import designs
-from asymcli.fitting.search.entrant import Course, Entrant
-from asymcli.fitting.settings import Recipe, Search
+from asymcli.fitting.search.entrant import MOST_RESIDUALS, Course, Entrant
+from asymcli.fitting.settings import Lineage, Recipe
 from asymcli.fitting.shaping import choose_shape
 from asymcli.labels.dataset import Dataset
 from asymcli.models.model import Shape
 from asymcli.structure import Structure
 from asymcli.system import progress
-from asymcli.system.parallel import Workers, as_finished
 
 _LEADERS = 3
 _NEWCOMERS, _FEWEST_NEWCOMERS, _PER_FINALIST = 12, 3, 3
@@ -36,7 +34,6 @@ _LARGE = 5e7  # operations in a step: beyond this there are fewer entrants, and 
 _FIRST_DECAY, _HEAT_DECAY, _LAST_DECAY = 1e-2, 1e-5, 1e-7
 _PER_SQUARED_ERROR = 0.01  # the last decay, once the leaders show what error to expect
 _REHEAT = 3000.0  # times that, where a leader starts again
-_MOST_WORKERS = 8
 _ASTRAY = 1e3  # a leader that is so far from a new label has nothing to go on from
 _WILD = 3.0  # times the labels' range
 
@@ -48,16 +45,14 @@ class Generation:
     unlabelled: Dataset  # other points of the domain, each with the labels' mean for a price
     structure: Structure
     recipe: Recipe
-    search: Search
-    history: list[dict[str, Any]] = field(default_factory=list)  # a row for each fit, with the best so far
-    started: float = field(default_factory=time.perf_counter)
+    lineage: Lineage
+    rng: np.random.Generator
+    history: list[dict[str, Any]]  # gains a row for each fit, with the best loss so far
 
     def leaders(self) -> list[Entrant]:
         """The best first. Each is of another kind, so that they do not err alike."""
         with progress.task("Searching", None), threads.serial_blas, np.errstate(all="ignore"):
             ranked = sorted(self._entrants(), key=lambda each: (not self._is_tame(each), each.error))
-        if not ranked:
-            raise FitError("no network of the search had a finite error; give model.hidden")
         kinds: dict[tuple[str, int], Entrant] = {}
         for each in ranked:
             kinds.setdefault((each.problem.activation, len(each.problem.hidden)), each)
@@ -68,25 +63,22 @@ class Generation:
         error = min((each.errors(self.labels).mean() for each in earlier), default=np.inf)
         last = min(_PER_SQUARED_ERROR * error**2, _LAST_DECAY)
         warm, heat = Course(_REHEAT * last, last, _STEPS), Course(_FIRST_DECAY, _HEAT_DECAY, _HEAT_STEPS)
-        earlier, heated = self._ranked((warm, earlier), (heat, self._newcomers()))
         final = Course(_HEAT_DECAY, last, _STEPS if self._share == 1 else _LARGE_STEPS)
-        finalists = heated[: math.ceil(len(heated) / _PER_FINALIST)]
-        finalists, grown = self._ranked((final, finalists), (warm, self._grown(earlier)))
+        earlier = self._ranked(earlier, warm)
+        heated = self._ranked(self._newcomers(), heat)
+        finalists = self._ranked(heated[: math.ceil(len(heated) / _PER_FINALIST)], final)
+        grown = self._ranked(self._grown(earlier), warm)
         return (earlier + grown + finalists) or heated
-
-    @cached_property
-    def _rng(self) -> np.random.Generator:
-        return np.random.default_rng([self.recipe.seed, len(self.labels)])
 
     @cached_property
     def _logs(self) -> list[Shape]:
         """With logarithms for features. The first is for Black units, and the last has the recipe's form."""
-        types = dict.fromkeys(["dnn"] * self.search.any_form + [self.recipe.model.type])
+        types = dict.fromkeys(["dnn"] * self.lineage.any_form + [self.recipe.model.type])
         return [choose_shape(each, self.labels, self.structure, "log") for each in types]
 
     @cached_property
     def _residuals(self) -> int:
-        return len(self.labels) * (1 + len(self.labels.derivatives))
+        return min(len(self.labels) * (1 + len(self.labels.derivatives)), MOST_RESIDUALS)
 
     @cached_property
     def _share(self) -> float:
@@ -101,64 +93,45 @@ class Generation:
 
     def _earlier(self) -> Iterator[Entrant]:
         """A leader keeps its shape. Another run's network gets a new one, as its own may be out of date."""
-        moves = [(shape, shape, network) for shape, network in self.search.leaders]
-        moves += [(new, *start) for start in self.recipe.starts for new in (*self._logs, self.shape)]
+        moves = [(shape, shape, network) for shape, network in self.lineage.leaders]
+        starts = () if moves else self.recipe.starts
+        moves += [(new, *start) for start in starts for new in (*self._logs, self.shape)]
         for new, shape, network in moves:
             if has_room(problem := self._problem(new, network.hidden, network.activation), shape, network):
                 yield Entrant(problem, carried_over(problem, self.labels, shape, network, seed=0))
 
     def _grown(self, ranked: Sequence[Entrant]) -> Iterator[Entrant]:
         for parent in ranked[: max(round(_LEADERS * self._share**0.5), 1)]:
-            if (child := designs.grown(parent, self._rng)).problem.size < self._residuals:
+            if (child := designs.grown(parent, self.rng)).problem.size < self._residuals:
                 yield child
 
     def _newcomers(self) -> Iterator[Entrant]:
         kinds = [(self._logs[0], *each) for each in designs.OF_OPTIONS * 2]
         kinds += [(self._logs[-1], *designs.PLAIN[0]), *((self.shape, *each) for each in designs.PLAIN)]
         count = max(round(_NEWCOMERS * self._share), _FEWEST_NEWCOMERS)
-        for place in np.resize(self._rng.permutation(len(kinds)), count):
+        for place in np.resize(self.rng.permutation(len(kinds)), count):
             shape, activation, depth = kinds[place]
-            yield designs.newcomer(self._problem(shape, (1,) * depth, activation), self._residuals, self._rng)
+            yield designs.newcomer(self._problem(shape, (1,) * depth, activation), self._residuals, self.rng)
 
-    def _ranked(self, *groups: tuple[Course, Iterable[Entrant]]) -> list[list[Entrant]]:
-        """Each group after its course, the best first."""
-        tasks = [
-            (group, course, each) for group, (course, entrants) in enumerate(groups) for each in entrants
-        ]
-        fit = partial(
-            _fitted, self.labels, self.recipe.slope_weight, self.recipe.deadline, bool(self.history)
-        )
-        # Such small fits are mostly Python, in which threads would only wait for each other.
-        workers = Workers(min(threads.count(), _MOST_WORKERS))
-        results = dict(as_finished(fit, enumerate(task[1:] for task in tasks), workers, processes=True))
-        ranked: list[list[Entrant]] = [[] for _ in groups]
-        for place, (group, course, _) in enumerate(tasks):
-            if np.isfinite(results[place].error):
-                ranked[group].append(results[place])
-                self._record(results[place].loss, course.steps)
-        return [sorted(group, key=lambda each: each.error) for group in ranked]
+    def _ranked(self, entrants: Iterable[Entrant], course: Course) -> list[Entrant]:
+        """Fitted, the best first. Once there is a fit, none starts past the deadline."""
+        fitted = []
+        for entrant in entrants:
+            if self.history and time.monotonic() > (self.recipe.deadline or math.inf):
+                break
+            started = time.perf_counter()
+            entrant = entrant.fitted(self.labels, course, self.recipe.slope_weight)
+            if np.isfinite(entrant.error):
+                fitted.append(entrant)
+                self._record(entrant.loss, course.steps, time.perf_counter() - started)
+        return sorted(fitted, key=lambda each: each.error)
 
     def _is_tame(self, entrant: Entrant) -> bool:
         """Whether its prices away from the labels are of their size. Exponentials may be of any."""
         reach = _WILD * np.ptp(self.labels.price) / entrant.problem.coordinates.price_scale
         return bool(entrant.errors(self.unlabelled).max(initial=0.0) <= max(reach, 1.0))
 
-    def _record(self, loss: float, steps: int) -> None:
-        last = self.history[-1] if self.history else {"step": 0, "loss": loss}
-        row = {"step": last["step"] + steps, "seconds": time.perf_counter() - self.started}
+    def _record(self, loss: float, steps: int, seconds: float) -> None:
+        last = self.history[-1] if self.history else {"step": 0, "seconds": 0.0, "loss": loss}
+        row = {"step": last["step"] + steps, "seconds": last["seconds"] + seconds}
         self.history.append(row | {"loss": min(loss, last["loss"]), "validation_rmse": None})
-
-
-def _fitted(
-    labels: Dataset,
-    slope_weight: float | None,
-    deadline: float | None,
-    has_one: bool,
-    task: tuple[int, tuple[Course, Entrant]],
-) -> tuple[int, Entrant]:
-    """Past the deadline only a generation's very first fits are made."""
-    place, (course, entrant) = task
-    if deadline and time.monotonic() > deadline and (has_one or place >= _LEADERS):
-        return place, Entrant(entrant.problem, entrant.theta)
-    with threads.serial_blas, threads.limited(1), np.errstate(all="ignore"):
-        return place, entrant.fitted(labels, course, slope_weight)
