@@ -1,4 +1,4 @@
-"""`model: auto` against scikit-learn's tuned GP, on 24 files of 50 to 400 rows."""
+"""`model: auto` against scikit-learn's tuned GP, on 24 files of 50 to 400 rows, for each of two seeds."""
 
 import warnings
 from collections.abc import Callable
@@ -92,10 +92,14 @@ def scikit_learn(x: np.ndarray, y: np.ndarray, points: np.ndarray) -> list[np.nd
     return [each.predict((points - centre) / scale) for each in (fits[0], likelier)]
 
 
-def main() -> None:
-    rng, rows, ratios = np.random.default_rng(SEED), [], []
+def _compete(seed: int) -> tuple[list[list[object]], list[list[float]]]:
+    rng, rows, ratios = np.random.default_rng(seed), [], []
     for place, (name, is_noisy) in enumerate((name, is_noisy) for name in FAMILIES for is_noisy in (0, 1)):
-        (ranges, price), count, noise = FAMILIES[name], ROWS[place % 5], is_noisy * NOISES[place % 3]
+        (ranges, price), count, noise = (
+            FAMILIES[name],
+            ROWS[(place + seed - SEED) % 5],
+            is_noisy * NOISES[(place + seed - SEED) % 3],
+        )
         x, points = (
             rng.uniform(*np.transpose(list(ranges.values())), (n, len(ranges))) for n in (count, 2000)
         )
@@ -107,11 +111,17 @@ def main() -> None:
             result.surrogate.price(dict(zip(ranges, points.T, strict=True)), outside="extrapolate") - truth
         )
         ratios.append([ours / rmse(theirs - truth) for theirs in scikit_learn(x, y, points)])
-        rows.append([name, count, f"{noise:.0%}", f"`{result.recipe.model.type}`", ours, *ratios[-1]])
-    for name, summary in (("median", np.median), ("worst", np.max)):
-        rows.append(
-            [f"**{name}**", "", "", "", "", *(f"**{number(each)}**" for each in summary(ratios, axis=0))]
-        )
+        chosen = "search" if result.recipe.optimizer.type == "search" else result.recipe.model.type
+        rows.append([name, count, f"{noise:.0%}", f"`{chosen}`", ours, *ratios[-1]])
+    return rows, ratios
+
+
+def main() -> None:
+    (rows, ratios), (_, others) = _compete(SEED), _compete(SEED + 1)
+    for files, of_files in (("", ratios), (" of 24 other files", others)):
+        for name, summary in (("median", np.median), ("worst", np.max)):
+            figures = (f"**{number(each)}**" for each in summary(of_files, axis=0))
+            rows.append([f"**{name}{files}**", "", "", "", "", *figures])
     header = ["file", "rows", "noise", "chosen", "RMSE", "over Matérn's", "over the likelier kernel's"]
     publish("small-files", header, rows)
 

@@ -63,3 +63,11 @@ def domain_of(labels: Dataset, box: Box | None) -> Domain:
     return Domain(
         trained, dict(allowed), dict(labels.fixed), categories, cloud, None, tuple(_narrower(labels, trained))
     )
+
+
+def positive(labels: Dataset, box: Box | None) -> frozenset[str]:
+    """The inputs that stay above zero. Rows that were drawn from zero up fall a little short of it."""
+    if box is not None:
+        return frozenset(name for name, (low, _) in box.sampled.items() if low > 0)
+    share = max(_MARGIN, 4.0 / len(labels))
+    return frozenset(name for name in labels.numeric if (x := labels.inputs[name]).min() > share * np.ptp(x))

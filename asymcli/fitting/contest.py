@@ -25,9 +25,11 @@ from asymcli.system import progress
 
 _FOLDS = 8
 _ROWS = 512
+# With exact labels a few of them decide the RMSE, so a narrow win is chance. With noise, a win is narrow.
+_MARGINS = {"light": 0.9, "strong": 1.0}
 # A search's winner must be so many times nearer to the labels left out than the best of the others is,
 _CLEARLY = 0.5
-# and to a rival of its own than to the GP, and than that best is to those labels.
+# and to a rival of its own than to the GP, and away from faces than that best is to those labels.
 _THAN_PROCESS, _THAN_BEST = 0.5, 0.8
 
 
@@ -62,12 +64,18 @@ def _search_wins(recipe: Recipe, labels: Dataset, process: Model, errors: np.nda
     """The best of many networks is flattered by its labels, so one of another kind must bear it out."""
     shape = choose_shape(recipe.model.type, labels, process.structure, recipe.model.features)
     found = winners(shape, labels, process.structure, process.domain, recipe)
+    points, ranges = found.unlabelled.inputs, process.domain.trained
+    is_inside = np.all([~np.isin(points[name], ranges[name]) for name in labels.numeric], axis=0)
     with np.errstate(all="ignore"):
-        points = labels.fixed | found.unlabelled.inputs
-        first, *others = (model.price(points) for model in (*found.models, process))
-        *from_rivals, from_process = (rms(each - first) for each in others)
-    agreed = min(_THAN_PROCESS * from_process, _THAN_BEST * rms(errors))
-    return bool(found.error < _CLEARLY * np.abs(errors).mean()) and any(each < agreed for each in from_rivals)
+        first, *rivals, of_process = (
+            model.price(labels.fixed | points) for model in (*found.models, process)
+        )
+        is_borne_out = any(
+            rms(each - first) < _THAN_PROCESS * rms(of_process - first)
+            and rms((each - first) * is_inside) < _THAN_BEST * rms(errors) * np.sqrt(is_inside.mean())
+            for each in rivals
+        )
+    return bool(found.error < _CLEARLY * np.abs(errors).mean()) and is_borne_out
 
 
 def winner(recipe: Recipe, labels: Dataset, structure: Structure, domain: Domain) -> Recipe:
@@ -94,7 +102,9 @@ def winner(recipe: Recipe, labels: Dataset, structure: Structure, domain: Domain
                 update={"hidden": hidden, "members": _FOLDS, "regularisation": regularisation}
             )
             own = unseen_errors(shape, labels, structure, Recipe(model))
-            if np.abs(own).mean() < np.abs(errors).mean() and rms(own) < rms(errors):
+            if np.abs(own).mean() < np.abs(errors).mean() and rms(own) < _MARGINS[regularisation] * rms(
+                errors
+            ):
                 best, errors = model, own
         searching = replace(recipe, optimizer=Search())
         if not labels.noise.present and _search_wins(searching, labels, process.model, errors):

@@ -74,7 +74,7 @@ def fit(
     if problems := list(recipe_problems(recipe, list(labels.inputs), labels.fixed, len(labels), structure)):
         raise InputError("\n".join(problems))
     domain = bounding.domain_of(labels, box)
-    labels = replace(labels, tied=frozenset(tied(domain.bands)))
+    labels = replace(labels, tied=frozenset(tied(domain.bands)), positive=bounding.positive(labels, box))
     if structure.knock_out:
         labels = _not_knocked_out(labels, structure)
     recipe = choices.settle_model_and_loss(recipe, labels, structure, domain, is_file=box is None)

@@ -48,7 +48,7 @@ def _features(labels: Dataset, structure: Structure, market: Market | None, kind
     numeric = tuple(name for name in labels.inputs if name not in labels.categories)
     categories = {name: len(levels) for name, levels in labels.categories.items()}
     if kind == "log":
-        positive = (name for name in numeric if name not in labels.tied and _ends(labels, name)[0] > 0)
+        positive = (name for name in numeric if name in labels.positive - labels.tied)
         return Features(numeric, dict.fromkeys(positive, 0.0), categories)
     if kind == "raw" or len(numeric) < 2:
         return Features(numeric, {}, categories)

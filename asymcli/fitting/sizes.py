@@ -65,8 +65,7 @@ def hidden_layers(
     hidden = (10, 10) if is_noise_bound else _affordable(shape, labels, coordinates)
     if units(activation := recipe.model.activation, 1) == [BLACK]:
         inputs, options = len(coordinates.matrix), max(hidden[0] // 4, 2)
-        depth = max((len(network.hidden) for _, network in recipe.starts), default=3)
-        hidden = layers_of(activation, max(depth, 2), inputs, weight_count(inputs, hidden), options)
+        hidden = layers_of(activation, len(hidden) + 1, inputs, weight_count(inputs, hidden), options)
     earlier = [network.hidden for _, network in recipe.starts if len(network.hidden) == len(hidden)]
     return tuple(map(max, zip(hidden, *earlier, strict=True)))
 

@@ -28,7 +28,9 @@ class Dataset:
     groups: np.ndarray | None = None  # rows with one code stay on one side of any split
     rows: np.ndarray | None = None  # the row numbers in the file, for messages
     noise: Noise = field(default_factory=Noise)
-    tied: frozenset[str] = frozenset()  # the inputs that were drawn along a history; known only to a fit
+    # Known only to a fit: the inputs that were drawn along a history, and those whose domain is above zero.
+    tied: frozenset[str] = frozenset()
+    positive: frozenset[str] = frozenset()
 
     def __len__(self) -> int:
         return len(self.price)

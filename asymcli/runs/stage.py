@@ -41,10 +41,14 @@ class Stage:
         }
 
     def expected_shortfall(self) -> float:
-        """Of this round's fit, if errors fall with the square of the labels."""
-        if not self.rounds or (last := self.rounds[-1])["shortfall"] is None:
-            return math.inf
-        return float(last["shortfall"] * (last["labels"] / len(self.material.train)) ** 2)
+        """Of this round's fit, if errors fall with the square of the labels. One bad round is passed over."""
+        known, size = (
+            [each for each in self.rounds[-2:] if each["shortfall"] is not None],
+            len(self.material.train),
+        )
+        return float(
+            min((each["shortfall"] * (each["labels"] / size) ** 2 for each in known), default=math.inf)
+        )
 
     def checkpoint(self, folder: Path) -> Path:
         """For this round's fit."""

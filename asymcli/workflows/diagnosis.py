@@ -37,6 +37,8 @@ def diagnosis(
     surrogate: Surrogate,
     validation: Validation,
     labeller: Labeller | None,
+    *,
+    is_searched: bool,
 ) -> dict[str, Any] | None:
     """Of the limit that is missed by most, if any is."""
     missed = [line for line in validation.metrics["verdict"] if not line["passed"]]
@@ -44,7 +46,7 @@ def diagnosis(
         return None
     line = max(missed, key=lambda line: (math.isfinite(excess(line)), excess(line)))
     miss = Miss.of(line, validation.sets)
-    case = _Case(config, labels, noise_in_fit, surrogate, validation.metrics, line)
+    case = _Case(config, labels, noise_in_fit, surrogate, validation.metrics, line, is_searched)
     if line["measured"] is None:
         found = Finding("not measured", "No figure could be set against the limit.", [])
     elif miss is None:
@@ -76,6 +78,7 @@ class _Case:
     surrogate: Surrogate
     metrics: dict[str, Any]
     line: dict[str, Any]
+    is_searched: bool  # then its size is the best for these labels, and grows with more
 
     def outside(self, miss: Miss) -> Finding | None:
         if not miss.is_outside[np.argmax(miss.errors)]:
@@ -154,7 +157,9 @@ class _Case:
     def _is_underfit(self) -> bool:
         own, statistic = self.metrics["in_sample"], self.line["name"]
         is_over = statistic not in own or own[statistic] > self.line["limit"]
-        return bool(is_over and own["rmse"] > _AS_BAD * self.metrics["price"]["rmse"])
+        return not self.is_searched and bool(
+            is_over and own["rmse"] > _AS_BAD * self.metrics["price"]["rmse"]
+        )
 
     def _times(self, power: float) -> int:
         """As many labels or paths as the miss calls for, with a margin."""

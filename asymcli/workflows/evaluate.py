@@ -87,7 +87,15 @@ def evaluate(
     is_judged = not (labeller and stored.train.noise.present and material.test.std is None)
     noise = Noise(**trained["label_noise"]) if "label_noise" in trained else stored.train.noise
     facts = {key: trained[key] for key in ("subject", "model", "loss", "samples", "stopped")} | {
-        "diagnosis": diagnosis(config, stored.train, noise, surrogate, validation, labeller),
+        "diagnosis": diagnosis(
+            config,
+            stored.train,
+            noise,
+            surrogate,
+            validation,
+            labeller,
+            is_searched=trained.get("searched", False),
+        ),
         "tested_on": material.tested_on,
         "notes": material.notes,
         "seed": plan.seed,

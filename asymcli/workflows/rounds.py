@@ -54,7 +54,9 @@ class Rounds:
 
     def _round(self, stage: Stage) -> Stage | Trial:
         labels, earlier_seconds = stage.material.train, stage.fit_seconds
-        regime = pace.regime_of(labels, self.labeller.pricer.seconds_per_label(), stage.expected_shortfall())
+        has_left = bool(stage.rounds) and not stage.rounds[-1]["searched"]
+        cost = self.labeller.pricer.seconds_per_label()
+        regime = pace.regime_of(labels, cost, stage.expected_shortfall(), has_left=has_left)
         result, stage = self._fit(stage, regime)
         room = partial(
             room_for_labels, self.config, self.labeller, fit_seconds=stage.fit_seconds - earlier_seconds
@@ -110,9 +112,11 @@ class Rounds:
         settled = choices.settle_model_and_loss(
             asked, labels, structure, bounding.domain_of(labels, config.box())
         )
-        recipe = recipes.of_round(asked, settled, structure, regime, stage.models)
+        recipe = recipes.of_round(
+            asked, settled, labels, regime, stage.models, any_form=not structure.european
+        )
         if len(labels) < self._most:
-            recipe = recipes.hurried(recipe, regime, stage.expected_shortfall())
+            recipe = recipes.hurried(recipe, asked, regime, stage.expected_shortfall())
         if not labels.noise.present:
             # Labels at a price's hardest points are so hard to fit that they would be taken for noisy.
             labels = replace(labels, noise=replace(labels.noise, state="absent"))

@@ -88,11 +88,21 @@ def conclude(run: Run, config: Config, trial: Trial, labeller: Labeller | None) 
     if stage.rounds:
         shutil.rmtree(run.path / LABELS)
         material.save(run.path / LABELS)
-    found = diagnosis(config, material.train, result.noise, trial.surrogate, trial.validation, labeller)
+    searched = stage.rounds[-1]["searched"] if stage.rounds else result.recipe.optimizer.type == "search"
+    found = diagnosis(
+        config,
+        material.train,
+        result.noise,
+        trial.surrogate,
+        trial.validation,
+        labeller,
+        is_searched=searched,
+    )
     facts: dict[str, Any] = {
         "diagnosis": found,
         "model": model.type,
         "loss": result.recipe.loss.type,
+        "searched": searched,
         "stopped": result.stopped,
         "label_noise": asdict(result.noise if result.noise.present else material.train.noise),
         "subject": config.subject(),

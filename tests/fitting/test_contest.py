@@ -11,6 +11,7 @@ from asymcli.fitting.settings import Dnn, Recipe
 from asymcli.labels.dataset import Dataset
 from asymcli.maths.black import black
 from asymcli.structure import Structure
+from tests.fitting.test_search import labels_of
 
 
 def file_of(price, inputs, count, seed=0, noise=0.0):
@@ -51,3 +52,12 @@ def test_a_fold_keeps_its_groups_whole():
 def test_more_members_than_labels_are_refused():
     with pytest.raises(asymcli.InputError, match="8 networks need as many labels, and there are 5"):
         fit(file_of(call, 3, 5), None, Structure(), Recipe(Dnn(members=8)))
+
+
+def test_a_search_wins_an_exact_file_of_an_option_and_its_recipe_repeats_it():
+    labels, test = labels_of(150), labels_of(1000, seed=1)
+    result = fit(labels, None, Structure(), Recipe())
+    prices = result.surrogate.price(test.inputs, outside="extrapolate")
+    assert result.recipe.optimizer.type == "search" and rms(prices - test.price) < 1e-3
+    again = fit(labels, None, Structure(), result.recipe).surrogate
+    assert np.array_equal(again.price(test.inputs, outside="extrapolate"), prices)

@@ -58,7 +58,7 @@ def test_machine_code_equals_the_plain_path_even_at_inputs_that_are_not_finite(k
     with np.errstate(all="ignore"):
         price, inside = model.price(points), model.in_domain(points)
         greeks = model.greeks(points, names, names, cross=True)
-    relative = 1e-9 if surrogate.has_std else 1e-13
+    relative = 1e-9 if surrogate.has_std else 1e-12 if kind.endswith("black") else 1e-13
     assert np.array_equal(surrogate.in_domain(points), inside)
     tolerance = relative * price[ordinary].max()
     np.testing.assert_allclose(

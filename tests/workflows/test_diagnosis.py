@@ -1,5 +1,6 @@
 import pytest
 
+import asymcli
 from asymcli.cli.summary import print_summary
 from tests.workflows.reaching import config, train
 
@@ -40,3 +41,14 @@ def test_a_jump_is_placed_exactly_in_the_terminal_and_the_report(capsys):
     assert run.metrics["diagnosis"]["try"] == ["structure.dates.s=[108.5]"]
     for text in (capsys.readouterr().out, run.report_path.read_text()):
         assert "structure.dates.s=[108.5]" in text and "jumps by 0.05" in text
+
+
+def test_eval_says_why_a_tighter_limit_or_a_wider_box_is_missed(no_report):
+    run = train(config("spread", {"rmse": 0.1}, samples=40, sampling="sobol"))
+    assert asymcli.evaluate(run, seed=0).metrics["diagnosis"] is None
+    assert asymcli.evaluate(run, ["tolerance.rmse=1e-5"], seed=0).metrics["diagnosis"]["cause"] in (
+        "too few labels",
+        "a corner of the box",
+    )
+    wider = asymcli.evaluate(run, ["test.inputs.s=[40,120]"], seed=0).metrics["diagnosis"]
+    assert (wider["cause"], wider["try"]) == ("points outside the box", ["inputs.s=[40.0,120.0]"])

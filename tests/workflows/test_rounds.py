@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 import asymcli
+from asymcli.fitting.adaptive import pace
 from asymcli.runs import all_runs
 from asymcli.system.files import sha256
 from asymcli.workflows import trial
+from asymcli.workflows.comparing import fresh
 from tests.workflows import desk
 from tests.workflows.reaching import config, material, train, true_errors
 
@@ -41,14 +43,14 @@ def test_a_killed_run_keeps_its_labels_and_ends_as_the_same_model(calls, monkeyp
     whole, fit, fits = train(LOGGED), trial.fit, []
     paid = len(calls())
 
-    def third_is_killed(*arguments):
+    def second_is_killed(*arguments):
         fits.append(arguments)
-        if len(fits) == 3:
+        if len(fits) == 2:
             raise KeyboardInterrupt
         return fit(*arguments)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(trial, "fit", third_is_killed)
+        patch.setattr(trial, "fit", second_is_killed)
         train(LOGGED)
     resumed = asymcli.train(resume="latest", jobs=2)
     assert sha256(resumed.model_path) == sha256(whole.model_path)
@@ -153,3 +155,25 @@ def test_a_cluster_gives_the_same_model():
         run = train(source, scheduler=cluster.scheduler_address)
     assert len(run.metrics["adaptive"]["rounds"]) > 1
     assert sha256(run.model_path) == sha256(train(source).model_path)
+
+
+def test_a_comparison_shares_no_point_with_a_later_verdict(monkeypatch):
+    run, drawn, sample = train(config("bumped", {"max": 0.02}, test={"samples": 1000})), [], fresh.sample
+    monkeypatch.setattr(fresh, "sample", lambda *given: (drawn.append(sample(*given)), drawn[-1])[1])
+    asymcli.compare(run, train(config("bumped", None, samples=64)), seed=0)
+    assert run.metrics["adaptive"]["verdicts"] > 1
+    assert set(drawn[0][0]["s"]).isdisjoint(material(run).test.inputs["s"])
+
+
+def test_many_labels_go_to_one_deep_network_with_the_features_that_won(monkeypatch):
+    monkeypatch.setattr(pace, "_MANY", 40)
+    run = train(config("spread", {"max": 1e-4}, samples=400))
+    searched = [each["searched"] for each in run.metrics["adaptive"]["rounds"]]
+    assert searched[0] and not searched[-1]
+    assert len(asymcli.load(run).function.core.hidden) == 4
+    assert true_errors(run, desk.spread).max() < 1e-4
+
+
+def test_an_optimizer_that_is_named_is_not_replaced_by_a_search():
+    run = train(config("spread", {"max": 0.05}, optimizer="levenberg-marquardt"))
+    assert run.passed and not any(each["searched"] for each in run.metrics["adaptive"]["rounds"])

@@ -7,6 +7,7 @@ import pytest
 
 import asymcli
 from asymcli.runs.material import Material
+from asymcli.workflows import trial
 
 TREASURY = Path(__file__).parents[3] / "shared" / "data" / "treasury-yields.csv"
 BOND = """
@@ -27,7 +28,7 @@ def history():
     return {name: level + slope * int(name[1]) for name in YIELDS}
 
 
-def trained(folder, history, *overrides):
+def trained(folder, history, *overrides, **options):
     (folder / "bond.py").write_text(BOND)
     np.savetxt(
         folder / "days.csv",
@@ -44,9 +45,10 @@ def trained(folder, history, *overrides):
         "samples": 256,
         "test": {"samples": 300},
     }
-    run = asymcli.train(config, overrides, runs_dir=folder / "runs", jobs=1)
-    (folder / "days.csv").unlink()
-    return run
+    try:
+        return asymcli.train(config, overrides, runs_dir=folder / "runs", jobs=1, **options)
+    finally:
+        (folder / "days.csv").unlink()
 
 
 @pytest.fixture(scope="module")
@@ -78,6 +80,39 @@ def test_eval_and_export_need_no_file(run, tmp_path):
         0,
     )
     assert asymcli.export(run, tmp_path / "bond.onnx").is_file()
+
+
+def test_a_killed_run_on_a_cluster_resumes_without_its_file_to_the_same_model(
+    run, tmp_path, history, monkeypatch
+):
+    distributed, fit, fits = pytest.importorskip("distributed"), trial.fit, []
+
+    def second_is_killed(*arguments):
+        fits.append(arguments)
+        if len(fits) == 2:
+            raise KeyboardInterrupt
+        return fit(*arguments)
+
+    monkeypatch.setattr(trial, "fit", second_is_killed)
+    where = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    with (
+        distributed.LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **where) as cluster,
+        pytest.raises(KeyboardInterrupt),
+    ):
+        trained(tmp_path, history, "tolerance.max=0.01", scheduler=cluster.scheduler_address)
+    resumed = asymcli.train(resume="latest", runs_dir=tmp_path / "runs", jobs=1)
+    assert resumed.model_path.read_bytes() == run.model_path.read_bytes()
+
+
+def test_a_history_that_has_grown_pays_only_for_what_is_new(run, history):
+    grown = {name: np.append(days, days[:40] + 0.004) for name, days in history.items()}
+    later = trained(run.path.parents[1], grown, "tolerance.max=0.01", from_run=run)
+    truth = sum(
+        pay * np.exp(-years * grown[name])
+        for name, years, pay in (("y1", 1, 4), ("y2", 2, 4), ("y5", 5, 104))
+    )
+    assert np.abs(asymcli.load(later).price(grown, coupon=4.0) - truth).max() < 0.01
+    assert later.metrics["from"]["labels"] > 0.5 * later.metrics["samples"]
 
 
 def test_a_greek_that_the_fit_cannot_show_is_not_given(tmp_path, history):

@@ -13,13 +13,13 @@ Regime = Literal["few", "many", "cheap", "noisy"]
 _FIRST_PER_INPUT = 8  # calls
 FEWEST_NOISY = 256  # two fits to fewer noisy labels may agree only because both are flat
 _MANY = 1800  # residuals, beyond which a search takes too long
-_TELLING, _FAR = 250, 3000  # residuals
+_TELLING, _FAR = 250, 3000  # residuals: a search ends early in a run that looks like needing so many
 _CHEAP_SECONDS = 1e-3
 _REMNANT = 0.15  # of the labels: fewer than that are not left for a round of their own
 # Growth is a root of the shortfall, between two bounds.
 _GROWTH = {
     "few": (8.0, 1.06, 1.4),
-    "many": (3.5, 1.15, 2.5),
+    "many": (3.0, 1.25, 2.5),
     "cheap": (2.5, 1.6, 3.0),
     "noisy": (1.0, 2.0, 4.0),
 }
@@ -30,16 +30,21 @@ def first_calls(inputs: int) -> int:
     return _FIRST_PER_INPUT * (inputs + 1)
 
 
-def regime_of(labels: Dataset, seconds_per_label: float, expected_shortfall: float) -> Regime:
-    """What there is to save: calls while labels are few, and our own time if they are many or cheap."""
+def regime_of(
+    labels: Dataset, seconds_per_label: float, expected_shortfall: float, *, has_left: bool
+) -> Regime:
+    """What there is to save: calls while labels are few, and our own time if they are many or cheap.
+
+    A run that `has_left` its search takes it up again only while that is quick.
+    """
     if labels.noise.present:
         return "noisy"
     if seconds_per_label < _CHEAP_SECONDS:
         return "cheap"
     residuals = len(labels) * (1 + len(labels.derivatives))
-    # Errors fall with about the cube of the labels, once there are enough to tell.
-    is_far = residuals > _TELLING and _FAR < residuals * expected_shortfall ** (1 / 3) < np.inf
-    return "many" if residuals > _MANY or is_far else "few"
+    # Errors fall with a little more than the square of the labels, once there are enough to tell.
+    is_far = residuals > _TELLING and _FAR < residuals * expected_shortfall**0.42 < np.inf
+    return "many" if residuals > _MANY / (1 + has_left) or is_far else "few"
 
 
 def scouts(labels: Dataset, tolerance: Tolerance, labels_per_call: int) -> tuple[int, int]:

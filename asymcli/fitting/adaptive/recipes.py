@@ -1,28 +1,30 @@
-"""How each round fits: by a search while labels are few, and then on from the last round's network."""
+"""How each round fits: a search while labels are few, and then one deep network that goes on growing."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 from asymcli.fitting.adaptive.pace import Regime
-from asymcli.fitting.search.designs import settings_of
 from asymcli.fitting.settings import (
     AutoOptimizer,
     Dnn,
     ImpliedVol,
     LevenbergMarquardt,
     Lineage,
+    ModelBlock,
     NetworkModel,
     Recipe,
     Search,
     Starts,
 )
+from asymcli.fitting.sizes import layers_of
+from asymcli.labels.dataset import Dataset
 from asymcli.models.cores.network import Network
 from asymcli.models.model import Model
-from asymcli.structure import Structure
 
-_QUICK_STEPS = 32
+_QUICK_STEPS = {"cheap": 32, "many": 64}
 _NEAR = 1.5  # an expected shortfall at which a round may well be the last
-_DEEP = 3  # layers: a network with fewer gains little from many labels
+_DEPTH, _RESIDUALS_PER_WEIGHT = 4, 2.0
+_WEIGHTS, _RESIDUALS, _MOST_WEIGHTS = 750, 3000, 1600  # so many for so many, and more slowly from there
 
 
 def starts_from(*models: Model) -> Starts:
@@ -30,32 +32,49 @@ def starts_from(*models: Model) -> Starts:
 
 
 def of_round(
-    asked: Recipe, settled: Recipe, structure: Structure, regime: Regime, before: Sequence[Model]
+    asked: Recipe,
+    settled: Recipe,
+    labels: Dataset,
+    regime: Regime,
+    before: Sequence[Model],
+    *,
+    any_form: bool,
 ) -> Recipe:
     """`asked` has an earlier run's `starts`, and `before` are the last round's models."""
     # New labels judge the fit, so it need hold none out to stop by.
     recipe = replace(settled, tolerance=None, starts=() if before else asked.starts)
     is_open = asked.leaves_open() and isinstance(settled.model, Dnn | ImpliedVol)
     if is_open and (regime == "few" or asked.optimizer.type == "search"):
-        any_form = asked.model.type == "auto" and not structure.european and settled.loss.measure != "vol"
+        any_form = any_form and asked.model.type == "auto" and settled.loss.measure != "vol"
         optimizer = asked.optimizer if asked.optimizer.type == "search" else Search(generations=1)
         return replace(recipe, optimizer=optimizer, lineage=Lineage(starts_from(*before), any_form))
     if regime == "noisy" and not asked.starts:
         return recipe  # the last fit's noise would stay in the next
-    deep = [each for each in before if isinstance(each.core, Network) and len(each.core.hidden) >= _DEEP]
-    if is_open and regime == "many" and deep:
-        return replace(recipe, model=settings_of(deep[0], recipe.model), starts=starts_from(deep[0]))
+    if is_open and regime == "many" and before:
+        recipe = replace(recipe, model=_deep(recipe.model, before[0], labels))
     return replace(recipe, starts=starts_from(*before[:1]) or recipe.starts)
 
 
-def hurried(recipe: Recipe, regime: Regime, expected_shortfall: float) -> Recipe:
-    """A fit that the next one will go on from need not be taken to its end."""
-    is_ours = isinstance(recipe.model, NetworkModel) and not recipe.model.hidden
-    is_ours = is_ours and recipe.optimizer in (AutoOptimizer(), LevenbergMarquardt())
-    is_quick = regime == "cheap" or (regime == "many" and expected_shortfall > _NEAR)
-    return (
-        replace(recipe, optimizer=LevenbergMarquardt(steps=_QUICK_STEPS)) if is_ours and is_quick else recipe
+def _deep(usual: ModelBlock, last: Model, labels: Dataset) -> ModelBlock:
+    """With the features that won the search. Its small networks gain little from many labels."""
+    assert isinstance(last.core, Network)
+    shifts, residuals = last.shape.features.log_shifts, len(labels) * (1 + len(labels.derivatives))
+    weights = min(
+        residuals / _RESIDUALS_PER_WEIGHT, _WEIGHTS * (residuals / _RESIDUALS) ** 0.4, _MOST_WEIGHTS
     )
+    hidden = layers_of("tanh", _DEPTH, last.core.weights[0].shape[1], weights, options=0)
+    features = "log" if shifts and not any(shifts.values()) else usual.features
+    kind = usual if last.type == "implied-vol" else Dnn(clip=usual.clip)
+    return kind.model_copy(update={"features": features, "hidden": hidden})
+
+
+def hurried(recipe: Recipe, asked: Recipe, regime: Regime, expected_shortfall: float) -> Recipe:
+    """A fit that the next one will go on from need not be taken to its end."""
+    is_ours = isinstance(asked.model, NetworkModel) and not asked.model.hidden
+    is_ours = is_ours and recipe.optimizer in (AutoOptimizer(), LevenbergMarquardt())
+    if is_ours and (regime == "cheap" or (regime == "many" and expected_shortfall > _NEAR)):
+        return replace(recipe, optimizer=LevenbergMarquardt(steps=_QUICK_STEPS[regime]))
+    return recipe
 
 
 def in_common(asked: Recipe, last: Recipe, types: set[str], *, is_searched: bool) -> Recipe:

@@ -58,7 +58,7 @@ class Uncertainty:
         inputs = {name: points[name] for name in self.labels.inputs}
         count = len(next(iter(inputs.values())))
         unlabelled = Dataset(inputs, np.zeros(count), fixed=self.labels.fixed)
-        unit = self.problem.coordinates.price_scale / np.sqrt(len(self.labels))
+        unit = 1.0 / np.sqrt(len(self.labels))
 
         def of_block(block: slice) -> np.ndarray:
             rows = self.problem.rows(unlabelled.take(block))

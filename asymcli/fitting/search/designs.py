@@ -7,11 +7,8 @@ import numpy as np
 
 from asymcli.fitting.least_squares.residuals import Problem
 from asymcli.fitting.search.entrant import Entrant
-from asymcli.fitting.settings import Dnn, ImpliedVol, ModelBlock, NetworkModel
 from asymcli.fitting.sizes import layers_of
 from asymcli.models.cores.activations import Activation, units
-from asymcli.models.cores.network import Network
-from asymcli.models.model import Model
 
 # Activations and depths. Which suits a price cannot be told beforehand, and a mixed field does best.
 OF_OPTIONS: tuple[tuple[Activation, int], ...] = (
@@ -54,12 +51,3 @@ def grown(entrant: Entrant, rng: np.random.Generator) -> Entrant:
     hidden[layer] += rows * math.ceil(max(_GROWTH * hidden[layer], 2) / rows)
     problem, network = replace(old, hidden=tuple(hidden)), old.unpack(entrant.theta)[0]
     return Entrant(problem, problem.holding(network.weights, network.biases, int(rng.integers(2**31))))
-
-
-def settings_of(model: Model, usual: ModelBlock) -> NetworkModel:
-    """Those of a network that a search found, but for its size."""
-    assert isinstance(model.core, Network)
-    shifts = model.shape.features.log_shifts
-    features = "log" if shifts and not any(shifts.values()) else usual.features
-    kind = ImpliedVol if model.type == "implied-vol" else Dnn
-    return kind(clip=usual.clip, features=features, activation=model.core.activation)

@@ -14,6 +14,7 @@ Pull = Callable[[Value], Value]
 
 # With these, sums near one give an option on a forward some 30% from its strike, and outputs near one.
 _MONEYNESS, _DEVIATION, _NOTIONAL = 0.3, 0.25, 4.0
+_LEAST_DEVIATION = 1e-12  # or one that underflows would make a Greek NaN
 
 
 class Unit(NamedTuple):
@@ -60,7 +61,7 @@ def _black(z: Value) -> tuple[Value, Pull]:
     """A call, a digital and a forward, from the logarithms of the asset, the cash and the deviation."""
     of_asset, of_cash, of_deviation = _parted(z, 3)
     asset, cash = ops.exp(_MONEYNESS * of_asset), ops.exp(_MONEYNESS * of_cash)
-    deviation = _DEVIATION * ops.exp(of_deviation)
+    deviation = _DEVIATION * ops.exp(of_deviation) + _LEAST_DEVIATION
     d1 = _MONEYNESS * (of_asset - of_cash) / deviation + 0.5 * deviation
     held, owed = asset * normal_cdf(d1), cash * normal_cdf(d1 - deviation)
 
