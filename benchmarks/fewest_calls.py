@@ -1,4 +1,4 @@
-"""Labels needed for a limit on the largest error: `python -m benchmarks.fewest_calls [NAME ... | --many]`.
+"""Labels for a limit on the largest error: `python -m benchmarks.fewest_calls [NAME ... | --calls | --many]`.
 
 An adaptive run stops by itself. The others are told when to stop: their count is where their true error
 first crosses the limit.
@@ -140,26 +140,37 @@ def _adaptive(problem: Problem, limit: float, earlier: asymcli.Run | None = None
     return asymcli.train(problem.config(), overrides, runs_dir=RUNS, cache=False, from_run=earlier)
 
 
-def _compete(name: str) -> tuple[dict[str, Curve], list[object], list[object]]:
-    problem, wider = PROBLEMS[name], PROBLEMS[name].widened()
+def _compete(name: str) -> tuple[dict[str, Curve], list[object]]:
+    problem = PROBLEMS[name]
     runs = [_adaptive(problem, times * LIMIT) for times in LOOSER]
-    curves = {"adaptive": [(run.metrics["samples"], problem.true_max(run)) for run in runs]} | _rivals(
-        problem
-    )
-    (labels, error), metrics = curves["adaptive"][-1], runs[-1].metrics
-    of_labels = [name, f"{labels:,}", error, *(_times(curves[peer], labels) for peer in MOST)]
+    ours = [(run.metrics["samples"], problem.true_max(run)) for run in runs]
+    curves, (labels, error) = {"adaptive": ours} | _rivals(problem), ours[-1]
+    row = [name, f"{labels:,}", error, *(_times(curves[peer], labels) for peer in MOST)]
+    print(row, file=sys.stderr, flush=True)
+    return curves, row
 
-    fresh, later = _adaptive(wider, LIMIT), _adaptive(wider, LIMIT, runs[-1])
-    calls = [each.metrics["pricer_calls"] for each in (fresh, later)]
-    of_calls = [
-        name,
-        f"{metrics['pricer_calls']:,}",
-        metrics["probing"]["calls"],
-        f"{own_seconds(runs[-1]):.0f} s",
+
+def all_calls() -> None:
+    rows = []
+    for name, problem in PROBLEMS.items():
+        run, wider = _adaptive(problem, LIMIT), problem.widened()
+        later = _adaptive(wider, LIMIT, run)
+        first, fresh, added = (each.metrics["pricer_calls"] for each in (run, _adaptive(wider, LIMIT), later))
+        of_first = [f"{first:,}", run.metrics["probing"]["calls"], f"{own_seconds(run):.0f} s"]
+        rows.append(
+            [name, *of_first, f"{fresh:,}", f"{added:,} ({added / fresh:.0%})", wider.true_max(later)]
+        )
+        print(rows[-1], file=sys.stderr, flush=True)
+    header = [
+        "problem",
+        "all calls",
+        "probes",
+        "own time",
+        "wider, afresh",
+        "wider, `--from`",
+        "its true max",
     ]
-    of_calls += [f"{calls[0]:,}", f"{calls[1]:,} ({calls[1] / calls[0]:.0%})", wider.true_max(later)]
-    print(of_labels, of_calls, file=sys.stderr, flush=True)
-    return curves, of_labels, of_calls
+    publish("fewest-calls", header, rows)
 
 
 def _plot(results: dict[str, dict[str, Curve]]) -> None:
@@ -202,21 +213,12 @@ def many_labels() -> None:
 
 
 def main(names: list[str]) -> None:
-    curves, of_labels, of_calls = zip(*map(_compete, names or PROBLEMS), strict=True)
-    publish("part" if names else "fewest-labels", ["problem", "our labels", "our true max", *MOST], of_labels)
-    header = [
-        "problem",
-        "all calls",
-        "probes",
-        "own time",
-        "wider, afresh",
-        "wider, `--from`",
-        "its true max",
-    ]
-    publish("part" if names else "fewest-calls", header, of_calls)
+    curves, rows = zip(*map(_compete, names or PROBLEMS), strict=True)
+    publish("part" if names else "fewest-labels", ["problem", "our labels", "our true max", *MOST], rows)
     if not names:
         _plot(dict(zip(PROBLEMS, curves, strict=True)))
 
 
 if __name__ == "__main__":
-    many_labels() if sys.argv[1:] == ["--many"] else main(sys.argv[1:])
+    parts = {"--calls": all_calls, "--many": many_labels}
+    parts.get(" ".join(sys.argv[1:]), lambda: main(sys.argv[1:]))()

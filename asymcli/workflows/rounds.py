@@ -76,7 +76,8 @@ class Rounds:
                 return trial
             stage, shortfall = self._after_miss(trial, shortfall)
 
-        started, size = time.perf_counter(), pace.next_size(labels, regime, shortfall, self._most)
+        started = time.perf_counter()
+        size = pace.next_size(labels, regime, shortfall, self._most, stage.material.reused)
         more = scout.rest(max(min(size - len(stage.material.train), room(stage)), 0), taken)
         return replace(self._with(stage, more, started), models=models)
 

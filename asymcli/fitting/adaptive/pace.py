@@ -14,6 +14,7 @@ _FIRST_PER_INPUT = 8  # calls
 FEWEST_NOISY = 256  # two fits to fewer noisy labels may agree only because both are flat
 _MANY = 1800  # residuals, beyond which a search takes too long
 _TELLING, _FAR = 250, 3000  # residuals: a search ends early in a run that looks like needing so many
+_FEWEST_SCOUTS = 16
 _CHEAP_SECONDS = 1e-3
 _REMNANT = 0.15  # of the labels: fewer than that are not left for a round of their own
 # Growth is a root of the shortfall, between two bounds.
@@ -53,7 +54,7 @@ def scouts(labels: Dataset, tolerance: Tolerance, labels_per_call: int) -> tuple
     if labels.noise.present:
         return 0, 0
     calls = len(labels) // labels_per_call
-    hardest, typical = int(np.clip(calls // 16, 16, 128)), int(np.clip(calls // 10, 24, 1000))
+    hardest, typical = int(np.clip(calls // 16, _FEWEST_SCOUTS, 128)), int(np.clip(calls // 10, 24, 1000))
     return hardest * ("max" in limits), typical * bool(limits - {"max"})
 
 
@@ -65,10 +66,15 @@ def even_share(labels: Dataset, tolerance: Tolerance) -> float:
     return 0.2 if limits_max else 0.5
 
 
-def next_size(labels: Dataset, regime: Regime, shortfall: float, most: int) -> int:
-    """How many labels the next fit should have."""
+def next_size(labels: Dataset, regime: Regime, shortfall: float, most: int, reused: int = 0) -> int:
+    """How many labels the next fit should have.
+
+    After an earlier run the error may be large in only a small new part, so the new labels at most double.
+    """
     root, least, greatest = _GROWTH[regime]
     size = int(np.ceil(len(labels) * np.clip(shortfall ** (1.0 / root), least, greatest)))
+    if reused and regime != "noisy":
+        size = min(size, 2 * len(labels) - reused + _FEWEST_SCOUTS)
     return most if size * (1.0 + _REMNANT) > most else size
 
 

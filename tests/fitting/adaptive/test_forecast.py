@@ -3,7 +3,8 @@ import pytest
 
 from asymcli.core.accuracy import Tolerance, error_statistics
 from asymcli.fitting.adaptive.forecast import Signs
-from asymcli.fitting.adaptive.pace import is_stalled
+from asymcli.fitting.adaptive.pace import is_stalled, next_size
+from asymcli.labels.dataset import Dataset
 
 
 @pytest.mark.parametrize("statistic", ["mean", "rmse", "p99"])
@@ -26,3 +27,10 @@ def test_only_an_error_that_stays_far_over_its_limit_is_a_stall():
     assert is_stalled(sizes.tolist(), [90, 40, 30, 35, 31, 33])
     assert not is_stalled(sizes.tolist(), (1e5 / sizes).tolist())
     assert not is_stalled(sizes.tolist(), [9, 4, 3, 3, 3, 3])
+
+
+def test_labels_after_an_earlier_run_grow_with_the_new_ones_and_not_with_all():
+    labels = Dataset({"x": np.zeros(500)}, np.zeros(500))
+    assert next_size(labels, "few", 100.0, 10_000) == 700
+    assert next_size(labels, "few", 100.0, 10_000, reused=490) == 526
+    assert next_size(labels, "few", 100.0, 10_000, reused=100) == 700
