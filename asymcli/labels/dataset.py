@@ -36,6 +36,11 @@ class Dataset:
         return len(self.price)
 
     @property
+    def residuals(self) -> int:
+        """How many prices and first derivatives there are to fit."""
+        return len(self) * (1 + len(self.derivatives))
+
+    @property
     def numeric(self) -> list[str]:
         return [name for name in self.inputs if name not in self.categories]
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from asymcli.core.accuracy import Tolerance, rms
+from asymcli.core.accuracy import Tolerance
 from asymcli.core.box import Column, Points
 from asymcli.core.quantity import Quantity
 from asymcli.fitting.coordinates import spread
@@ -48,10 +48,6 @@ def errors_at(model: Model, labels: Dataset, quantities: Collection[str]) -> Err
     if "vol" in quantities and (sign := option_sign(model)):
         errors["vol"] = vol_errors(labels, fitted["price"], sign)
     return {name: np.abs(kept) for name, each in errors.items() if len(kept := each[~np.isnan(each)])}
-
-
-def misfit(model: Model, labels: Dataset) -> float:
-    return rms(errors_at(model, labels, ["price"])["price"])
 
 
 def stakes(model: Model, points: Points, tolerance: Tolerance) -> Column:

@@ -42,7 +42,7 @@ def regime_of(
         return "noisy"
     if seconds_per_label < _CHEAP_SECONDS:
         return "cheap"
-    residuals = len(labels) * (1 + len(labels.derivatives))
+    residuals = labels.residuals
     # Errors fall with a little more than the square of the labels, once there are enough to tell.
     is_far = residuals > _TELLING and _FAR < residuals * expected_shortfall**0.42 < np.inf
     return "many" if residuals > _MANY / (1 + has_left) or is_far else "few"

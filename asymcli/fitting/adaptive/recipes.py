@@ -58,7 +58,7 @@ def of_round(
 def _deep(usual: ModelBlock, last: Model, labels: Dataset) -> ModelBlock:
     """With the features that won the search. Its small networks gain little from many labels."""
     assert isinstance(last.core, Network)
-    shifts, residuals = last.shape.features.log_shifts, len(labels) * (1 + len(labels.derivatives))
+    shifts, residuals = last.shape.features.log_shifts, labels.residuals
     weights = min(
         residuals / _RESIDUALS_PER_WEIGHT, _WEIGHTS * (residuals / _RESIDUALS) ** 0.4, _MOST_WEIGHTS
     )

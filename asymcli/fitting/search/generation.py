@@ -78,7 +78,7 @@ class Generation:
 
     @cached_property
     def _residuals(self) -> int:
-        return min(len(self.labels) * (1 + len(self.labels.derivatives)), MOST_RESIDUALS)
+        return min(self.labels.residuals, MOST_RESIDUALS)
 
     @cached_property
     def _share(self) -> float:

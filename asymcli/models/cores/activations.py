@@ -27,17 +27,22 @@ def _tanh(z: Value) -> tuple[Value, Pull]:
     return h, lambda delta: (1.0 - h * h) * delta
 
 
-def _softplus(z: Value) -> tuple[Value, Pull]:
-    def of(z: Value) -> Value:
-        if isinstance(z, Dual):
-            return chain(lambda v: ((h := of(v)), (1.0 - ops.exp(-h),)), z)
-        if hasattr(z, "requires_grad"):  # autograd is several times quicker through torch's own
-            return ops.namespace(z).nn.functional.softplus(z, threshold=40.0)
-        size = ops.sign(z) * z
-        return 0.5 * (z + size) + ops.log(1.0 + ops.exp(-size))
+def _softplus_slope(h: Value) -> Value:
+    return 1.0 - ops.exp(-h)
 
-    h = of(z)
-    return h, lambda delta: (1.0 - ops.exp(-h)) * delta
+
+def _softplus_value(z: Value) -> Value:
+    if isinstance(z, Dual):
+        return chain(lambda v: ((h := _softplus_value(v)), (_softplus_slope(h),)), z)
+    if hasattr(z, "requires_grad"):  # autograd is several times quicker through torch's own
+        return ops.namespace(z).nn.functional.softplus(z, threshold=40.0)
+    size = ops.sign(z) * z
+    return 0.5 * (z + size) + ops.log(1.0 + ops.exp(-size))
+
+
+def _softplus(z: Value) -> tuple[Value, Pull]:
+    h = _softplus_value(z)
+    return h, lambda delta: _softplus_slope(h) * delta
 
 
 def _parted(x: Value, rows: int) -> list[Value]:
