@@ -10,9 +10,11 @@ from asymcli.fitting.coordinates import sample_of, spread
 from asymcli.fitting.groups import find_groups
 from asymcli.fitting.pieces.discovery import blurred_extreme
 from asymcli.fitting.pieces.payoff import find_payoff, is_worth_holding
+from asymcli.fitting.resting import find_exercise_value, find_plateaus
 from asymcli.labels.dataset import Dataset
 from asymcli.maths.black import black
 from asymcli.models.features import Features
+from asymcli.models.forms.above_floor import AboveFloor
 from asymcli.models.forms.base import Form
 from asymcli.models.forms.catalog import FORMS
 from asymcli.models.forms.exercise_premium import ExercisePremium
@@ -120,7 +122,8 @@ def choose_shape(model: str, labels: Dataset, structure: Structure, kind: str) -
     features = replace(features, rounding=structure.rounding, unused=unused)
     point = features.canonical(labels.fixed | labels.inputs)
     labels = replace(labels, inputs={name: point[name] for name in used})
-    form: Form = Plain(float(labels.price.mean()), spread(labels.price))
+    plateaus = find_plateaus(labels) if model == "dnn" and guided else (None, None)
+    form: Form = Plain(float(labels.price.mean()), spread(labels.price), plateaus)
     if model == "implied-vol":
         bounded = (option for option in SIGN if intrinsic(option, discounted=True) in structure.lower)
         option = market and (structure.european or next(bounded, None) or european_option(labels, market))
@@ -137,14 +140,13 @@ def choose_shape(model: str, labels: Dataset, structure: Structure, kind: str) -
         offered = (kind.suited(structure, market, spread(labels.price)) for kind in FORMS.values())
         form = next(filter(None, offered), form)
     market = market if features.moneyness or not isinstance(form, Plain) else None
+    is_open = model == "dnn" and guided and isinstance(form, Plain)
+    if is_open and not structure.levels and (floor := find_exercise_value(sample_of(labels, 4096))):
+        form, is_open = AboveFloor(floor, 0.5 * spread(labels.price)), False
     if guided and structure.has_pieces:
-        payoff = find_payoff(labels, structure)
+        payoff = find_payoff(labels, structure, plateaus)
         features = replace(features, pieces=payoff.pieces)
-        form = (
-            payoff
-            if model == "dnn" and isinstance(form, Plain) and is_worth_holding(payoff, labels)
-            else form
-        )
+        form = payoff if is_open and is_worth_holding(payoff, labels) else form
     elif kind == "auto":
         maturity = labels.roles.maturity
         features = replace(features, pieces=blurred_extreme(labels, Schedule(maturity) if maturity else None))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +12,7 @@ from asymcli.core.quantity import Quantity
 from asymcli.maths import ops
 from asymcli.maths.dual import Dual, Point, Value, chain, differentiate, level_of, plain, split
 from asymcli.models.cores.base import Core
+from asymcli.models.cores.network import Ensemble
 from asymcli.models.domain import Domain
 from asymcli.models.features import Features
 from asymcli.models.forms.base import Form
@@ -73,6 +74,12 @@ class Model:
     def anchor(self) -> str | None:
         return self.structure.anchor(self.domain.trained)
 
+    @property
+    def members(self) -> tuple["Model", ...]:
+        """A model for each small network of an ensemble; else this one alone."""
+        is_ensemble = isinstance(self.core, Ensemble)
+        return tuple(replace(self, core=each) for each in self.core.members) if is_ensemble else (self,)
+
     @cached_property
     def core_rows(self) -> int:
         """How many points the core takes at once, for its wide arrays to stay near the cache's size."""
@@ -87,7 +94,10 @@ class Model:
             return self.core.value(np.array(features)[:, None]).item()
         if level_of(features):
             return chain(with_gradient, *features)
-        x = ops.stack(features)
+        return self.core_at(ops.stack(features))
+
+    def core_at(self, x: Value) -> Value:
+        """The core's value for features of shape (features, points), in blocks that stay in cache."""
         if type(x) is np.ndarray and x.shape[1] > self.core_rows:
             return np.concatenate(
                 [self.core.value(x[:, rows]) for rows in threads.blocks(x.shape[1], self.core_rows)]

@@ -11,7 +11,7 @@ from asymcli.config.schema import Config
 from asymcli.core.accuracy import Tolerance
 from asymcli.core.box import Points
 from asymcli.core.errors import InputError, suggestion
-from asymcli.fitting.adaptive.pace import first_labels
+from asymcli.fitting.adaptive.pace import CHEAP_SECONDS, first_labels
 from asymcli.fitting.coordinates import spread
 from asymcli.fitting.tails.contradictions import check_lines
 from asymcli.labels.dataset import Dataset
@@ -174,7 +174,10 @@ def with_test_points(splits: Splits, labeller: Labeller, config: Config, plan: T
         replace(labeller.reference, box=plan.box),
         labeller.seconds_per_price(),
     )
-    samples = plan.samples or labeller.default_test_samples(len(train), plan.seconds, plan.fewest)
+    # An adaptive run saves calls of an exact function, so its verdict takes only as many as it needs.
+    is_dear = labeller.pricer.opaque and labeller.seconds_per_call() >= CHEAP_SECONDS
+    spare = 0.0 if is_dear and config.method == "adaptive" and not train.noise.present else plan.seconds
+    samples = plan.samples or labeller.default_test_samples(len(train), spare, plan.fewest)
     before = labeller.tally.calls
     test = tester.testing(samples, plan.seed, plan.greeks, plan.stream)
     if not plan.samples and len(test) < min(plan.fewest, samples):  # the pricer failed at some

@@ -56,7 +56,8 @@ class Round:
             errors_at(self.model, even, limited),
             errors_at(self.model, fitted, limited),
             is_noisy=labels.noise.present,
-            is_aimed=bool(self._priced) or (isinstance(self.model.core, Network) and self._has_variance),
+            is_aimed=bool(self._priced)
+            or (isinstance(self.model.members[0].core, Network) and self._has_variance),
         )
         if self.before and self.most and (len(labels) >= pace.FEWEST_NOISY or not labels.noise.present):
             last = predictions(self.before, self._candidates.points, limited).take(self._open)
@@ -107,9 +108,11 @@ class Round:
     def _candidates(self) -> Candidates:
         # Ensemble disagreement is cheaper than posterior variance, so it scores more candidates.
         count = _MOST if self.models[1:] else max(_PER_CALL * self._calls, _FEWEST)
-        return Candidates.drawn(
-            self.labeller.box, self.model.structure, count, self.splits.train.inputs, self._rng
-        )
+        box, labelled = self.labeller.box, self.splits.train.inputs
+        candidates = Candidates.drawn(box, self.model.structure, count, labelled, self._rng)
+        for width in (0.08, 0.03) if self.model.members[1:] else ():  # many labels leave only small pockets
+            candidates = candidates.near(acquisition.disagreement(self.models, candidates), width, self._rng)
+        return candidates
 
     @cached_property
     def _open(self) -> np.ndarray:
@@ -151,14 +154,19 @@ class Round:
             weights = weights * (self._tolerance.limits_max() | candidates.is_inside)
             gaps = acquisition.disagreement([self.model, self.before], candidates)
             return acquisition.drawn_by(weights * gaps, self._rng)
-        few = slice(int(np.clip(_PER_CALL * self._calls, _FEWEST, _WITH_VARIANCE)))
-        order = acquisition.by_variance(
-            self.models, labels, take(candidates.points, few), self._calls, weights[few], self._rng
-        )
-        if not self.models[1:]:
-            return order
-        half = pace.checks(labels, self._tolerance, self._shared)[0] // 2
-        disputed = candidates.peaks(weights * acquisition.disagreement(self.models, candidates), half)
+        count = int(np.clip(_PER_CALL * self._calls, _FEWEST, _WITH_VARIANCE))
+        pool, disputed = np.arange(min(count, len(candidates))), np.arange(0)
+        if self.models[1:]:
+            gaps = weights * acquisition.disagreement(self.models, candidates)
+            if self.model.members[1:]:  # variance chooses among a few anywhere, and those most in dispute
+                drawn = acquisition.drawn_by(gaps**3, self._rng)
+                pool = np.union1d(pool[: count // 4], drawn[: 3 * count // 4])
+            else:
+                disputed = candidates.peaks(gaps, pace.checks(labels, self._tolerance, self._shared)[0] // 2)
+        points = take(candidates.points, pool)
+        order = pool[
+            acquisition.by_variance(self.models, labels, points, self._calls, weights[pool], self._rng)
+        ]
         return np.append(disputed, order[~np.isin(order, disputed)])
 
     def _chosen(self, calls: int, skipped: int) -> Dataset:

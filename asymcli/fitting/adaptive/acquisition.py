@@ -1,7 +1,7 @@
 """Acquisition: the candidates for the next labels, and their ranking by a model's expected error."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -59,6 +59,14 @@ class Candidates:
     def peaks(self, heights: Column, count: int) -> np.ndarray:
         return peaks(heights, self.unit.T, count, _APART)
 
+    def near(self, heights: Column, width: float, rng: np.random.Generator) -> "Candidates":
+        """With 4,096 more, a normal step of that width from the highest. Most stay on their faces."""
+        parents = self.unit[:, np.resize(np.argsort(-heights)[:512], 4096)]
+        moves = rng.random(parents.shape) < np.where((parents > 0.0) & (parents < 1.0), 0.7, 0.2)
+        children = (parents + moves * width * rng.standard_normal(parents.shape)).clip(0.0, 1.0)
+        new = np.unique(children[:, (children != parents).any(axis=0)], axis=1)
+        return replace(self, unit=np.hstack([self.unit, new]))
+
     def calls_at(self, rows: np.ndarray, per_call: Mapping[str, int]) -> dict[str, Column]:
         """Those points, each followed by the others that its call prices, evenly spaced from it."""
         steps = np.indices([*per_call.values(), 1]).reshape(len(per_call) + 1, -1)
@@ -74,7 +82,7 @@ class Candidates:
         }
 
 
-_GREEDY = 192  # each such pick costs a pass over all candidates; later ones are drawn by their variance
+_GREEDY = 384  # each such pick costs a pass over all candidates; later ones are drawn by their variance
 _GP_ROWS = 4096  # beyond this a GP's variances cost more than its fit
 _APART = 0.25  # of the inputs' ranges
 _VAST = 1e30  # in place of what has overflowed
@@ -85,7 +93,7 @@ Posterior = tuple[Column, Callable[[int], Column], float]
 
 def has_variance(model: Model) -> bool:
     """Whether its posterior variance costs less than its fit did."""
-    core = model.core
+    core = model.members[0].core
     if isinstance(core, Network):
         return weight_count(core.weights[0].shape[1], core.hidden) <= capacity.SECOND_ORDER_WEIGHTS
     return isinstance(core, GaussianProcess) and core.width <= _GP_ROWS
@@ -110,7 +118,7 @@ def by_variance(
             features = ops.stack(model.shape.prepare(at)[0], weights)
             variance, covariance_with, noise = _of_process(model.core, features)
         else:
-            variance, covariance_with, noise = _of_networks(models, labels, at)
+            variance, covariance_with, noise = _of_networks(models[bool(model.members[1:]) :], labels, at)
         first = least_known(variance + noise, covariance_with, noise, min(count, _GREEDY), weights)
     chance = (variance + noise) * weights**2
     chance[first] = 0.0
@@ -133,13 +141,14 @@ def drawn_by(chance: Column, rng: np.random.Generator) -> np.ndarray:
 
 
 def disagreement(models: Sequence[Model], candidates: Candidates) -> Column:
-    """How far the first model is from the nearest other.
+    """The second largest gap between the first model and the others, as any one of them may be wild.
 
     Posterior variance is blind to what a model cannot represent, and to a spike between its labels.
     """
     with np.errstate(all="ignore"):
         first, *others = (model.price(candidates.box.fixed | candidates.points) for model in models)
-        return np.nan_to_num(np.abs(np.subtract(others, first)), nan=_VAST, posinf=_VAST).min(axis=0)
+        gaps = np.nan_to_num(np.abs(np.subtract(others, first)), nan=_VAST, posinf=_VAST)
+    return np.sort(gaps, axis=0)[-2 if others[1:] else 0]
 
 
 def _of_networks(models: Sequence[Model], labels: Dataset, points: Point) -> Posterior:

@@ -13,15 +13,14 @@ Regime = Literal["few", "many", "cheap", "noisy"]
 
 _FIRST_PER_INPUT = 8  # calls
 FEWEST_NOISY = 256  # two fits to fewer noisy labels may agree only because both are flat
-_MANY = 1800  # residuals, beyond which a search takes too long
-_TELLING, _FAR = 250, 3000  # residuals: a search ends early in a run that looks like needing so many
+_TELLING, _MANY = 250, 1500  # residuals: enough to tell how many a run needs, and too many for a search
 _FEWEST_CHECKS = 16
-_CHEAP_SECONDS = 1e-3
+CHEAP_SECONDS = 5e-4  # for a call: ten thousand then take less time than a search among networks
 _REMNANT = 0.15  # of the labels: fewer than that are not left for a round of their own
 # Growth is a root of the ratio, between two bounds.
 _GROWTH = {
     "few": (8.0, 1.06, 1.4),
-    "many": (3.0, 1.25, 2.5),
+    "many": (6.0, 1.08, 1.3),
     "cheap": (2.5, 1.6, 3.0),
     "noisy": (1.0, 2.0, 4.0),
 }
@@ -39,16 +38,15 @@ def first_labels(labeller: Labeller) -> int:
 def regime_of(labels: Dataset, seconds_per_label: float, expected_ratio: float, *, has_left: bool) -> Regime:
     """What there is to save: calls while labels are few, and our own time if they are many or cheap.
 
-    A run that `has_left` its search takes it up again only while that is quick.
+    A run that `has_left` its search among small networks does not take it up again.
     """
     if labels.noise.present:
         return "noisy"
-    if seconds_per_label < _CHEAP_SECONDS:
+    if seconds_per_label < CHEAP_SECONDS:
         return "cheap"
-    residuals = labels.residuals
     # Errors fall with a little more than the square of the labels, once there are enough to tell.
-    is_far = residuals > _TELLING and _FAR < residuals * expected_ratio**0.42 < np.inf
-    return "many" if residuals > _MANY / (1 + has_left) or is_far else "few"
+    needed = labels.residuals * (max(expected_ratio, 1.0) ** 0.42 if expected_ratio < np.inf else 1.0)
+    return "many" if labels.residuals > _TELLING and (has_left or needed > _MANY) else "few"
 
 
 def checks(labels: Dataset, tolerance: Tolerance, labels_per_call: int) -> tuple[int, int]:
@@ -63,7 +61,7 @@ def checks(labels: Dataset, tolerance: Tolerance, labels_per_call: int) -> tuple
 
 def even_share(labels: Dataset, tolerance: Tolerance) -> float:
     """Of a round's labels. The least sure points are mostly on faces, which an average hardly sees."""
-    return 0.2 if tolerance.limits_max() and not labels.noise.present else 0.5
+    return 0.0 if tolerance.limits_max() and not labels.noise.present else 0.5
 
 
 def next_size(labels: Dataset, regime: Regime, ratio: float, most: int, reused: int = 0) -> int:

@@ -1,4 +1,4 @@
-"""How each round fits: a search while labels are few, then one deep network, and at last a large one."""
+"""How each round fits: a search while labels are few, then an ensemble, and at last a large network."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -23,16 +23,19 @@ from asymcli.models.cores.gated import GatedEnsemble
 from asymcli.models.cores.network import Network
 from asymcli.models.model import Model
 
-_QUICK_STEPS = {"cheap": 32, "many": 64}
-_NEAR = 1.5  # an expected error over its limit at which a round may well be the last
+_QUICK_STEPS, _LAST_STEPS = 32, 96  # a round that the next goes on from gained nothing from more than 32
 _ROUND_GROWTH = 0.15  # of a large network's work: each round goes on from the last
-_DEPTH, _RESIDUALS_PER_WEIGHT = 4, 2.0
-_WEIGHTS, _RESIDUALS, _MOST_WEIGHTS = 750, 3000, 1600  # so many for so many, and more slowly from there
+# On an American put with dividends and a Bermudan swaption, both on grids, this ensemble took half the labels
+# of one network of four layers. The put needed the depth and the weights, and the swaption the members.
+_MEMBERS, _DEPTH = 4, 5
 
 
 def starts_from(*models: Model) -> Starts:
     """Those of the models that a fit can go on from."""
-    return tuple((each.shape, each.core) for each in models if isinstance(each.core, Network | GatedEnsemble))
+    members = (member for model in models for member in model.members)
+    return tuple(
+        (each.shape, each.core) for each in members if isinstance(each.core, Network | GatedEnsemble)
+    )
 
 
 def of_round(
@@ -61,21 +64,23 @@ def of_round(
     if regime == "noisy" and not asked.starts:
         return recipe  # the last fit's noise would stay in the next
     if is_open and regime == "many" and before:
-        recipe = replace(recipe, model=_deep(recipe.model, before[0], labels))
+        model = _ensemble(recipe.model, before[0].members[0], labels)
+        recipe = replace(recipe, model=model, optimizer=LevenbergMarquardt(steps=_LAST_STEPS))
     return replace(recipe, starts=starts_from(*before[:1]) or recipe.starts)
 
 
-def _deep(usual: ModelBlock, last: Model, labels: Dataset) -> ModelBlock:
-    """With the features that won the search. Its small networks gain little from many labels."""
+def _ensemble(usual: ModelBlock, last: Model, labels: Dataset) -> ModelBlock:
+    """Deep networks on the features that won the search, whose small ones gain little from many labels.
+
+    For n residuals each has min(n / 2, 1000 · (n / 3000)^0.4, 1600) weights.
+    """
     assert isinstance(last.core, Network)
     shifts, residuals = last.shape.features.log_shifts, labels.residuals
-    weights = min(
-        residuals / _RESIDUALS_PER_WEIGHT, _WEIGHTS * (residuals / _RESIDUALS) ** 0.4, _MOST_WEIGHTS
-    )
+    weights = min(residuals / 2, 1000 * (residuals / 3000) ** 0.4, 1600)
     hidden = layers_of("tanh", _DEPTH, last.core.weights[0].shape[1], weights, options=0)
     features = "log" if shifts and not any(shifts.values()) else usual.features
     kind = usual if last.type == "implied-vol" else Dnn(clip=usual.clip)
-    return kind.model_copy(update={"features": features, "hidden": hidden})
+    return kind.model_copy(update={"features": features, "hidden": hidden, "members": _MEMBERS})
 
 
 def hurried(recipe: Recipe, asked: Recipe, regime: Regime, expected_ratio: float) -> Recipe:
@@ -84,9 +89,9 @@ def hurried(recipe: Recipe, asked: Recipe, regime: Regime, expected_ratio: float
         is_needed = expected_ratio > 1.0 or recipe.optimizer.type == "soap"
         recipe = replace(recipe, growth=_ROUND_GROWTH * is_needed)
     is_ours = isinstance(asked.model, NetworkModel) and not asked.model.hidden
-    is_ours = is_ours and recipe.optimizer in (AutoOptimizer(), LevenbergMarquardt())
-    if is_ours and (regime == "cheap" or (regime == "many" and expected_ratio > _NEAR)):
-        return replace(recipe, optimizer=LevenbergMarquardt(steps=_QUICK_STEPS[regime]))
+    is_ours = is_ours and asked.optimizer in (AutoOptimizer(), LevenbergMarquardt())
+    if is_ours and regime in ("cheap", "many") and recipe.optimizer.type not in ("soap", "search"):
+        return replace(recipe, optimizer=LevenbergMarquardt(steps=_QUICK_STEPS))
     return recipe
 
 

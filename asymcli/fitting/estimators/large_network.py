@@ -16,6 +16,8 @@ from asymcli.fitting.estimators.base import Estimator, Fitted, Task, errors_at
 from asymcli.fitting.least_squares.monitor import TOLERANCE_MET, Monitor
 from asymcli.fitting.settings import NetworkModel, Recipe, Soap, Starts
 from asymcli.labels.dataset import Dataset
+from asymcli.maths import ops
+from asymcli.maths.dual import differentiate
 from asymcli.models.cores.gated import GatedEnsemble
 from asymcli.models.model import Model
 
@@ -84,6 +86,22 @@ def _nearest(cold: Model, starts: Starts, labels: Dataset) -> Model:
     return min(models, key=lambda model: rms(errors_at(model, few)))
 
 
+def _recalibrated(model: Model, labels: Dataset) -> GatedEnsemble:
+    """The core n becomes a + b · n, by one Gauss–Newton step on the prices alone.
+
+    Adam-like steps scale down rare large errors, so under skewed noise they settle nearer the median than
+    the mean. On a tranche of 32 paths a label, that bias was nine tenths of the error.
+    """
+    core, labels = model.core, sample_of(labels, 65_536)
+    assert isinstance(core, GatedEnsemble)
+    features, terms = model.shape.prepare(labels.fixed | labels.inputs)
+    n = model.core_at(ops.stack(features, labels.price))
+    price, slopes = differentiate(lambda at: model.shape.form.price(terms, at["n"]), {"n": n}, ["n"])
+    shift, stretch = np.linalg.lstsq((slopes["n"] * np.stack([n**0, n])).T, labels.price - price)[0]
+    unit = core.unit * (1.0 + float(stretch))
+    return replace(core, unit=unit, members=tuple(each.shifted(shift / unit) for each in core.members))
+
+
 def _has_labels_for_it(labels: Dataset) -> bool:
     """Whether a small network may be short of weights rather than of labels.
 
@@ -148,7 +166,7 @@ class LargeNetwork(Estimator):
 
         monitor = Monitor(model_of, held_out, recipe.tolerance, checkpoint)
         stopped = soap.minimise(shape, train, monitor, start, recipe, batch_size(len(train)))
-        model = task.model(settings, shape, model_of(monitor.best()).core)
+        model = task.model(settings, shape, _recalibrated(model_of(monitor.best()), train))
         return Fitted(
             model,
             recipe,

@@ -35,7 +35,7 @@ from asymcli.fitting.settings import (
 )
 from asymcli.labels.dataset import Dataset
 from asymcli.models.cores.activations import BLACK, units
-from asymcli.models.cores.network import Network
+from asymcli.models.cores.network import Ensemble, Network
 from asymcli.models.model import Model, Shape
 from asymcli.structure import Structure
 
@@ -186,11 +186,21 @@ def _member(problem: Problem, labels: Dataset, recipe: Recipe, checkpoint: Path 
     return _Member(monitor.best(), monitor, stopped)
 
 
-def _committee(problem: Problem, labels: Dataset, recipe: Recipe, count: int) -> list[_Member]:
-    """Each has its own seed, and leaves out its own fold. None stops early, or they would be unlike."""
-    fold = folds(labels, count)
-    recipes = [replace(recipe, seed=count * recipe.seed + place, tolerance=None) for place in range(count)]
-    return [_member(problem, labels.take(fold != place), own, None) for place, own in enumerate(recipes)]
+def _ensemble(
+    problem: Problem, labels: Dataset, recipe: Recipe, count: int, *, in_folds: bool
+) -> list[_Member]:
+    """Each has its own seed and its own earlier fit. None stops at the tolerance, or they would be unlike.
+
+    With `in_folds` each leaves out its own fold of the labels, which gives every label a held-out error.
+    """
+    fold = folds(labels, count) if in_folds else np.full(len(labels), count)
+
+    def member(place: int) -> _Member:
+        starts = recipe.starts[place : place + 1]
+        own = replace(recipe, seed=count * recipe.seed + place, tolerance=None, starts=starts)
+        return _member(problem, labels.take(fold != place), own, None)
+
+    return list(map(member, range(count)))
 
 
 def _check_not_diverged(model: Model, labels: Dataset) -> None:
@@ -236,17 +246,19 @@ class SmallNetwork(Estimator):
         if settings.members == 1:
             members = [_member(problem, assumed, recipe, checkpoint)]
         else:
-            members = _committee(problem, assumed, recipe, settings.members)
+            members = _ensemble(problem, assumed, recipe, settings.members, in_folds=task.is_file)
         _, monitor, stopped = members[-1]
         if recipe.optimizer.type == "adam":  # the others only ever go downhill
             _check_not_diverged(problem.model(members[-1].theta), labels)
-        model = task.model(settings, *problem.finished(*(member.theta for member in members)))
+        shape, core = problem.finished(np.mean([member.theta for member in members], axis=0))  # for the form
+        networks = tuple(problem.finished(member.theta)[1] for member in members)
+        model = task.model(settings, shape, Ensemble(networks) if members[1:] else core)
 
         def held_out() -> Column:
-            if len(members) > 1:
+            if members[1:] and task.is_file:
                 every = np.array([errors_at(problem.model(each.theta), task.labels) for each in members])
                 return every[folds(task.labels, len(members)), np.arange(len(task.labels))]
-            if share := _held_out_share(assumed, recipe):
+            if not members[1:] and (share := _held_out_share(assumed, recipe)):
                 return task.held_out_errors(model, share, recipe.seed)
             # Generalised cross-validation (Craven and Wahba, 1979): each residual has the mean leverage.
             return errors_at(model, task.labels) / max(1.0 - monitor.determined / labels.residuals, 0.1)
@@ -254,7 +266,8 @@ class SmallNetwork(Estimator):
         noise = monitor.noise if settings.regularisation == "auto" else labels.noise  # an assumption is none
         # On a small file a few rows decide the RMSE, so a narrow win over a GP is chance.
         handicap = 1.1 if task.is_small_file else 1.0
-        return Fitted(model, recipe, monitor.history, stopped, noise, held_out, handicap=handicap)
+        rivals = model.members if members[1:] else ()
+        return Fitted(model, recipe, monitor.history, stopped, noise, held_out, rivals, handicap)
 
     def for_folds(self, fitted: Fitted) -> Recipe:
         if isinstance(optimizer := fitted.recipe.optimizer, LevenbergMarquardt):
@@ -279,7 +292,7 @@ class SmallNetwork(Estimator):
             yield usual
 
     def second_round(self, task: Task, usual: Recipe, fits: Sequence[Fitted]) -> Iterator[Recipe]:
-        own = [each for each in fits if isinstance(each.model.core, Network)]
+        own = [each for each in fits if isinstance(each.model.core, Network | Ensemble)]
         # With a hundred noisy inputs the usual fit took over a minute, so there the short one must lead.
         reach = 1.0 if task.labels.noise.present and len(task.labels.inputs) > 50 else _GAIN
         if _is_dear(task, usual) and own and own[0].is_within(reach, fits[0]):

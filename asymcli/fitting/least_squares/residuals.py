@@ -11,7 +11,6 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from asymcli.fitting.coordinates import Coordinates, input_steps
 from asymcli.fitting.least_squares.backend import Backend
@@ -41,14 +40,6 @@ def _parts(x: Value) -> tuple[Value, Value]:
 def _with_row(inputs: Value, of_bias: float) -> Value:
     xp = ops.namespace(inputs)
     return xp.concat([inputs, xp.full_like(inputs[:1], of_bias)])
-
-
-def _side_by_side(networks: Sequence[Network]) -> Network:
-    """One network whose output is the mean of theirs."""
-    first, *middle, last = zip(*(network.weights for network in networks), strict=True)
-    *biases, final = zip(*(network.biases for network in networks), strict=True)
-    weights = np.vstack(first), *(block_diag(*layer) for layer in middle), np.hstack(last) / len(networks)
-    return Network(weights, (*map(np.vstack, biases), np.mean(final, axis=0)), networks[0].activation)
 
 
 @dataclass(frozen=True)
@@ -132,10 +123,9 @@ class Problem:
             form = replace(form, parameters=tuple(theta[start:]))
         return Network(tuple(weights), tuple(biases), self.activation), form
 
-    def finished(self, *thetas: np.ndarray) -> tuple[Shape, Network]:
-        """The fitted parts, with the normalisation folded into the first layer; of several, their mean."""
-        network = _side_by_side([self.unpack(theta)[0] for theta in thetas])
-        form = self.unpack(np.mean(thetas, axis=0))[1]
+    def finished(self, theta: np.ndarray) -> tuple[Shape, Network]:
+        """The fitted parts, with the normalisation folded into the first layer."""
+        network, form = self.unpack(theta)
         if self.trains_form:
             form = replace(form, parameters=tuple(map(float, form.parameters)))  # type: ignore[type-var]
         first = network.weights[0] @ self.coordinates.matrix

@@ -3,7 +3,7 @@
 Arrays hold a row for each unit and a column for each point.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from asymcli.maths import ops
 from asymcli.maths.dual import Value
@@ -37,6 +37,10 @@ class GatedNetwork(Core):
     @property
     def hidden(self) -> tuple[int, ...]:
         return tuple(weight.shape[0] for weight in self.weights[1:-4:3])
+
+    def shifted(self, amount: float) -> "GatedNetwork":
+        """With a constant added to its output."""
+        return replace(self, biases=(*self.biases[:-4], self.biases[-4] + amount, *self.biases[-3:]))
 
     def _affine(self, place: int, x: Value) -> Value:
         return ops.matmul(self.weights[place], x) + self.biases[place]

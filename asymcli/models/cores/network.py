@@ -51,3 +51,25 @@ class Network(Core):
     def value_and_gradient(self, features: Value) -> tuple[Value, Value]:
         value, _, pulls = self.forward(features)
         return value, ops.matmul(self.weights[0].T, self.backward(pulls)[0])
+
+
+@dataclass(frozen=True)
+class Ensemble(Core):
+    """The mean of networks that see the same features."""
+
+    members: tuple[Network, ...]
+
+    @property
+    def width(self) -> int:
+        return self.members[0].width
+
+    @property
+    def hidden(self) -> tuple[int, ...]:
+        return self.members[0].hidden
+
+    def value(self, features: Value) -> Value:
+        return sum(member.value(features) for member in self.members) * (1.0 / len(self.members))
+
+    def value_and_gradient(self, features: Value) -> tuple[Value, Value]:
+        values, gradients = zip(*(each.value_and_gradient(features) for each in self.members), strict=True)
+        return sum(values) * (1.0 / len(values)), sum(gradients) * (1.0 / len(values))

@@ -1,8 +1,19 @@
 """What every form computes. Derivatives, for Greeks and for fitting, come from dual numbers."""
 
+from asymcli.maths import ops
 from asymcli.maths.dual import Point, Value
 from asymcli.models.market import Market
 from asymcli.structure import Formula, Structure
+
+Plateaus = tuple[float | None, float | None]
+"""A floor and a cap that the price rests on, such as a bond's call price. None is no such bound."""
+
+
+def clipped(price: Value, plateaus: Plateaus) -> Value:
+    """Inside the loss, so that the kink at a plateau's edge is exact and the core stays smooth across it."""
+    floor, cap = plateaus
+    price = price if floor is None else ops.maximum(price, floor)
+    return price if cap is None else ops.minimum(price, cap)
 
 
 class Form:

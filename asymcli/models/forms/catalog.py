@@ -1,5 +1,6 @@
 """Every form, by its name in a model file. The first that suits a problem is taken."""
 
+from asymcli.models.forms.above_floor import AboveFloor
 from asymcli.models.forms.base import Form
 from asymcli.models.forms.blended_lines import BlendedLines
 from asymcli.models.forms.early_exercise import EarlyExercise
@@ -14,6 +15,7 @@ FORMS: dict[str, type[Form]] = {
     "implied-volatility": ImpliedVolatility,
     "early-exercise": EarlyExercise,
     "exercise-premium": ExercisePremium,
+    "above-floor": AboveFloor,
     "straight-tails": StraightTails,
     "payoff": Payoff,
     "blended-lines": BlendedLines,

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from asymcli.maths import ops
 from asymcli.maths.dual import Point, Value, plain
-from asymcli.models.forms.base import Form
+from asymcli.models.forms.base import Form, Plateaus, clipped
 from asymcli.models.pieces import Pieces
 
 Holding = tuple[int, int, float]
@@ -22,6 +22,7 @@ class Payoff(Form):
     # Where the price is a constant: a level's place, the side of it (±1), and that constant.
     knock_outs: tuple[tuple[int, float, float], ...] = ()
     compound: bool = False  # whether the claims include products of two dates' claims
+    plateaus: Plateaus = (None, None)
 
     def terms(self, point: Point, guide: Point) -> Point:
         claims, factors, schedule = (
@@ -40,4 +41,4 @@ class Payoff(Form):
         return {"base": base, "scale": scale}
 
     def price(self, terms: Point, n: Value) -> Value:
-        return terms["base"] + terms["scale"] * n
+        return clipped(terms["base"] + terms["scale"] * n, self.plateaus)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from asymcli.maths.dual import Point, Value
-from asymcli.models.forms.base import Form
+from asymcli.models.forms.base import Form, Plateaus, clipped
 
 
 @dataclass(frozen=True)
@@ -12,6 +12,7 @@ class Plain(Form):
 
     shift: float
     scale: float
+    plateaus: Plateaus = (None, None)
 
     def price(self, terms: Point, n: Value) -> Value:
-        return self.shift + self.scale * n
+        return clipped(self.shift + self.scale * n, self.plateaus)
