@@ -214,7 +214,9 @@ class Structure:
     european: Option | None = None
     american: Option | None = None
     # Whose inputs give the log spot's variance to maturity, a guide for features and implied volatility.
-    dynamics: Literal["black-scholes", "heston", "variance-gamma", "flat-variance"] | None = None
+    dynamics: Literal["black-scholes", "heston", "rough-heston", "variance-gamma", "flat-variance"] | None = (
+        None
+    )
     levels: tuple[Level, ...] = ()
     schedule: Schedule | None = None
     # Swapping any two of these groups of inputs, such as a stock's spot and vol, leaves the price as it is.

@@ -59,7 +59,7 @@ class Piece:
         return seen and self.posterior.noise > 0.7 * float(np.median(self.deviations))
 
     def predict(self, x: np.ndarray) -> tuple[Column, Column]:
-        mean, std, nearest = self.posterior.predict_with_nearest(x)
+        mean, std, nearest = self.posterior.predict(x)
         return mean, np.maximum(std * self._factors[nearest], self._floors[nearest])
 
     def offers(self, x: np.ndarray, std: Column) -> list[Offer]:

@@ -15,6 +15,7 @@ from asymcli.pricers.options import vanilla_structure
 from asymcli.structure import OPTION_INPUTS, Formula, Option, Rounding, Structure, Term, intrinsic
 
 _LISTS = ("scales_with", "increasing", "decreasing", "convex")
+_HESTON = ("v0", "kappa", "long_var", "vol_of_vol", "rho")
 _NEEDS = {
     "european": OPTION_INPUTS,
     "american": OPTION_INPUTS,
@@ -85,6 +86,8 @@ class StructureSettings(PieceSettings):
         }
         if self.rounding is not None:
             merged["rounding"] = tuple(Rounding(name, **dict(each)) for name, each in self.rounding.items())
+        if not declared.dynamics and set(inputs) >= {*OPTION_INPUTS, *_HESTON}:  # the names declare it
+            merged["dynamics"] = "rough-heston" if "hurst" in inputs else "heston"
         return replace(declared, asymptotes=parts[1].asymptotes | declared.asymptotes, **merged)
 
     def _model_free(self, inputs: Sequence[str]) -> Structure:

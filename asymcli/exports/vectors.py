@@ -13,8 +13,6 @@ from asymcli.core.quantity import Quantity
 from asymcli.exports.contents import Contents, Output
 from asymcli.exports.quantities import IN_DOMAIN
 from asymcli.maths.dual import Value
-from asymcli.models.cores.corrected import Corrected
-from asymcli.models.cores.gaussian_process import GaussianProcess
 from asymcli.models.model import Model
 from asymcli.structure import Level
 
@@ -113,9 +111,8 @@ def checked(contents: Contents, points: Columns, actual: Mapping[str, np.ndarray
             _size(expected[each.name]),
             _size(price) / math.prod(widths[name] for name in each.quantity.inputs),
         )
-        tolerances[each.name] = scale * (
-            1e-8 if isinstance(model.core, GaussianProcess | Corrected) else 1e-10
-        )
+        has_process = model.type in ("gpr", "black-gpr", "blend")  # whose large weights cancel
+        tolerances[each.name] = scale * (1e-8 if has_process else 1e-10)
     for name, values in actual.items():
         close = np.isclose(values, expected[name], rtol=0.0, atol=tolerances.get(name, 0.0), equal_nan=True)
         if not close.all():

@@ -3,9 +3,8 @@
 from dataclasses import replace
 
 from asymcli.core.errors import InputError
-from asymcli.fitting.estimators.base import Task
+from asymcli.fitting.estimators.base import Choice, Option, Task
 from asymcli.fitting.least_squares.trial import run_trial
-from asymcli.fitting.selection import Choice, Option
 from asymcli.fitting.settings import (
     Asymptotic,
     AutoModel,

@@ -1,37 +1,22 @@
 """From labels and a recipe to a surrogate: settle the form and the loss, then select among estimators."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from asymcli.core.band import tied
 from asymcli.core.box import Box
 from asymcli.core.errors import InputError
-from asymcli.core.noise import Noise
 from asymcli.fitting import bounding, choices
 from asymcli.fitting.checks import recipe_problems
 from asymcli.fitting.coordinates import spread
+from asymcli.fitting.estimators.base import Fitted
 from asymcli.fitting.pieces.payoff import is_tied
-from asymcli.fitting.selection import Choice, select
+from asymcli.fitting.selection import select
 from asymcli.fitting.settings import NetworkModel, Recipe
 from asymcli.labels.dataset import Dataset
-from asymcli.models.model import Model
-from asymcli.serving.surrogate import Surrogate
 from asymcli.structure import Structure
-
-
-@dataclass(frozen=True)
-class Fit:
-    surrogate: Surrogate
-    recipe: Recipe  # with no `auto` left; fitting from it gives the same model
-    history: list[dict[str, Any]]
-    stopped: str
-    noise: Noise
-    rivals: tuple[Model, ...]  # other fits that are nearly as good, and err differently
-    choices: tuple[Choice, ...]  # each that `auto` made
-    fold_recipe: Recipe  # a cheaper one that is nearly as good, for cross-validation
 
 
 def _not_knocked_out(labels: Dataset, structure: Structure) -> Dataset:
@@ -64,7 +49,7 @@ def _without_repeats(labels: Dataset) -> Dataset:
 
 def fit(
     labels: Dataset, box: Box | None, structure: Structure, recipe: Recipe, checkpoint: Path | None = None
-) -> Fit:
+) -> Fitted:
     """`box` is None for labels from a file. A fit goes on from `checkpoint` if that file exists."""
     if not labels.inputs:
         raise InputError("there is nothing to fit: no input varies")
@@ -81,16 +66,7 @@ def fit(
         pieces := task.shape(usual.model.type, usual.model.features).features.pieces
     ):
         task = replace(task, labels=task.labels.take(~is_tied(pieces, task.labels)))
-    estimator, best, choice = select(task, usual, checkpoint)
+    best, choice = select(task, usual, checkpoint)
     if recipe.optimizer.type == "auto" and isinstance(recipe.model, NetworkModel):
         made.append(choice)
-    return Fit(
-        Surrogate(best.model),
-        best.recipe,
-        best.history,
-        best.stopped,
-        best.noise,
-        best.rivals,
-        tuple(made),
-        estimator.for_folds(best),
-    )
+    return replace(best, choices=tuple(made))

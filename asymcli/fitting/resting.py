@@ -10,9 +10,9 @@ from itertools import combinations
 import numpy as np
 from scipy.spatial import ConvexHull, QhullError
 
-from asymcli.fitting.coordinates import spread
+from asymcli.fitting.coordinates import sample_of, spread
 from asymcli.labels.dataset import Dataset
-from asymcli.models.forms.base import Plateaus
+from asymcli.models.forms.base import Supports
 from asymcli.structure import Formula, Term, evaluate
 
 _FEWEST_RESTING = 8  # labels at distinct points
@@ -20,20 +20,23 @@ _SHORTEST = 0.05  # of an axis: a smooth price stays within 1e-5 of a tangent ov
 _MOST_PAIRED = 12  # inputs, among whose pairs an exercise value is sought
 
 
-def find_plateaus(labels: Dataset) -> Plateaus:
-    """The lowest and the highest price, each if several labels have exactly it and most do not.
+def find_supports(labels: Dataset) -> Supports:
+    """An exercise value, and the lowest or the highest price if several labels have exactly it.
 
     Zero is left out, as an option far out of the money reaches it smoothly, by underflow.
     """
+    if labels.noise.present:
+        return None, None
 
-    def plateau(price: float) -> float | None:
+    def plateau(price: float) -> Formula | None:
         is_common = _FEWEST_RESTING <= np.count_nonzero(labels.price == price) < 0.75 * len(labels)
-        return price if price and is_common and not labels.noise.present else None
+        return (Term(price),) if price and is_common else None
 
-    return plateau(float(labels.price.min())), plateau(float(labels.price.max()))
+    floor = _exercise_value(sample_of(labels, 4096)) or plateau(float(labels.price.min()))
+    return floor, plateau(float(labels.price.max()))
 
 
-def find_exercise_value(labels: Dataset) -> Formula | None:
+def _exercise_value(labels: Dataset) -> Formula | None:
     """A sloping line in one input, or in the gap between two, on which labels rest.
 
     No label lies below it, so it is an edge of their lower convex hull. A grid's prices dip a little under
@@ -45,7 +48,7 @@ def find_exercise_value(labels: Dataset) -> Formula | None:
     axes: list[Formula] = [(Term(1.0, name),) for name in names]
     axes += [(Term(1.0, one), Term(-1.0, other)) for one, other in combinations(names, 2)]
     best, most = None, _FEWEST_RESTING
-    for axis in axes if len(names) <= _MOST_PAIRED and not labels.noise.present else ():
+    for axis in axes if len(names) <= _MOST_PAIRED else ():
         x = evaluate(axis, labels.inputs)
         plane = np.column_stack([(x - x.mean()) / spread(x), price / size])
         with suppress(QhullError):

@@ -7,10 +7,9 @@ import numpy as np
 from asymcli.core.errors import InputError
 from asymcli.core.roles import Roles
 from asymcli.fitting.coordinates import sample_of, spread
-from asymcli.fitting.groups import find_groups
 from asymcli.fitting.pieces.discovery import blurred_extreme
 from asymcli.fitting.pieces.payoff import find_payoff, is_worth_holding
-from asymcli.fitting.resting import find_exercise_value, find_plateaus
+from asymcli.fitting.resting import find_supports
 from asymcli.labels.dataset import Dataset
 from asymcli.maths.black import black
 from asymcli.models.features import Features
@@ -22,11 +21,13 @@ from asymcli.models.forms.implied_volatility import ImpliedVolatility
 from asymcli.models.forms.plain import Plain
 from asymcli.models.market import Market
 from asymcli.models.model import Shape
+from asymcli.models.similarity import GROUPS
 from asymcli.structure import SIGN, Option, Schedule, Structure, intrinsic
 
 # An input enters by its logarithm if the ratio of its range's ends is between these. One that starts at
 # about zero is most often a rate or a weight, with nothing special there, unless it is a time to expiry.
 _WIDE = (4.0, 400.0)
+_WIDE_DEVIATIONS = 16.0  # the largest deviation of the log spot over the smallest, for groups to be worth it
 
 
 def _ends(labels: Dataset, name: str) -> tuple[float, float]:
@@ -39,12 +40,29 @@ def find_market(labels: Dataset, structure: Structure) -> Market | None:
     point, roles = labels.fixed | labels.inputs, labels.roles
     if not roles.option or any(_ends(labels, name)[0] < 0 for name in roles.option):
         return None
-    if structure.dynamics:
-        return Market(structure.dynamics)
     if any(np.abs(point[name] * point[roles.option[2]]).max() > 5.0 for name in roles.discounts):
         return None  # per cent, or days
+    if structure.dynamics:
+        return Market(structure.dynamics)
     has_vol = roles.vol and 0 < _ends(labels, roles.vol)[0] <= _ends(labels, roles.vol)[1] < 3
     return Market("black-scholes") if has_vol and not labels.noise.present else Market(None, 0.25)
+
+
+def _groups(labels: Dataset, structure: Structure) -> str | None:
+    """The key of the dimensionless `GROUPS` that suit an option's exact labels, if its box is wide."""
+    is_american = structure.american and labels.roles.vol
+    kind = f"american-{structure.american}" if is_american else str(structure.dynamics)
+    if kind not in GROUPS or labels.noise.present:
+        return None
+    few = sample_of(labels)
+    guide = Market("black-scholes" if is_american else kind).guide(point := few.fixed | few.inputs)
+    with np.errstate(all="ignore"):  # a correlation in per cent, say, has none
+        is_valid = all(np.isfinite(each).all() for each in GROUPS[kind](point, guide))
+    return (
+        kind
+        if is_valid and np.max(guide["deviation"]) > _WIDE_DEVIATIONS * np.min(guide["deviation"])
+        else None
+    )
 
 
 def _features(labels: Dataset, structure: Structure, market: Market | None, kind: str) -> Features:
@@ -69,7 +87,7 @@ def _features(labels: Dataset, structure: Structure, market: Market | None, kind
     )
     barrier = Roles.of(structure.scales_with).barrier
     has_barrier = moneyness and barrier is not None and _ends(labels, barrier)[0] > 0
-    groups = find_groups(labels, structure) if moneyness else None
+    groups = _groups(labels, structure) if moneyness else None
     return Features(numeric, shifts, categories, moneyness, has_barrier, groups=groups)
 
 
@@ -122,8 +140,8 @@ def choose_shape(model: str, labels: Dataset, structure: Structure, kind: str) -
     features = replace(features, rounding=structure.rounding, unused=unused)
     point = features.canonical(labels.fixed | labels.inputs)
     labels = replace(labels, inputs={name: point[name] for name in used})
-    plateaus = find_plateaus(labels) if model == "dnn" and guided else (None, None)
-    form: Form = Plain(float(labels.price.mean()), spread(labels.price), plateaus)
+    supports = find_supports(labels) if model == "dnn" and guided else (None, None)
+    form: Form = Plain(float(labels.price.mean()), spread(labels.price), supports)
     if model == "implied-vol":
         bounded = (option for option in SIGN if intrinsic(option, discounted=True) in structure.lower)
         option = market and (structure.european or next(bounded, None) or european_option(labels, market))
@@ -141,10 +159,10 @@ def choose_shape(model: str, labels: Dataset, structure: Structure, kind: str) -
         form = next(filter(None, offered), form)
     market = market if features.moneyness or not isinstance(form, Plain) else None
     is_open = model == "dnn" and guided and isinstance(form, Plain)
-    if is_open and not structure.levels and (floor := find_exercise_value(sample_of(labels, 4096))):
+    if is_open and not structure.levels and (floor := supports[0]) and floor[1:] and not supports[1]:
         form, is_open = AboveFloor(floor, 0.5 * spread(labels.price)), False
     if guided and structure.has_pieces:
-        payoff = find_payoff(labels, structure, plateaus)
+        payoff = find_payoff(labels, structure, supports)
         features = replace(features, pieces=payoff.pieces)
         form = payoff if is_open and is_worth_holding(payoff, labels) else form
     elif kind == "auto":

@@ -7,10 +7,16 @@ from asymcli.maths.black import TINY
 from asymcli.maths.dual import Point, Value
 from asymcli.maths.reversion import mean_variance
 
+
+def _heston_variance(point: Point) -> Value:
+    return mean_variance(point["v0"], point["long_var"], point["kappa"] * point["maturity"] + 1e-4)
+
+
 _VARIANCE = {
     None: lambda point: 1.0,
     "black-scholes": lambda point: point["vol"] * point["vol"],
-    "heston": lambda p: mean_variance(p["v0"], p["long_var"], p["kappa"] * p["maturity"] + 1e-4),
+    "heston": _heston_variance,
+    "rough-heston": _heston_variance,
     "flat-variance": lambda point: point["v0"],
     "variance-gamma": lambda point: point["vol"] * point["vol"] + point["nu"] * point["skew"] * point["skew"],
 }

@@ -77,8 +77,8 @@ class Model:
     @property
     def members(self) -> tuple["Model", ...]:
         """A model for each small network of an ensemble; else this one alone."""
-        is_ensemble = isinstance(self.core, Ensemble)
-        return tuple(replace(self, core=each) for each in self.core.members) if is_ensemble else (self,)
+        cores = self.core.members if isinstance(self.core, Ensemble) else ()
+        return tuple(replace(self, core=each) for each in cores) or (self,)
 
     @cached_property
     def core_rows(self) -> int:

@@ -12,8 +12,6 @@ from asymcli.maths.black import log_ratio
 from asymcli.maths.dual import Point, Value
 from asymcli.maths.reversion import mean_variance, memory
 
-HESTON_INPUTS = ("v0", "kappa", "long_var", "vol_of_vol", "rho")
-
 _LEAST_VARIANCE = 1e-6  # added to that of the log spot, so that expiry itself is no outlier
 
 

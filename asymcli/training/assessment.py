@@ -11,7 +11,7 @@ import numpy as np
 from asymcli.config.schema import Config
 from asymcli.core.accuracy import Tolerance
 from asymcli.core.streams import Stream, generator
-from asymcli.fitting.fit import Fit
+from asymcli.fitting.estimators.base import Fitted
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.labelling import Labeller
 from asymcli.models.model import Model
@@ -83,10 +83,6 @@ class EarlySearch:
     def is_missed(self) -> bool:
         return self.ratio > 1.0
 
-    @property
-    def evidence(self) -> dict[str, Any]:
-        return {"search": self.found, "search_calls": self.calls}
-
 
 def search_first(
     model: Model,
@@ -94,7 +90,7 @@ def search_first(
     labeller: Labeller,
     config: Config,
     plan: TestPlan,
-    result: Fit,
+    result: Fitted,
     may_go_on: bool,
 ) -> EarlySearch:
     """Most of the search, without a look at the test points, which so stay fresh if it finds a miss.

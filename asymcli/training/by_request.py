@@ -22,6 +22,7 @@ from asymcli.core.errors import InputError, PricerError
 from asymcli.core.noise import Noise
 from asymcli.core.quantity import Quantity
 from asymcli.core.roles import Roles
+from asymcli.fitting.least_squares.monitor import Stop
 from asymcli.fitting.settings import Starts
 from asymcli.fitting.tails.asymptotic import open_axis
 from asymcli.labels.dataset import Dataset
@@ -40,7 +41,6 @@ from asymcli.system import progress
 from asymcli.system.parallel import Workers
 from asymcli.training.gathering import blended, counted, gather, with_test_points
 from asymcli.training.judging import Judged, conclude
-from asymcli.training.loop import Stop
 from asymcli.training.outputs import begin_output, conclude_outputs
 from asymcli.training.probing import probe, with_found
 from asymcli.training.rehearsal import MARGIN, Asking, Candidate, Track
@@ -56,7 +56,6 @@ _GROWTH = {False: (1.25, 2.0), True: (2.0, 4.0)}  # of the labels in one request
 _HOPEFUL = 3.0  # a forecast up to which the verdict's points are worth asking for
 _DRIFT = 0.5  # of the tightest limit: a price that moves further is not only saved with fewer digits
 _CHECKS = 96  # labels that the last request takes where the model is least sure, only as evidence
-_ASKED_ALL = "it had made all the requests that `pricer.rounds` allows"
 _FACTS = ("fitted", "is_for_verdict", "probing", "misses", "first_test")
 
 
@@ -385,7 +384,7 @@ class _Requests:
         is_early = self._wants_scaling(first, next(iter(now.values())))
         if left > 1 and (is_early or (room and needs[furthest][0] > _HOPEFUL)):
             return step
-        stopped = Stop.FULL if not room else Stop.MET if left > 1 else _ASKED_ALL
+        stopped = Stop.FULL if not room else Stop.MET if left > 1 else Stop.ASKED_ALL
         for name, track in tracks.items():
             fit = replace(now[name].fit, stopped=stopped) if track.is_adaptive else now[name].fit
             now[name] = track.rehearsed(state, replace(now[name], fit=fit), self._plan(step), self.config)

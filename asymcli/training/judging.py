@@ -10,8 +10,8 @@ from typing import Any
 from asymcli.config.schema import Config
 from asymcli.config.yaml_text import dump_yaml
 from asymcli.core.wording import duration
-from asymcli.fitting.fit import Fit, fit
-from asymcli.fitting.selection import Choice
+from asymcli.fitting.estimators.base import Choice, Fitted
+from asymcli.fitting.fit import fit
 from asymcli.fitting.settings import Recipe
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.labelling import Labeller
@@ -38,7 +38,7 @@ _LEAST_FOR_A_FIT = 0.2  # of a budget, even if it is spent: labels are of no use
 @dataclass(frozen=True)
 class Judged:
     state: LoopState
-    result: Fit
+    result: Fitted
     surrogate: Surrogate  # as it was saved
     validation: Validation
     calls: int  # of the pricer, for this verdict
@@ -46,7 +46,7 @@ class Judged:
 
 def timed_fit(
     config: Config, state: LoopState, labels: Dataset, recipe: Recipe, checkpoint: Path | None
-) -> tuple[Fit, LoopState]:
+) -> tuple[Fitted, LoopState]:
     started = time.perf_counter()
     if config.budget:
         left = _BEFORE_THE_VERDICT * config.budget - sum(state.seconds.values())
@@ -62,15 +62,16 @@ def judge(
     run: Run,
     config: Config,
     state: LoopState,
-    result: Fit,
+    result: Fitted,
     model: Model,
     labeller: Labeller | None,
     plan: TestPlan,
     known: Mapping[str, Any],
+    search_calls: int = 0,
 ) -> Judged:
     """Save `model`, which is the fit as it will be served, and validate that file.
 
-    `known` has the fields of `Evidence` that training found.
+    `known` has the fields of `Evidence` that training found, and its search took `search_calls`.
     """
     splits = counted(state.splits, labeller) if labeller else state.splits
     writing.write_history(run, result.history)
@@ -79,8 +80,7 @@ def judge(
     write_model(run.model_path, without_failures(model, splits))
     surrogate = Surrogate.load(run.model_path)
     cost = _label_cost(config.pricer, splits) + state.fit_seconds
-    calls = splits.test_calls + known.get("search_calls", 0)
-    known = {key: value for key, value in known.items() if key != "search_calls"}
+    calls = splits.test_calls + search_calls
     known = {**known, "training_seconds": cost, "attempt": state.misses + 1}
     validation, seconds = assess(surrogate, splits, labeller, config.tolerance, plan, known, result.rivals)
     after = counted(splits, labeller) if labeller else splits

@@ -3,7 +3,6 @@
 import math
 import time
 from dataclasses import asdict, dataclass, replace
-from enum import StrEnum
 from functools import partial
 from typing import Any
 
@@ -17,7 +16,8 @@ from asymcli.core.errors import FitError, StaleLabels
 from asymcli.core.streams import Stream, generator
 from asymcli.fitting import bounding, choices
 from asymcli.fitting.adaptive import pace, recipes
-from asymcli.fitting.fit import Fit
+from asymcli.fitting.estimators.base import Fitted
+from asymcli.fitting.least_squares.monitor import Stop
 from asymcli.fitting.settings import Recipe, Starts
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.density import from_unit
@@ -36,14 +36,6 @@ from asymcli.training.spreading import asked_derivatives, is_within
 from asymcli.training.support import as_served
 from asymcli.validation import misses, search
 from asymcli.validation.probes import TestPlan
-
-
-class Stop(StrEnum):
-    MET = "new labels showed the tolerance to be met"
-    FULL = "it had all the labels that `samples` allows"
-    STALLED = "more labels no longer lowered the error"
-    SPENT = "the budget was spent"
-
 
 _CAUTION = (1.25, 4.0)  # the least and the most by which a miss raises every later forecast
 _WORST_SHARE = 0.25  # of the labels: the most that one miss adds to them
@@ -79,7 +71,7 @@ class Loop:
         """Fit, and check the fit on a few new labels. Then give the verdict, or else label more."""
         splits, before, regime = state.splits, state.before, self._regime(state)
         result, fitted = self._fit(state, regime)
-        labels, models = splits.train, (result.surrogate.function, *result.rivals)
+        labels, models = splits.train, (result.model, *result.rivals)
         room = partial(
             room_for_labels, self.config, self.labeller, fit_seconds=fitted.fit_seconds - state.fit_seconds
         )
@@ -113,7 +105,7 @@ class Loop:
         has_left = bool(state.rounds) and not state.rounds[-1]["searched"]
         return pace.regime_of(state.splits.train, cost, state.expected_ratio(), has_left=has_left)
 
-    def _fit(self, state: LoopState, regime: pace.Regime) -> tuple[Fit, LoopState]:
+    def _fit(self, state: LoopState, regime: pace.Regime) -> tuple[Fitted, LoopState]:
         config, labels, structure = self.config, state.splits.train, self.config.full_structure()
         asked = replace(config.recipe(), starts=self.starts)
         settled = choices.settle_model_and_loss(
@@ -135,7 +127,7 @@ class Loop:
             progress.log.info("This round's fit failed (%s), so it starts afresh.", error)
             return timed_fit(config, state, labels, replace(settled, starts=(), seed=settled.seed + 1), None)
 
-    def _forecast(self, state: LoopState, new: Round, result: Fit) -> tuple[LoopState, float]:
+    def _forecast(self, state: LoopState, new: Round, result: Fitted) -> tuple[LoopState, float]:
         """With the labels that checked the model, and how many times its limits they show it to be off."""
         started, size = time.perf_counter(), len(state.splits.train)
         checks, estimate = new.checked()
@@ -175,10 +167,12 @@ class Loop:
         plan = self.config.test_plan()
         return plan.retried(state.misses + 1, state.first_test) if state.first_test else plan
 
-    def _verdict(self, state: LoopState, labels: Dataset, result: Fit, *, may_go_on: bool) -> Judged | Miss:
+    def _verdict(
+        self, state: LoopState, labels: Dataset, result: Fitted, *, may_go_on: bool
+    ) -> Judged | Miss:
         """The search comes first, so that a miss which it finds spends none of the test points."""
         config, labeller, plan, started = self.config, self.labeller, self._plan(state), time.perf_counter()
-        model = as_served(result.surrogate.function, state.splits, labeller, result.recipe, self._tolerance)
+        model = as_served(result.model, state.splits, labeller, result.recipe, self._tolerance)
         may_go_on = may_go_on and len(labels) < self._most
         early = search_first(model, state.splits, labeller, config, plan, result, may_go_on)
         seconds = state.validate_seconds + time.perf_counter() - started
@@ -186,7 +180,9 @@ class Loop:
         if early.is_missed:
             progress.log.info("The search found an error near its limit or over it, so the run goes on.")
             return Miss(state, early.ratio, self._worst(early.surrogate, list(early.judged)))
-        judged = judge(self.run, config, state, result, model, labeller, plan, early.evidence)
+        judged = judge(
+            self.run, config, state, result, model, labeller, plan, {"search": early.found}, early.calls
+        )
         is_spent = config.budget and not room_for_labels(config, labeller, judged.state, 0.0)
         if judged.validation.metrics["passed"] or not may_go_on or is_spent or _is_futile(judged):
             return judged
@@ -250,7 +246,7 @@ class Loop:
         )
         return is_alike and not labels.noise.present and not self.labeller.reference_pricer
 
-    def _recheck_reused(self, state: LoopState, result: Fit) -> None:
+    def _recheck_reused(self, state: LoopState, result: Fitted) -> None:
         """Price again the earlier run's labels that lie nearest to this round's largest errors.
 
         A change to one node of a curve can slip through a first check, and then shows as such errors.
@@ -258,7 +254,7 @@ class Loop:
         labels, box = state.splits.train, self.labeller.box
         if not (state.splits.reused and self.labeller.pricer.opaque) or labels.noise.present:
             return
-        errors = np.abs(result.surrogate.function.price(labels.fixed | labels.inputs) - labels.price)
+        errors = np.abs(result.model.price(labels.fixed | labels.inputs) - labels.price)
         first = box.to_unit(take(labels.inputs, slice(state.rounds[0]["labels"]))).T
         nearest = KDTree(first).query(box.to_unit(take(labels.inputs, np.argsort(-errors)[:_RECHECKED])).T)[1]
         if not self.labeller.confirms(labels.take(np.unique(nearest))):

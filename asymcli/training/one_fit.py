@@ -2,11 +2,12 @@
 
 import time
 from dataclasses import replace
+from typing import Any
 
 from asymcli.config.schema import Config
 from asymcli.core.accuracy import Tolerance
 from asymcli.fitting.adaptive.recipes import continued
-from asymcli.fitting.least_squares.monitor import TOLERANCE_MET
+from asymcli.fitting.least_squares.monitor import Stop
 from asymcli.fitting.settings import Starts
 from asymcli.fitting.support.grid import grid_levels
 from asymcli.labels.labelling import Labeller
@@ -31,21 +32,22 @@ def in_one_fit(run: Run, config: Config, splits: Splits, labeller: Labeller | No
     if not labeller and grid_levels(splits.train):  # rows on its levels cannot show that a fit may stop
         recipe = replace(recipe, tolerance=None)
     result, state = timed_fit(config, LoopState(splits), splits.train, recipe, run.path / CHECKPOINT)
-    folds: list[Model] = []
+    folds, plan, calls = list[Model](), config.test_plan(), 0
     while True:
-        model, started = result.surrogate.function, time.perf_counter()
-        may_go_on = result.stopped == TOLERANCE_MET
+        model, started = result.model, time.perf_counter()
+        may_go_on = result.stopped == Stop.HELD_OUT
         if labeller:
             model = as_served(model, splits, labeller, result.recipe, tolerance)
-            early = search_first(model, state.splits, labeller, config, config.test_plan(), result, may_go_on)
-            state, known, is_missed = replace(state, splits=early.splits), early.evidence, early.is_missed
+            early = search_first(model, state.splits, labeller, config, plan, result, may_go_on)
+            state, is_missed = replace(state, splits=early.splits), early.is_missed
+            known, calls = dict[str, Any](search=early.found), early.calls
         else:
-            model, known = served_from_file(model, splits, result.fold_recipe, tolerance, folds)
+            model, known = served_from_file(model, splits, result.fold_recipe or recipe, tolerance, folds)
             is_missed = expects_a_miss(
                 [known["cross_validation"], *known["between_levels"].values()], tolerance
             )
         state = replace(state, validate_seconds=state.validate_seconds + time.perf_counter() - started)
         if not (may_go_on and is_missed):
-            return judge(run, config, state, result, model, labeller, config.test_plan(), known)
-        recipe = continued(recipe, result.recipe, result.surrogate.function)
+            return judge(run, config, state, result, model, labeller, plan, known, calls)
+        recipe = continued(recipe, result.recipe, result.model)
         result, state = timed_fit(config, state, splits.train, recipe, None)

@@ -16,8 +16,8 @@ from asymcli.core.accuracy import STATISTICS, error_statistics
 from asymcli.core.box import Column, Points, point_hashes
 from asymcli.core.noise import Noise
 from asymcli.fitting.adaptive.forecast import errors_at, predictions
-from asymcli.fitting.fit import Fit
-from asymcli.fitting.selection import Choice, Option
+from asymcli.fitting.estimators.base import Choice, Fitted, Option
+from asymcli.fitting.least_squares.monitor import Stop
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.labelling import Labeller, Tally
 from asymcli.models.model import Model
@@ -99,14 +99,14 @@ class Asking(Labeller):
 class Candidate:
     """An output's model as it would be served, when a request was made."""
 
-    fit: Fit
+    fit: Fitted
     rounds: list[dict[str, Any]]  # as a `LoopState` has them
     fit_seconds: float
     search: Dataset | None = None  # only its points count: the exchange has their prices
 
     @property
     def model(self) -> Model:
-        return self.fit.surrogate.function
+        return self.fit.model
 
     def save(self, folder: Path, config: Config) -> None:
         folder.mkdir()
@@ -131,16 +131,8 @@ class Candidate:
             Choice(**each | {"options": tuple(Option(**option) for option in each["options"])})
             for each in facts["choices"]
         )
-        fit = Fit(
-            Surrogate(model),
-            recipe,
-            facts["history"],
-            facts["stopped"],
-            noise,
-            tuple(rivals),
-            choices,
-            recipe,
-        )
+        stopped = Stop(facts["stopped"])
+        fit = Fitted(model, recipe, facts["history"], stopped, noise, rivals=tuple(rivals), choices=choices)
         return cls(fit, facts["rounds"], facts["seconds"], Dataset.load(search) if search.exists() else None)
 
 
@@ -167,11 +159,9 @@ class Track(Loop):
         else:
             recipe = replace(self.config.recipe(), starts=self.starts, tolerance=None)
             fit, own = timed_fit(self.config, own, own.splits.train, recipe, None)
-        served = as_served(fit.surrogate.function, own.splits, self.labeller, fit.recipe, self._tolerance)
+        served = as_served(fit.model, own.splits, self.labeller, fit.recipe, self._tolerance)
         recipe = self._common(fit.recipe, own) if self.is_adaptive else fit.recipe
-        return Candidate(
-            replace(fit, surrogate=Surrogate(served), recipe=recipe), own.rounds, own.fit_seconds
-        )
+        return Candidate(replace(fit, model=served, recipe=recipe), own.rounds, own.fit_seconds)
 
     def measured(self, state: LoopState, last: Candidate, new: Dataset) -> Candidate:
         """With how many times its limits the `new` labels, and all other prices seen, show it to be off."""
@@ -246,8 +236,10 @@ class Track(Loop):
         """On the prices that came back, and no others."""
         labeller, own = replace(self.labeller, may_be_empty=True), self._own(state, now)
         with labeller.exchange.closed():
-            known = {"search": self._searched(now, labeller), "search_calls": len(now.search or ())}
-            return judge(self.run, self.config, own, now.fit, now.model, labeller, self._plan(own), known)
+            known, calls = {"search": self._searched(now, labeller)}, len(now.search or ())
+            return judge(
+                self.run, self.config, own, now.fit, now.model, labeller, self._plan(own), known, calls
+            )
 
     def _own(self, state: LoopState, last: Candidate | None) -> LoopState:
         own = replace(state, splits=state.splits.of_output(self.labeller.output_name))

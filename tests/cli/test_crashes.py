@@ -21,8 +21,8 @@ SIGNALLED = """
 import os, signal, sys
 name, number = sys.argv.pop(1), int(sys.argv.pop(1))
 signal.signal(signal.SIGINT, signal.default_int_handler)
-from asymcli.fitting.least_squares import checkpoint
-checkpoint.SECONDS_BETWEEN, spared = 0, ["checkpoint"]
+from asymcli.fitting.least_squares import monitor
+monitor.SECONDS_BETWEEN, spared = 0, ["checkpoint"]
 def hook(event, arguments):
     if event == "os.rename" and os.fspath(arguments[1]).split("/")[-1].startswith(name):
         if name in spared:

@@ -77,7 +77,7 @@ def test_the_resolved_recipe_repeats_the_model_on_any_threads(arguments):
 
 @pytest.mark.parametrize("arguments", [(*KINDS["softplus"], "optimizer.steps=24"), ADAM])
 def test_an_interrupted_fit_goes_on_to_the_same_model(arguments, tmp_path, monkeypatch):
-    monkeypatch.setattr("asymcli.fitting.least_squares.checkpoint.SECONDS_BETWEEN", 0.0)
+    monkeypatch.setattr("asymcli.fitting.least_squares.monitor.SECONDS_BETWEEN", 0.0)
     done = []
 
     def display(title, total):

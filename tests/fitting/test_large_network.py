@@ -110,7 +110,7 @@ def test_noise_is_not_fitted_however_long_it_trains():
 
 
 def test_a_fit_repeats_on_any_threads_and_after_an_interruption(tmp_path, monkeypatch):
-    monkeypatch.setattr("asymcli.fitting.least_squares.checkpoint.SECONDS_BETWEEN", 0.0)
+    monkeypatch.setattr("asymcli.fitting.least_squares.monitor.SECONDS_BETWEEN", 0.0)
     arguments = labels_of(300), BOX, Structure(), quick(members=2)
 
     def interrupt(units, status):

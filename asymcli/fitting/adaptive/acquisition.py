@@ -5,20 +5,18 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from asymcli import threads
 from asymcli.core import capacity
 from asymcli.core.box import Box, Column, Points, peaks, row_hashes
 from asymcli.fitting.checks import weight_count
-from asymcli.fitting.greedy import least_known
-from asymcli.fitting.least_squares.uncertainty import Uncertainty
+from asymcli.fitting.least_squares.uncertainty import laplace_factors
+from asymcli.fitting.posterior import least_known
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.density import from_unit
 from asymcli.maths import ops
 from asymcli.maths.dual import Point
 from asymcli.models.cores.gaussian_process import GaussianProcess
-from asymcli.models.cores.kernels import KERNELS, squared_distances
 from asymcli.models.cores.network import Network
 from asymcli.models.model import Model
 from asymcli.structure import Structure
@@ -87,9 +85,6 @@ _GP_ROWS = 4096  # beyond this a GP's variances cost more than its fit
 _APART = 0.25  # of the inputs' ranges
 _VAST = 1e30  # in place of what has overflowed
 
-Posterior = tuple[Column, Callable[[int], Column], float]
-"""The variance at each point, the covariances with any one of them, and a label's noise."""
-
 
 def has_variance(model: Model) -> bool:
     """Whether its posterior variance costs less than its fit did."""
@@ -116,9 +111,11 @@ def by_variance(
     with threads.serial_blas:
         if isinstance(model.core, GaussianProcess):
             features = ops.stack(model.shape.prepare(at)[0], weights)
-            variance, covariance_with, noise = _of_process(model.core, features)
+            variance, covariance_with = model.core.observations.posterior(model.core.located(features))
+            noise = float(model.core.observations.noise[0])
         else:
-            variance, covariance_with, noise = _of_networks(models[bool(model.members[1:]) :], labels, at)
+            networks = [each for each in models if isinstance(each.core, Network)]
+            (variance, covariance_with), noise = _of_networks(networks, labels, at), 1.0
         first = least_known(variance + noise, covariance_with, noise, min(count, _GREEDY), weights)
     chance = (variance + noise) * weights**2
     chance[first] = 0.0
@@ -151,12 +148,14 @@ def disagreement(models: Sequence[Model], candidates: Candidates) -> Column:
     return np.sort(gaps, axis=0)[-2 if others[1:] else 0]
 
 
-def _of_networks(models: Sequence[Model], labels: Dataset, points: Point) -> Posterior:
-    """The mean of theirs, each in units of its own misfit."""
+def _of_networks(
+    models: Sequence[Model], labels: Dataset, points: Point
+) -> tuple[Column, Callable[[int], Column]]:
+    """As `Observations.posterior`, for the mean of their covariances, each in units of its own misfit."""
     with np.errstate(all="ignore"):
         factors = np.vstack([_factors(model, labels, points) for model in models]) / np.sqrt(len(models))
     factors = np.clip(np.nan_to_num(factors), -_VAST, _VAST)
-    return np.einsum("ij,ij->j", factors, factors), lambda point: factors[:, point] @ factors, 1.0
+    return np.einsum("ij,ij->j", factors, factors), lambda point: factors[:, point] @ factors
 
 
 def _factors(model: Model, labels: Dataset, points: Point) -> np.ndarray:
@@ -165,16 +164,4 @@ def _factors(model: Model, labels: Dataset, points: Point) -> np.ndarray:
     at = labels.fixed | labels.inputs
     worst = np.abs(model.price(at) - labels.price).max()
     seen = labels.take(np.abs(model.fitted(at) - labels.price) <= 2.0 * worst)
-    return Uncertainty.of(model.shape, model.core, seen if len(seen) > 1 else labels).factors(points)
-
-
-def _of_process(core: GaussianProcess, features: np.ndarray) -> Posterior:
-    seen, x = core.observations, core.to_lengths @ (features - core.centre)
-    explained = solve_triangular(seen.factor, np.concatenate(seen.covariances(x)), lower=True)
-
-    def covariance_with(point: int) -> Column:
-        prior = KERNELS[seen.kernel](squared_distances(x[:, point : point + 1], x), 0)[0][0]
-        return np.asarray(prior - explained[:, point] @ explained)
-
-    variance = np.maximum(1.0 - np.einsum("ij,ij->j", explained, explained), 0.0)
-    return variance, covariance_with, float(seen.noise[0])
+    return laplace_factors(model.shape, model.core, seen if len(seen) > 1 else labels, points)

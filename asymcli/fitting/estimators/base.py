@@ -13,6 +13,7 @@ from asymcli.core.accuracy import rms
 from asymcli.core.box import Column
 from asymcli.core.errors import InputError
 from asymcli.core.noise import Noise
+from asymcli.fitting.least_squares.monitor import Stop
 from asymcli.fitting.settings import Asymptotic, ModelBlock, Recipe
 from asymcli.fitting.shaping import choose_shape
 from asymcli.fitting.tails import asymptotic
@@ -20,6 +21,7 @@ from asymcli.labels.dataset import Dataset
 from asymcli.models.cores.base import Core
 from asymcli.models.domain import Domain
 from asymcli.models.model import Model, Shape
+from asymcli.serving.surrogate import Surrogate
 from asymcli.structure import Structure
 
 FOLDS = 8
@@ -101,19 +103,47 @@ def errors_at(model: Model, labels: Dataset) -> Column:
 
 
 @dataclass(frozen=True)
+class Option:
+    """One of the alternatives of a `Choice`."""
+
+    name: str
+    score: float | None = None  # the lower the better; None if it was not scored
+    note: str = ""  # why it was passed over, if its score does not say
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One thing that `auto` decided."""
+
+    subject: str  # such as "form" or "estimator"
+    chosen: str
+    reason: str  # the rule, or what the scores are
+    options: tuple[Option, ...] = ()  # all that were tried, the chosen one too
+
+
+@dataclass(frozen=True)
 class Fitted:
+    """A model, and how it came about."""
+
     model: Model
     recipe: Recipe  # with no `auto` left; fitting from it gives the same model
     history: list[dict[str, Any]]
-    stopped: str
+    stopped: Stop
     noise: Noise
     # Gives each label's error as if the fit had not seen it, or NaN where that is not known.
-    held_out: Callable[[], Column]
+    held_out: Callable[[], Column] = lambda: np.empty(0)
     rivals: tuple[Model, ...] = ()  # other fits that are nearly as good, and err differently
     handicap: float = 1.0  # multiplies its errors in a comparison, if they are biased low
+    choices: tuple[Choice, ...] = ()
+    fold_recipe: Recipe | None = None  # a cheaper one that is nearly as good, for cross-validation
+
+    @cached_property
+    def surrogate(self) -> Surrogate:
+        return Surrogate(self.model)
 
     @cached_property
     def errors(self) -> Column:
+        """Those of `held_out`, found once."""
         return self.held_out()
 
     @property

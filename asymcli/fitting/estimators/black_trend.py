@@ -27,9 +27,9 @@ from asymcli.structure import Structure
 
 _STARTS, _STEPS = 6, 32
 _PRIOR = 0.3  # the precision of each weight
-# The trend has seen every label, which its leverage only partly undoes. On 59 files of 50 to 120 rows, wins
-# by less than this were mostly false, and cost up to 3.8 times a plain GP's error.
-_HANDICAP = 1.3
+# The trend has seen every label, which its leverage only partly undoes. On 59 files of 50 to 120 rows, its
+# narrow wins were mostly false.
+_HANDICAP = 1.15
 _SECOND_OPTION = 0.9  # it must lower the error to this share: with noise it gains a little by chance
 
 

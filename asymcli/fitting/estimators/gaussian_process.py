@@ -16,6 +16,7 @@ from asymcli.core.errors import FitError
 from asymcli.fitting.coordinates import Coordinates
 from asymcli.fitting.estimators.base import FOLDS, Estimator, Fitted, Task, folds
 from asymcli.fitting.least_squares.backend import Backend
+from asymcli.fitting.least_squares.monitor import Stop
 from asymcli.fitting.least_squares.residuals import Problem
 from asymcli.fitting.likelihood import Hyperparameters, most_likely
 from asymcli.fitting.settings import DEFAULT_SLOPE_WEIGHT, Dnn, Gpr, ImpliedVol, Recipe
@@ -150,8 +151,7 @@ def _conditioned(
     noises = np.repeat([noise, noise / (slope_weight or DEFAULT_SLOPE_WEIGHT)], [len(labels), count])
     observations = Observations(kernel, x / lengths, at / lengths, along / lengths, noises)
     # Weights grow about as the labels do, and a second solve on all of them is dear: try the sample first.
-    none = np.empty((len(x), 0))
-    few = Observations(kernel, x[:, sample] / lengths, none, none, noises[sample])
+    few = Observations.of_values(kernel, x[:, sample] / lengths, noises[sample])
     first = _solve(few, y[sample], _LARGEST_WEIGHTS * len(sample) / len(y))[2]
     with progress.task("Solving", None):
         observations, weights, second = _solve(_tamed(observations, first), y, _LARGEST_WEIGHTS)
@@ -192,7 +192,7 @@ class Kriging(Estimator):
             return -shape.form.scale * errors
 
         model = task.model(settings, shape, core)
-        return Fitted(model, recipe, history, "the likelihood was maximised", labels.noise, held_out)
+        return Fitted(model, recipe, history, Stop.SOLVED, labels.noise, held_out)
 
     def first_round(self, task: Task, usual: Recipe, fits: Sequence[Fitted]) -> Iterator[Recipe]:
         if task.is_small_file and usual.loss.measure != "vol" and isinstance(usual.model, Dnn | ImpliedVol):

@@ -13,7 +13,7 @@ from asymcli.core.accuracy import rms
 from asymcli.fitting.checks import gated_weights
 from asymcli.fitting.coordinates import sample_of, spread
 from asymcli.fitting.estimators.base import Estimator, Fitted, Task, errors_at
-from asymcli.fitting.least_squares.monitor import TOLERANCE_MET, Monitor
+from asymcli.fitting.least_squares.monitor import Monitor, Stop
 from asymcli.fitting.settings import NetworkModel, Recipe, Soap, Starts
 from asymcli.labels.dataset import Dataset
 from asymcli.maths import ops
@@ -114,7 +114,7 @@ def _has_labels_for_it(labels: Dataset) -> bool:
 
 def _leaves_error(best: Fitted, labels: Dataset) -> bool:
     """Whether the held-out error is short of the tolerance, and is neither tiny nor just the noise."""
-    if best.stopped == TOLERANCE_MET or best.rmse < _FINEST * spread(labels.price):
+    if best.stopped == Stop.HELD_OUT or best.rmse < _FINEST * spread(labels.price):
         return False
     # Only in a few inputs do neighbouring errors let a fit tell noise from what it has missed.
     noise = labels.noise.rmse or (best.noise.rmse if len(labels.inputs) <= 5 else None)
@@ -125,7 +125,7 @@ def _leaves_error(best: Fitted, labels: Dataset) -> bool:
 def _promising(fits: Sequence[Fitted]) -> Recipe | None:
     """The recipe of the best large network so far, if more work is needed and might make it the best fit."""
     own = next((each for each in fits if isinstance(each.model.core, GatedEnsemble)), None)
-    return own.recipe if own and fits[0].stopped != TOLERANCE_MET and own.is_within(_GAIN, fits[0]) else None
+    return own.recipe if own and fits[0].stopped != Stop.HELD_OUT and own.is_within(_GAIN, fits[0]) else None
 
 
 class LargeNetwork(Estimator):

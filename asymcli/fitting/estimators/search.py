@@ -27,6 +27,7 @@ from asymcli.fitting.least_squares.backend import Backend
 from asymcli.fitting.least_squares.batches import ROUNDING, SelectedResiduals, Selection
 from asymcli.fitting.least_squares.breaches import find_breaches
 from asymcli.fitting.least_squares.curvature import Curvature
+from asymcli.fitting.least_squares.monitor import Stop
 from asymcli.fitting.least_squares.residuals import Problem
 from asymcli.fitting.least_squares.step import Descent
 from asymcli.fitting.least_squares.survey import Survey
@@ -329,7 +330,7 @@ class NetworkSearch(Estimator):
             gap = min((rms(each - own) for each in others), default=np.inf) if inner.any() else 0.0
             return np.hypot(leaders[0].left_out * leaders[0].problem.coordinates.price_scale, gap)
 
-        return Fitted(best, recipe, history, "its search ended", labels.noise, held_out, tuple(rivals), 1.5)
+        return Fitted(best, recipe, history, Stop.SEARCHED, labels.noise, held_out, tuple(rivals), 1.5)
 
     def for_folds(self, fitted: Fitted) -> Recipe:
         """The winner alone, under a decay that makes it let go of the labels that are left out."""

@@ -21,7 +21,7 @@ from asymcli.fitting.estimators.base import FOLDS, Estimator, Fitted, Task, erro
 from asymcli.fitting.least_squares import levenberg_marquardt, warm_start
 from asymcli.fitting.least_squares.backend import Backend
 from asymcli.fitting.least_squares.levenberg_marquardt import batch_size
-from asymcli.fitting.least_squares.monitor import Monitor
+from asymcli.fitting.least_squares.monitor import Monitor, Stop
 from asymcli.fitting.least_squares.residuals import Problem
 from asymcli.fitting.least_squares.trial import run_trial
 from asymcli.fitting.settings import (
@@ -130,7 +130,7 @@ def _held_out_share(labels: Dataset, recipe: Recipe) -> float:
 class _Member(NamedTuple):
     theta: np.ndarray
     monitor: Monitor
-    stopped: str
+    stopped: Stop
 
 
 def _prepared(

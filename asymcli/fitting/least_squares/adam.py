@@ -8,7 +8,7 @@ import torch
 
 from asymcli import threads
 from asymcli.fitting.least_squares.backend import serial_torch
-from asymcli.fitting.least_squares.monitor import BUDGET_SPENT, TOLERANCE_MET, Monitor
+from asymcli.fitting.least_squares.monitor import Monitor, Stop
 from asymcli.fitting.least_squares.residuals import Problem, Rows
 from asymcli.fitting.settings import Adam
 from asymcli.labels.dataset import Dataset
@@ -60,7 +60,7 @@ def minimise(
     settings: Adam,
     slope_weight: float,
     seed: int,
-) -> str:
+) -> Stop:
     """Fit, leave the best parameters in `monitor`, and say why it stopped."""
     backend = problem.backend
     state = monitor.restore() or {"theta": start, "epoch": 0, "stopped": ""}
@@ -82,17 +82,12 @@ def minimise(
                 optimizer.step()
                 losses.append(loss)
             state["epoch"] += 1
-            mean_loss = float(sum(losses) / len(losses))
+            mean_loss, is_last = float(sum(losses) / len(losses)), state["epoch"] == settings.epochs
             with np.errstate(all="ignore"):
-                if monitor.observe(state["epoch"], backend.get(theta), mean_loss):
-                    state["stopped"] = TOLERANCE_MET
-                elif not math.isfinite(mean_loss):
-                    state["stopped"] = "the loss diverged"
-                elif monitor.is_late():
-                    state["stopped"] = BUDGET_SPENT
-                elif state["epoch"] == settings.epochs:
-                    state["stopped"] = f"it took all of its {settings.epochs} epochs"
+                state["stopped"] = monitor.observe(
+                    state["epoch"], backend.get(theta), mean_loss, is_last=is_last
+                )
             state |= {name: backend.get(optimizer.state[theta][name]) for name in _MOMENTS}
-            monitor.save(state | {"theta": backend.get(theta)}, final=bool(state["stopped"]))
+            monitor.save(state | {"theta": backend.get(theta)})
             advance(1, monitor.status())
-    return state["stopped"]
+    return Stop(state["stopped"])

@@ -13,7 +13,7 @@ from asymcli import threads
 from asymcli.fitting.least_squares import regularisation
 from asymcli.fitting.least_squares.batches import ROUNDING, SelectedResiduals, Selection
 from asymcli.fitting.least_squares.breaches import find_breaches
-from asymcli.fitting.least_squares.monitor import BUDGET_SPENT, TOLERANCE_MET, Monitor
+from asymcli.fitting.least_squares.monitor import Monitor, Stop
 from asymcli.fitting.least_squares.residuals import Problem
 from asymcli.fitting.least_squares.step import Descent
 from asymcli.fitting.least_squares.survey import Survey
@@ -37,7 +37,7 @@ class _State(Descent):
     steps: int = 0
     growth: int = 1  # of the batch, over its schedule
     scores: list[float] = field(default_factory=list)  # one for each round since the batch last grew
-    stopped: str = ""
+    stopped: Stop | None = None
 
     def is_stalled(self) -> bool:
         recent = max(3, len(self.scores) // 6)
@@ -80,7 +80,7 @@ def minimise(
     steps: int,
     slope_weight: float | None,
     seed: int,
-) -> str:
+) -> Stop:
     """Fit, leave the best parameters in `monitor`, and say why it stopped."""
     saved = monitor.restore()
     state = (
@@ -110,23 +110,19 @@ def minimise(
             loss = float(regularisation.kind_weights(survey.variances, slope_weight) @ survey.variances)
             state.damping = min(state.damping, loss)  # more would hold back a good start
 
-            if monitor.observe(state.steps, state.theta, loss):
-                state.stopped = TOLERANCE_MET
-            elif monitor.is_late():
-                state.stopped = BUDGET_SPENT
-            elif survey.variance < ROUNDING**2:
-                state.stopped = "the error is down to rounding"
-            elif state.steps >= steps:
-                state.stopped = f"it took all of its {steps} steps"
-            elif state.is_stalled() and (count >= useful or (count > affordable and labels.noise.present)):
-                state.stopped = "the loss stopped falling"
-            else:
+            state.stopped = monitor.observe(state.steps, state.theta, loss, is_last=state.steps >= steps)
+            is_largest = count >= useful or (count > affordable and labels.noise.present)
+            if survey.variance < ROUNDING**2:
+                state.stopped = state.stopped or Stop.ROUNDING
+            elif state.is_stalled() and is_largest:
+                state.stopped = state.stopped or Stop.FLAT
+            if not state.stopped:
                 if state.is_stalled() and count <= affordable:
                     state.growth, state.scores = 4 * state.growth, []
                 for _ in _descend(state, problem, labels, survey, count, rng):
                     advance(1, monitor.status())
                     if state.steps >= steps or monitor.is_late():
                         break
-            monitor.save(vars(state), final=bool(state.stopped))
+            monitor.save(vars(state))
     monitor.determined = float(state.determined.sum())
-    return state.stopped
+    return Stop(state.stopped)

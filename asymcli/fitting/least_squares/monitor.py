@@ -1,8 +1,9 @@
-"""Watches a fit on held-out labels, for every optimiser, and keeps the best model so far."""
+"""Watches a fit for every optimiser: scores it on held-out labels, stops it, and keeps it on disk."""
 
 import time
 from collections.abc import Callable
 from dataclasses import asdict
+from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
@@ -12,21 +13,38 @@ from asymcli.core.accuracy import Tolerance, rms, safely_met
 from asymcli.core.errors import FitError
 from asymcli.core.noise import Noise
 from asymcli.core.quantity import Quantity
-from asymcli.fitting.least_squares.checkpoint import Checkpoint
 from asymcli.fitting.least_squares.in_vol import vol_errors
 from asymcli.labels.dataset import Dataset
 from asymcli.maths.dual import differentiate
 from asymcli.models.model import Model
 from asymcli.pricers.base import Prices
 from asymcli.serving.volatility import option_sign
+from asymcli.system.tensors import read_tensors, write_tensors
 
-TOLERANCE_MET = "the tolerance was safely met on held-out labels"
-BUDGET_SPENT = "the budget was spent"
-
+SECONDS_BETWEEN = 1.0  # two checkpoints
 _AS_GOOD = 1.05  # a later model is preferred unless its held-out RMSE is worse than this times the best
 
 
+class Stop(StrEnum):
+    """Why a fit, or an adaptive run of many fits, ended."""
+
+    HELD_OUT = "the tolerance was safely met on held-out labels"
+    SPENT = "the budget was spent"
+    STEPS = "it took all of its steps"
+    FLAT = "the loss stopped falling"
+    ROUNDING = "the error is down to rounding"
+    DIVERGED = "the loss diverged"
+    SOLVED = "the likelihood was maximised"
+    SEARCHED = "its search ended"
+    MET = "new labels showed the tolerance to be met"
+    FULL = "it had all the labels that `samples` allows"
+    STALLED = "more labels no longer lowered the error"
+    ASKED_ALL = "it had made all the requests that `pricer.rounds` allows"
+
+
 class Monitor:
+    """An optimiser calls `observe` and `save` after each round of steps, and the result is `best`."""
+
     def __init__(
         self,
         model_of: Callable[[np.ndarray], Model],
@@ -38,7 +56,8 @@ class Monitor:
         is_in_vol: bool = False,
     ) -> None:
         self._model_of, self._held_out, self._tolerance = model_of, held_out, tolerance
-        self._checkpoint, self._kept, self._started = Checkpoint(checkpoint), np.empty(0), time.perf_counter()
+        self._checkpoint, self._kept = checkpoint, np.empty(0)
+        self._started = self._saved = time.perf_counter()
         self.history: list[dict[str, Any]] = []
         self.noise, self._deadline, self._is_in_vol = held_out.noise, deadline, is_in_vol
         self.determined = 0.0  # how many parameters the labels determine, if the optimiser knows
@@ -72,19 +91,19 @@ class Monitor:
                 errors["vol"] = of_vol
         return errors
 
-    def observe(self, step: int, theta: np.ndarray, loss: float) -> bool:
-        """Record a point of the fit, and say whether it safely meets the tolerance."""
+    def observe(self, step: int, theta: np.ndarray, loss: float, *, is_last: bool = False) -> Stop | None:
+        """Record a point of the fit, and say why it should stop there, if it should."""
         errors = self._errors(theta) if len(self._held_out) else None
         rmse = rms(errors.get("vol", errors["price"])) if errors else None
         if not np.isfinite([loss, rmse or 0.0]).all():
-            return False
+            return Stop.STEPS if is_last else None if np.isfinite(loss) else Stop.DIVERGED
         seconds = time.perf_counter() - self._started
         self.history.append({"step": step, "seconds": seconds, "loss": loss, "validation_rmse": rmse})
         met = errors is not None and safely_met(errors, self._tolerance)
         # With nothing held out the latest is kept: a lower training loss may only be an overfit.
         if met or rmse is None or rmse <= _AS_GOOD * min(row["validation_rmse"] for row in self.history):
             self._kept = theta.copy()
-        return met
+        return Stop.HELD_OUT if met else Stop.SPENT if self.is_late() else Stop.STEPS if is_last else None
 
     def look_for_noise(self, training_rmse: float) -> None:
         if self.noise.state == "unknown" and len(self._held_out):
@@ -95,13 +114,21 @@ class Monitor:
         last = self.history[-1] if self.history else {"validation_rmse": None}
         return "" if last["validation_rmse"] is None else f"held-out RMSE {last['validation_rmse']:.2e}"
 
-    def save(self, state: dict[str, Any], *, final: bool) -> None:
-        own = {"kept": self._kept, "history": self.history, "noise": asdict(self.noise)}
-        self._checkpoint.save(state | own, now=final)
+    def save(self, state: dict[str, Any]) -> None:
+        """Keep the optimiser's state beside the monitor's own: once a second, and when it has `stopped`."""
+        if self._checkpoint and (state["stopped"] or time.perf_counter() - self._saved > SECONDS_BETWEEN):
+            state = state | {"kept": self._kept, "history": self.history, "noise": asdict(self.noise)}
+            arrays = {key: value for key, value in state.items() if isinstance(value, np.ndarray)}
+            write_tensors(self._checkpoint, arrays, {key: state[key] for key in state.keys() - arrays.keys()})
+            self._saved = time.perf_counter()
 
     def restore(self) -> dict[str, Any] | None:
-        """The optimiser's state as `save` last had it, if ever."""
-        if state := self._checkpoint.read():
+        """The optimiser's state as `save` last had it. One that we cannot read starts again."""
+        is_there = self._checkpoint and self._checkpoint.exists()
+        arrays, rest = read_tensors(self._checkpoint) if self._checkpoint and is_there else ({}, {})
+        state: dict[str, Any] | None = None
+        if "history" in rest and rest["stopped"] in (None, "", *Stop):
+            state = {**arrays, **rest}
             self._kept, self.history = state.pop("kept"), state.pop("history")
             self.noise = Noise(**state.pop("noise"))
             self._started -= self.history[-1]["seconds"] if self.history else 0.0

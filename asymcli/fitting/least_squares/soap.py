@@ -19,7 +19,7 @@ from asymcli.core.noise import Noise
 from asymcli.core.streams import Stream, generator
 from asymcli.fitting.coordinates import input_steps, sample_of, spread
 from asymcli.fitting.least_squares.backend import serial_torch
-from asymcli.fitting.least_squares.monitor import BUDGET_SPENT, TOLERANCE_MET, Monitor
+from asymcli.fitting.least_squares.monitor import Monitor, Stop
 from asymcli.fitting.least_squares.regularisation import kind_weights
 from asymcli.fitting.settings import NetworkModel, Recipe, Soap
 from asymcli.labels.dataset import Dataset
@@ -321,7 +321,7 @@ def _next_round(
 
 def minimise(
     shape: Shape, labels: Dataset, monitor: Monitor, start: GatedEnsemble, recipe: Recipe, batch: int
-) -> str:
+) -> Stop:
     """Fit on minibatches of that size, leave the best parameters in `monitor`, and say why it stopped."""
     assert isinstance(recipe.optimizer, Soap) and recipe.optimizer.updates
     updates = recipe.optimizer.updates
@@ -342,19 +342,17 @@ def minimise(
                 state["rate"] *= 1.0 - count / (state["last"] - state["done"])
                 state["done"] += count
                 loss = float(np.mean([member.variances[0].item() for member in members]))
-                is_met = monitor.observe(state["done"], np.stack([each.theta() for each in members]), loss)
+                theta = np.stack([each.theta() for each in members])
+                state["stopped"] = monitor.observe(
+                    state["done"], theta, loss, is_last=state["done"] == updates
+                )
             if recipe.deadline is not None:
                 # Most of the gain comes as the rate falls, so a fit that is short of time lowers it sooner.
                 affordable = count * (recipe.deadline - time.monotonic()) / (time.monotonic() - started)
                 state["last"] = min(state["last"], state["done"] + max(int(affordable), 0))
-            if is_met:
-                state["stopped"] = TOLERANCE_MET
-            elif not np.isfinite(loss):
-                state["stopped"] = "the loss diverged"
-            elif state["done"] == state["last"]:
-                took_all = f"it took all of its {updates:,} updates"
-                state["stopped"] = took_all if state["last"] == updates else BUDGET_SPENT
+            if state["done"] == state["last"]:
+                state["stopped"] = state["stopped"] or Stop.SPENT
             arrays = {key: tensor.cpu().numpy() for key, tensor in tensors.items()}
-            monitor.save(state | arrays, final=bool(state["stopped"]))
+            monitor.save(state | arrays)
             advance(count, monitor.status())
-    return state["stopped"]
+    return Stop(state["stopped"])

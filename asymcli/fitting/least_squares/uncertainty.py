@@ -4,8 +4,6 @@ This is Laplace's approximation (MacKay, 1992). It ranks points well, but it is 
 nothing of what the network cannot represent.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from asymcli import threads
@@ -25,44 +23,31 @@ _RESIDUALS = 16384
 _SLACK = 1e-12
 
 
-@dataclass(frozen=True)
-class Uncertainty:
-    problem: Problem
-    theta: np.ndarray
-    curvature: Curvature
-    labels: Dataset
+def laplace_factors(shape: Shape, network: Network, labels: Dataset, points: Point) -> np.ndarray:
+    """A column for each point, whose length is the price's spread there in units of the labels' misfit.
 
-    @classmethod
-    def of(cls, shape: Shape, network: Network, labels: Dataset) -> "Uncertainty":
-        """`labels` are those that were fitted, with derivatives only if the loss saw them."""
-        coordinates = Coordinates.of(shape, labels, may_rotate=False)
-        problem = Problem(shape, coordinates, network.hidden, network.activation, False, Backend())
-        theta = carried_over(problem, sample_of(labels), shape, network, seed=0)
-        pool = Selection.evenly(len(labels), problem.directions, _RESIDUALS, np.random.default_rng(0))
-        variances = pool.variances(SelectedResiduals(problem, labels, pool).residuals(theta))
-        batch = SelectedResiduals(
-            problem, labels, pool.times(regularisation.kind_weights(variances)[pool.kind])
-        )
-        determined = np.ones(problem.size)
-        with threads.serial_blas:
-            axes, gram, *_ = batch.normal_equations(theta, "float64")
-            for _ in range(2):
-                decay = regularisation.weight_decay(problem, labels, theta, determined, variances[0])
-                curvature = Curvature.of(axes, gram, decay + 1e-16 * np.trace(gram), _SLACK)
-                assert curvature is not None
-                determined = curvature.determined_shares()
-        return cls(problem, theta, curvature, labels)  # type: ignore[arg-type]
+    That is L⁻¹ g, for the price's gradient g in the weights and the loss's curvature L Lᵀ. `labels` are
+    those that were fitted, with derivatives only if the loss saw them.
+    """
+    coordinates = Coordinates.of(shape, labels, may_rotate=False)
+    problem = Problem(shape, coordinates, network.hidden, network.activation, False, Backend())
+    theta = carried_over(problem, sample_of(labels), shape, network, seed=0)
+    pool = Selection.evenly(len(labels), problem.directions, _RESIDUALS, np.random.default_rng(0))
+    variances = pool.variances(SelectedResiduals(problem, labels, pool).residuals(theta))
+    batch = SelectedResiduals(problem, labels, pool.times(regularisation.kind_weights(variances)[pool.kind]))
+    inputs = {name: points[name] for name in labels.inputs}
+    unlabelled = Dataset(inputs, np.zeros(len(next(iter(inputs.values())))), fixed=labels.fixed)
+    determined = np.ones(problem.size)
+    axes, gram, *_ = batch.normal_equations(theta, "float64")
+    for _ in range(2):
+        decay = regularisation.weight_decay(problem, labels, theta, determined, variances[0])
+        if (curvature := Curvature.of(axes, gram, decay + 1e-16 * np.trace(gram), _SLACK)) is None:
+            return unlabelled.price[None]  # the labels do not move this network, so it says nothing
+        determined = curvature.determined_shares()
 
-    def factors(self, points: Point) -> np.ndarray:
-        """A column for each point. Its length is the price's spread there, in units of the labels' misfit."""
-        inputs = {name: points[name] for name in self.labels.inputs}
-        count = len(next(iter(inputs.values())))
-        unlabelled = Dataset(inputs, np.zeros(count), fixed=self.labels.fixed)
-        unit = 1.0 / np.sqrt(len(self.labels))
+    def of_block(block: slice) -> np.ndarray:
+        rows = problem.rows(unlabelled.take(block))
+        jacobian = problem.linearise(theta, rows, np.full(len(rows.price), len(labels) ** -0.5))[1]
+        return curvature.whitened(jacobian.dense(axes.layers, "float64"))  # type: ignore[union-attr]
 
-        def of_block(block: slice) -> np.ndarray:
-            rows = self.problem.rows(unlabelled.take(block))
-            jacobian = self.problem.linearise(self.theta, rows, np.full(len(rows.price), unit))[1]
-            return self.curvature.whitened(jacobian.dense(self.curvature.axes.layers, "float64"))
-
-        return np.hstack(list(threads.in_order(of_block, threads.blocks(count, 1024))))
+    return np.hstack(list(threads.in_order(of_block, threads.blocks(len(unlabelled), 1024))))

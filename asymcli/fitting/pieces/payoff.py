@@ -16,7 +16,7 @@ from asymcli.fitting.pieces.regression import (
     with_ridge,
 )
 from asymcli.labels.dataset import Dataset
-from asymcli.models.forms.base import Plateaus
+from asymcli.models.forms.base import Supports, support_terms
 from asymcli.models.forms.payoff import Payoff
 from asymcli.models.pieces import Pieces
 from asymcli.structure import Structure
@@ -29,12 +29,13 @@ _BLUNTEST = 1 / 14  # of its axis: a level that is nowhere this sharp is blurred
 _MOSTLY = 0.1  # of the prices' spread
 
 
-def find_payoff(labels: Dataset, structure: Structure, plateaus: Plateaus = (None, None)) -> Payoff:
+def find_payoff(labels: Dataset, structure: Structure, supports: Supports = (None, None)) -> Payoff:
     """The guide for each axis, the knocked-out regions, and the holdings of each piece between dates."""
     payoff, alive = _with_knock_outs(_first_pieces(labels, structure), labels)
     pieces = payoff.pieces
 
-    alive &= ~np.isin(labels.price, [each for each in plateaus if each is not None])
+    for bound in support_terms(supports, labels.inputs).values():  # there the bound is the price
+        alive &= np.abs(labels.price - bound) > 1e-9 * spread(labels.price)
     regular = sample_of(labels.take(alive & ~is_tied(pieces, labels)))
     for axis in pieces.diffusions:
         best = best_diffusion(pieces, axis, regular, structure.exchangeable)
@@ -48,7 +49,7 @@ def find_payoff(labels: Dataset, structure: Structure, plateaus: Plateaus = (Non
     compound = any(level.kind for level in pieces.levels)
     payoff = _with_holdings(replace(payoff, pieces=pieces, inputs=inputs, compound=compound), regular)
     payoff = _with_ties(payoff, labels.take(is_tied(pieces, labels)))
-    return replace(payoff, scale=spread(_residuals(payoff, regular)), plateaus=plateaus)
+    return replace(payoff, scale=spread(_residuals(payoff, regular)), supports=supports)
 
 
 def is_worth_holding(payoff: Payoff, labels: Dataset) -> bool:

@@ -1,5 +1,6 @@
 """A Gaussian process conditioned on values and, for DML, on directional derivatives."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -24,6 +25,11 @@ class Observations:
     slope_centres: Value  # of the derivatives, each taken along the matching column of `directions`
     directions: Value
     noise: Value  # each one's variance, relative to the signal's; values come first
+
+    @classmethod
+    def of_values(cls, kernel: str, centres: np.ndarray, noise: np.ndarray | float) -> "Observations":
+        """With no derivatives."""
+        return cls(kernel, centres, centres[:, :0], centres[:, :0], np.broadcast_to(noise, centres.shape[1]))
 
     def _along(self, x: Value) -> Value:
         """The slope of the squared distance to x as each centre moves along its direction."""
@@ -78,6 +84,27 @@ class Observations:
         """Kept once made: no price needs it."""
         return self.cholesky()
 
+    def whitened(self, columns: np.ndarray) -> np.ndarray:
+        """`L⁻¹ · columns`, where L is the `factor`. Of a point's `covariances`, that is what they explain."""
+        from scipy.linalg import solve_triangular
+
+        return solve_triangular(self.factor, columns, lower=True, check_finite=False)
+
+    @staticmethod
+    def variance(explained: np.ndarray) -> np.ndarray:
+        """The posterior variance `1 − eᵀe` for each column e, relative to the signal's and without noise."""
+        return np.maximum(1.0 - np.einsum("ij,ij->j", explained, explained), 0.0)
+
+    def posterior(self, x: np.ndarray) -> tuple[np.ndarray, Callable[[int], np.ndarray]]:
+        """The `variance` at each point, and a function that gives their covariances with any one of them."""
+        explained = self.whitened(np.concatenate(self.covariances(x)))
+
+        def covariance_with(point: int) -> np.ndarray:
+            prior = KERNELS[self.kernel](squared_distances(x[:, point : point + 1], x), 0)[0][0]
+            return np.asarray(prior - explained[:, point] @ explained)
+
+        return self.variance(explained), covariance_with
+
 
 @dataclass(frozen=True)
 class GaussianProcess(Core):
@@ -93,18 +120,19 @@ class GaussianProcess(Core):
     def width(self) -> int:
         return len(self.observations.noise)
 
-    def _locate(self, features: Value) -> Value:
+    def located(self, features: Value) -> Value:
+        """The features in units of the length scales."""
         return ops.matmul(self.to_lengths, features - self.centre)
 
     def value(self, features: Value) -> Value:
-        x = self._locate(features)
+        x = self.located(features)
         total = ops.matmul(self.trend[:1, :], x) + ops.matmul(self.trend[1:, :], x * x)
         for weights, covariance in zip(self.weights, self.observations.covariances(x), strict=True):
             total = total + ops.matmul(weights, covariance)
         return total[0, :]
 
     def value_and_gradient(self, features: Value) -> tuple[Value, Value]:
-        x = self._locate(features)
+        x = self.located(features)
         trend = self.trend[:1, :].T + 2.0 * self.trend[1:, :].T * x
         gradient = trend + self.observations.weighted_gradient(x, self.weights)
         return self.value(features), ops.matmul(self.to_lengths.T, gradient)
@@ -112,12 +140,10 @@ class GaussianProcess(Core):
     @cached_property
     def _trend_evidence(self) -> tuple[np.ndarray, np.ndarray]:
         """The trend's terms as observed, whitened, and a root of the covariance of their coefficients."""
-        from scipy.linalg import solve_triangular
-
         seen, along = self.observations, self.observations.directions
         slopes = np.vstack([np.zeros(along.shape[1]), along, 2.0 * seen.slope_centres * along])
         terms = np.hstack([trend_basis(seen.centres), slopes])[: self.trend_terms]
-        whitened = solve_triangular(seen.factor, terms.T, lower=True, check_finite=False)
+        whitened = seen.whitened(terms.T)
         sizes = np.maximum(np.linalg.norm(whitened, axis=0), TINY)
         return whitened, np.linalg.pinv(np.linalg.qr(whitened / sizes).R.T, rcond=1e-8) / sizes
 
@@ -126,14 +152,10 @@ class GaussianProcess(Core):
 
         The trend's share is as in Rasmussen and Williams (2006), equation 2.42.
         """
-        from scipy.linalg import solve_triangular
-
-        factor, results = self.observations.factor, [np.empty(0)]
+        seen, results = self.observations, [np.empty(0)]
         for block in threads.blocks(features.shape[1], 128):
-            x = self._locate(features[:, block])
-            covariance = np.concatenate(self.observations.covariances(x))
-            explained = solve_triangular(factor, covariance, lower=True, check_finite=False)
-            variance = np.maximum(1.0 - np.einsum("ij,ij->j", explained, explained), 0.0)
+            x = self.located(features[:, block])
+            variance = seen.variance(explained := seen.whitened(np.concatenate(seen.covariances(x))))
             if self.trend_terms:
                 whitened, root = self._trend_evidence
                 left = trend_basis(x)[: self.trend_terms] - whitened.T @ explained

@@ -3,17 +3,21 @@
 from asymcli.maths import ops
 from asymcli.maths.dual import Point, Value
 from asymcli.models.market import Market
-from asymcli.structure import Formula, Structure
+from asymcli.structure import Formula, Structure, evaluate
 
-Plateaus = tuple[float | None, float | None]
+Supports = tuple[Formula | None, Formula | None]
 """A floor and a cap that the price rests on, such as a bond's call price. None is no such bound."""
 
 
-def clipped(price: Value, plateaus: Plateaus) -> Value:
-    """Inside the loss, so that the kink at a plateau's edge is exact and the core stays smooth across it."""
-    floor, cap = plateaus
-    price = price if floor is None else ops.maximum(price, floor)
-    return price if cap is None else ops.minimum(price, cap)
+def support_terms(supports: Supports, point: Point) -> dict[str, Value]:
+    """Their values at a point, as `clipped` takes them."""
+    return {key: evaluate(each, point) for key, each in zip(("floor", "cap"), supports, strict=True) if each}
+
+
+def clipped(price: Value, terms: Point) -> Value:
+    """Inside the loss, so that the kink at the bound is exact and the core stays smooth across it."""
+    price = ops.maximum(price, terms["floor"]) if "floor" in terms else price
+    return ops.minimum(price, terms["cap"]) if "cap" in terms else price
 
 
 class Form:

@@ -2,6 +2,7 @@
 
 from asymcli.models.forms.above_floor import AboveFloor
 from asymcli.models.forms.base import Form
+from asymcli.models.forms.blend import Blend
 from asymcli.models.forms.blended_lines import BlendedLines
 from asymcli.models.forms.early_exercise import EarlyExercise
 from asymcli.models.forms.exercise_premium import ExercisePremium
@@ -17,6 +18,7 @@ FORMS: dict[str, type[Form]] = {
     "exercise-premium": ExercisePremium,
     "above-floor": AboveFloor,
     "straight-tails": StraightTails,
+    "blend": Blend,
     "payoff": Payoff,
     "blended-lines": BlendedLines,
 }

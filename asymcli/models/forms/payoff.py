@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from asymcli.maths import ops
 from asymcli.maths.dual import Point, Value, plain
-from asymcli.models.forms.base import Form, Plateaus, clipped
+from asymcli.models.forms.base import Form, Supports, clipped, support_terms
 from asymcli.models.pieces import Pieces
 
 Holding = tuple[int, int, float]
@@ -22,7 +22,7 @@ class Payoff(Form):
     # Where the price is a constant: a level's place, the side of it (±1), and that constant.
     knock_outs: tuple[tuple[int, float, float], ...] = ()
     compound: bool = False  # whether the claims include products of two dates' claims
-    plateaus: Plateaus = (None, None)
+    supports: Supports = (None, None)
 
     def terms(self, point: Point, guide: Point) -> Point:
         claims, factors, schedule = (
@@ -38,7 +38,7 @@ class Payoff(Form):
         for place, side, rebate in self.knock_outs:
             beyond = side * plain(self.pieces.distance(place, point)) >= 0.0
             base, scale = ops.where(beyond, rebate, base), ops.where(beyond, 0.0, scale)
-        return {"base": base, "scale": scale}
+        return {"base": base, "scale": scale} | support_terms(self.supports, point)
 
     def price(self, terms: Point, n: Value) -> Value:
-        return clipped(terms["base"] + terms["scale"] * n, self.plateaus)
+        return clipped(terms["base"] + terms["scale"] * n, terms)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from asymcli.maths.dual import Point, Value
-from asymcli.models.forms.base import Form, Plateaus, clipped
+from asymcli.models.forms.base import Form, Supports, clipped, support_terms
 
 
 @dataclass(frozen=True)
@@ -12,7 +12,10 @@ class Plain(Form):
 
     shift: float
     scale: float
-    plateaus: Plateaus = (None, None)
+    supports: Supports = (None, None)
+
+    def terms(self, point: Point, guide: Point) -> Point:
+        return support_terms(self.supports, point)
 
     def price(self, terms: Point, n: Value) -> Value:
-        return clipped(self.shift + self.scale * n, self.plateaus)
+        return clipped(self.shift + self.scale * n, terms)

@@ -95,7 +95,7 @@ class RoughHeston(Pricer):
 
     def structure(self, box: Box) -> Structure:
         vanilla = options.vanilla_structure(self.option, box, increasing=("v0", "long_var"))
-        return replace(vanilla, european=self.option, dynamics="heston")
+        return replace(vanilla, european=self.option, dynamics="rough-heston")
 
     def cheap_derivatives(self) -> bool:
         return False

@@ -1,11 +1,12 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
 from asymcli.fitting.fit import fit
-from asymcli.fitting.least_squares.uncertainty import Uncertainty
+from asymcli.fitting.least_squares.uncertainty import laplace_factors
 from tests.problems import CALL, KINDS, fitted, labelled, random_points, surrogate_of, true_prices
 
 
@@ -33,11 +34,11 @@ def test_the_uncertainty_is_largest_where_the_errors_are():
     surrogate, labels = fitted(*arguments).surrogate, replace(labelled(*arguments)[1], derivatives={})
     points = random_points(surrogate, 2000)
     errors = np.abs(surrogate.price(points) - true_prices(CALL, points).price)
-    uncertainty = Uncertainty.of(surrogate.function.shape, surrogate.function.core, labels)
-    spread = np.linalg.norm(uncertainty.factors(points), axis=0)
+    factors = partial(laplace_factors, surrogate.function.shape, surrogate.function.core, labels)
+    spread = np.linalg.norm(factors(points), axis=0)
     assert spearmanr(spread, errors).statistic > 0.4
     # At the labels the squares are leverages, which add up to the parameters that those determine.
-    leverages = np.sum(uncertainty.factors(labels.inputs) ** 2, axis=0)
+    leverages = np.sum(factors(labels.inputs) ** 2, axis=0)
     assert leverages.max() < 1 + 1e-6 and leverages.sum() > 0.5 * len(labels)
 
 
