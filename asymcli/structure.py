@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any, Literal, NamedTuple
 
-from asymcli.core.roles import Roles
+from asymcli.core.names import Roles
 from asymcli.maths import ops
 from asymcli.maths.dual import Point, Value, plain
 

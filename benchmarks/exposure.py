@@ -20,8 +20,8 @@ from scipy.interpolate import CubicSpline
 import asymcli
 from asymcli.book.exposure.check import figures
 from asymcli.book.exposure.paths import Cells
+from asymcli.book_files.paths import read_paths
 from asymcli.config.book import load_exposure_book
-from asymcli.workflows.book_files.paths import read_paths
 from benchmarks import exposure_desks as desks
 from benchmarks.harness import RUNS, SCRATCH, SEED, command, config_file, publish
 from benchmarks.risk import Price, _shapes, tensors

@@ -75,7 +75,7 @@ def rate(paths: int = 2**19) -> None:
         def theirs(compiled: bool = True, greeks: bool = greeks) -> dict[str, float]:
             return dal.MonteCarlo_Value(product, model, paths, "sobol", False, greeks, 1.0, compiled)
 
-        def ours(greeks: bool = greeks) -> asymcli.pricers.results.Prices:
+        def ours(greeks: bool = greeks) -> asymcli.pricers.engine.Prices:
             return pricer.price(point, list(point) * greeks)
 
         own, other = ours(), theirs()

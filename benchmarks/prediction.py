@@ -19,8 +19,8 @@ import asymcli
 from asymcli import threads
 from asymcli.compiler.elementary import FORMULAS
 from asymcli.compiler.machine_code import vector_width
-from asymcli.core.quantity import Quantity
-from asymcli.exports.quantities import graph_of, quantities, traced_point
+from asymcli.core.names import Quantity
+from asymcli.exports.contents import graph_of, quantities, traced_point
 from asymcli.maths import ops
 from asymcli.models.model import Model
 from benchmarks import large_networks as large

@@ -1,28 +1,141 @@
-"""The best parameters by the surrogate, corrected and confirmed by the slow pricer."""
+"""The best parameters by the surrogate, corrected and confirmed by the slow pricer.
 
+A solver seeks out the surrogate's errors, so the surrogate flatters its own fit. Its gap to the slow pricer
+changes slowly with the parameters: added to the surrogate, it gives a better fit, which is priced in turn.
+"""
+
+import math
+import shlex
 import time
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from asymcli.calibration import widening
 from asymcli.calibration.chain import Chain
-from asymcli.calibration.objective import Cube, Objective, contracts_of
+from asymcli.calibration.objective import Cube, Objective, Ranges, contracts_of
 from asymcli.calibration.screening import Smiles
 from asymcli.calibration.settings import CalibrationSettings
 from asymcli.calibration.solver import Solution, least_squares
 from asymcli.calibration.subject import Subject
-from asymcli.calibration.verification import verify
 from asymcli.core.accuracy import rms
-from asymcli.core.box import Column
-from asymcli.core.errors import FitError, InputError
+from asymcli.core.box import Box, Column
+from asymcli.core.errors import FitError, InputError, PricerError
 from asymcli.labels.labelling import Labeller
+
+_PRICINGS = 6
+# Another pricing must promise to cut the RMSE by this share of it, and by this much vol.
+_WORTH_SHARE, _WORTH_VOL = 1e-4, 1e-6
+_WORTH_NOISE = 0.5  # and by this share of a simulation's noise, or the luckiest of several would be reported
+
+# A wider box must promise to cut the RMSE by this share of it, and by this much vol.
+_WIDER_SHARE, _WIDER_VOL = 0.02, 1e-4
+_DOWNWARDS, _UPWARDS = 10.0, (3.0, 100.0)  # the factors by which the ends of a positive range move
 
 _STARTS = 4
 _SEARCHED_QUOTES = 256  # the starts race on this many, and only the winner sees them all
 # No quote's vol is known better than the first. The second is what a market's tick leaves at best.
 _LEAST_NOISE, _MARKET_NOISE = 1e-4, 1e-3
 _UNDETERMINED = 0.1  # a standard error, as a share of the range
+
+
+def verify(
+    objective: Objective, solution: Solution, labeller: Labeller, notes: list[str]
+) -> tuple[Solution, int]:
+    """The best of the fits that the slow pricer priced, with its own residuals, and how many it priced."""
+    best, priced = _priced(objective, solution, labeller)
+    pricings, trial = 1, _corrected(objective, solution, best)
+    hoped = rms(trial.residuals)
+    while pricings < _PRICINGS:
+        error = rms(best.residuals)
+        if error - hoped < _WORTH_SHARE * error + _WORTH_VOL + _WORTH_NOISE * priced.noise:
+            break
+        plain = _by_surrogate(objective, trial.place, trial.converged)
+        true, its = _priced(objective, plain, labeller)
+        pricings += 1
+        if rms(true.residuals) < error:
+            best, priced, trial = true, its, _corrected(objective, plain, true)
+            hoped = rms(trial.residuals)
+        else:  # the gap changed along the way
+            trial, hoped = trial._replace(place=0.5 * (best.place + trial.place)), 0.5 * (error + hoped)
+    if priced.noise:
+        notes.append(
+            f"The slow pricer's own noise is about {1e4 * priced.noise:.2g} bp of vol, and is in the errors."
+        )
+    if priced.valueless:
+        notes.append(
+            f"For {priced.valueless:,} quotes the slow pricer gives no time value, and so the least vol."
+        )
+    return best, pricings
+
+
+class _Quality(NamedTuple):
+    noise: float  # in vol
+    valueless: int
+
+
+def _priced(objective: Objective, solution: Solution, labeller: Labeller) -> tuple[Solution, _Quality]:
+    contracts = objective.contracts
+    quoted, scale = contracts.quoted, contracts.price_scale
+    others = {name: value for name, value in labeller.box.fixed.items() if name not in quoted}
+    others |= objective.parameters(solution.place) | objective.subject.held
+    prices = labeller.prices(Box({}, others).filled(quoted))
+    if failed := np.isnan(prices.price).sum():
+        raise PricerError(f"the pricer failed on {failed:,} of the quotes: it {labeller.tally.cause}")
+    vols, per_price = contracts.vols(prices.price * scale)
+    noise = 0.0 if prices.std is None else float(np.median(prices.std * scale * per_price))
+    residuals = (vols - objective.target) * objective.weight
+    return solution._replace(residuals=residuals), _Quality(noise, int((per_price == 0).sum()))
+
+
+def _by_surrogate(objective: Objective, place: Column, converged: bool) -> Solution:
+    (residuals,), (slopes,) = objective(place[None])
+    return Solution(place, residuals, slopes, converged)
+
+
+def _corrected(objective: Objective, by_surrogate: Solution, by_pricer: Solution) -> Solution:
+    gap = (by_pricer.residuals - by_surrogate.residuals) / objective.weight
+    return least_squares(replace(objective, target=objective.target - gap), by_pricer.place[None], 1e-5)
+
+
+def for_parameters(cube: Cube, solution: Solution) -> Ranges:
+    """Wider ranges for the parameters on a bound, if an unbounded Gauss–Newton step would gain."""
+    step = np.linalg.lstsq(solution.slopes.T, -solution.residuals)[0]
+    error = rms(solution.residuals)
+    if error - rms(solution.residuals + step @ solution.slopes) < _WIDER_SHARE * error + _WIDER_VOL:
+        return {}
+    ranges, values = {}, cube.values(solution.place)
+    hoped = values + step * cube.stretch(values)
+    for index in np.flatnonzero(cube.on_bound(solution.place)):
+        low, high, upwards = cube.low[index], cube.high[index], solution.place[index] > 0.5
+        if low > 0 and upwards:
+            high *= np.clip(2.0 * hoped[index] / high, *_UPWARDS)
+        elif low > 0:
+            low /= _DOWNWARDS
+        else:
+            low, high = (low, 2.0 * high - low) if upwards else (2.0 * low - high, high)
+        ranges[cube.names[index]] = low, high
+    return ranges
+
+
+def train_command(subject: Subject, ranges: Ranges) -> str | None:
+    """None if the run has no pricer, or if its pricer allows none of these ranges to grow."""
+    keys = []
+    for name, (low, high) in ranges.items() if subject.config else ():
+        old_low, old_high = subject.ranges[name]
+        least, most = subject.limits.get(name, (-math.inf, math.inf))
+        # A pricer is at its hardest on its limits, such as a correlation of 1, so stop short of them.
+        low = _rounded(max(low, 0.98 * least), -1) if low < old_low else old_low
+        high = _rounded(min(high, 0.98 * most), 1) if high > old_high else old_high
+        if low < old_low or high > old_high:
+            keys.append(f"inputs.{name}=[{min(low, old_low):g},{max(high, old_high):g}]")
+    return shlex.join(["asymcli", "train", str(subject.config), *keys]) if keys else None
+
+
+def _rounded(value: float, direction: int) -> float:
+    """To two digits, upwards (1) or downwards (−1)."""
+    unit = 10.0 ** (math.floor(math.log10(abs(value) or 1.0)) - 1)
+    return direction * math.ceil(direction * value / unit - 1e-9) * unit
 
 
 @dataclass(frozen=True)
@@ -48,7 +161,7 @@ def fit_quotes(
     whole = Objective(subject, cube, contracts, smiles.mid, _weights(chain, smiles, settings))
     starts, started = _starts(cube, settings.start), time.perf_counter()
     while True:
-        chain.require(len(cube.names), _advice(chain, subject, widening.train_command(subject, ranges)))
+        chain.require(len(cube.names), _advice(chain, subject, train_command(subject, ranges)))
         # By expiry, so that a pricer can share one solve among a smile's strikes.
         rows = chain.in_order(chain.used)
         objective = whole.part(rows)
@@ -79,7 +192,7 @@ def fit_quotes(
         model,
         claimed,
         pricings,
-        widening.train_command(subject, ranges | widening.for_parameters(cube, solution)),
+        train_command(subject, ranges | for_parameters(cube, solution)),
         seconds,
     )
 

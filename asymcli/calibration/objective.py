@@ -10,7 +10,7 @@ from asymcli.calibration.chain import Chain
 from asymcli.calibration.screening import Smiles
 from asymcli.calibration.subject import Subject
 from asymcli.core.box import Column, take
-from asymcli.core.quantity import greek_names
+from asymcli.core.names import greek_names
 from asymcli.maths.implied import implied_deviation
 from asymcli.models.domain import ROUNDING
 

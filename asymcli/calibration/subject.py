@@ -8,7 +8,7 @@ from asymcli.calibration.chain import MARKET
 from asymcli.calibration.settings import CalibrationSettings, Output
 from asymcli.core.box import Column
 from asymcli.core.errors import InputError, suggestion
-from asymcli.core.quantity import Quantity
+from asymcli.core.names import Quantity
 from asymcli.serving.surrogate import Surrogate
 from asymcli.structure import SIGN
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from asymcli import __version__
-from asymcli.cli import browsing, calibrate, compare, export, pricing, risk, sweep, training
+from asymcli.cli import browsing, calibrate, pricing, risk, training
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -47,12 +47,12 @@ def _add(name: str, command: Callable[..., None]) -> None:
 
 _add("train", training.train)
 _add("eval", training.evaluate)
-_add("compare", compare.compare)
-_add("sweep", sweep.sweep)
+_add("compare", training.compare)
+_add("sweep", training.sweep)
 _add("predict", pricing.predict)
 _add("price", pricing.price)
 _add("calibrate", calibrate.calibrate)
-_add("export", export.export)
+_add("export", pricing.export)
 _add("risk", risk.risk)
 _add("exposure", risk.exposure)
 _add("check", browsing.check)

@@ -27,7 +27,7 @@ def check(
 
 
 def _copyable(incomplete: str) -> list[str]:
-    from asymcli.config.bundled import starters
+    from asymcli.config.sources import starters
 
     return [name for name in starters() if name.startswith(incomplete)] + options.bundled_names(incomplete)
 

@@ -15,7 +15,7 @@ def run_names(incomplete: str) -> list[str]:
 
 
 def bundled_names(incomplete: str) -> list[str]:
-    from asymcli.config.bundled import bundled_configs
+    from asymcli.config.sources import bundled_configs
 
     return [name for name in bundled_configs() if name.startswith(incomplete)]
 

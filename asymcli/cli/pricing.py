@@ -1,4 +1,4 @@
-"""`predict` and `price`."""
+"""`predict`, `price` and `export`."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import asymcli
 from asymcli.cli import options
-from asymcli.cli.terminal import say
+from asymcli.cli.terminal import out, plain, print_json, say
 
 PointsFile = Annotated[
     str, Argument(metavar="POINTS", help="CSV, Parquet or xlsx with a column for each input; - reads stdin.")
@@ -17,6 +17,8 @@ Output = Annotated[
     Path | None, Option("--output", "-o", metavar="FILE", help="CSV or Parquet; else CSV on standard output.")
 ]
 OUTSIDE_HELP = "What a point outside the surrogate's domain gives."
+
+_OUTPUTS_HELP = "Only these, such as price,d_spot; else the price, each first derivative and gamma."
 
 
 def predict(
@@ -70,3 +72,22 @@ def price(
 def _announce(rows: int, output: Path | None) -> None:
     if output:
         say("", "", f"Wrote {rows:,} {'row' if rows == 1 else 'rows'} to {output}")
+
+
+def export(
+    run: options.RunName,
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="FILE", help="A .c, .xlsx or .onnx file to write.")
+    ],
+    outputs: Annotated[str | None, Option("--outputs", metavar="NAMES", help=_OUTPUTS_HELP)] = None,
+    force: options.Force = False,
+    outside: Annotated[Literal["blank", "extrapolate"], Option(help=OUTSIDE_HELP)] = "blank",
+    runs_dir: options.RunsDir = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Write a surrogate, its Greeks and its domain guard as C, a workbook or ONNX."""
+    path = asymcli.export(run, output, outputs=outputs, force=force, outside=outside, runs_dir=runs_dir)
+    if as_json:
+        print_json({"path": str(path)})
+    else:
+        out.print(plain(f"Wrote {path}, with test vectors beside it."), soft_wrap=True)

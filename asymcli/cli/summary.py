@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from asymcli.cli.terminal import error_size, out, plain, print_table, table
-from asymcli.core.quantity import Quantity
+from asymcli.core.names import Quantity
 from asymcli.core.wording import duration, percent
 from asymcli.report.claims import own_error_text, shown
 from asymcli.runs import Evaluation

@@ -1,16 +1,24 @@
-"""`train` and `eval`."""
+"""`train`, `eval`, `sweep` and `compare`."""
 
+import json
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
 import asymcli
 from asymcli.cli import options
 from asymcli.cli.summary import print_summary
-from asymcli.cli.terminal import out, plain, print_json
-from asymcli.core.errors import Waiting
+from asymcli.cli.terminal import error_size, out, plain, print_json, print_table, say, table
+from asymcli.core.errors import AsymcliError, Waiting
+from asymcli.core.wording import count, duration
 from asymcli.runs import Evaluation
+
+if TYPE_CHECKING:
+    from asymcli.report.sweep_results import Sweep
+    from asymcli.workflows.compare import Comparison
+
+_VERDICTS = {True: "passed", False: "failed", None: "-"}
 
 
 def train(
@@ -92,3 +100,133 @@ def _conclude(result: Evaluation, as_json: bool) -> None:
         print_summary(result)
     if result.passed is False:
         raise Exit(1)
+
+
+def sweep(
+    config: options.ConfigName,
+    overrides: options.Overrides = None,
+    vary: Annotated[
+        list[str] | None,
+        Option(metavar="KEY=A,B", help="A key and its values; else the config's sweep block, else samples."),
+    ] = None,
+    seeds: Annotated[
+        int | None,
+        Option(min=1, metavar="N", help="Seeds for each setting; else 1, or 3 in the default study."),
+    ] = None,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+    no_cache: options.NoCache = False,
+    runs_dir: options.RunsDir = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Train a grid of runs and compare them on one test set."""
+    result = asymcli.sweep(
+        config,
+        overrides or (),
+        vary=vary or (),
+        seeds=seeds,
+        runs_dir=runs_dir,
+        jobs=jobs,
+        scheduler=scheduler,
+        cache=not no_cache,
+    )
+    if as_json:
+        print_json(result.as_json())
+    else:
+        _print_summary(result)
+    for cell in result.failed:
+        say("Failed: ", "bold red", f"{cell.label}: {cell.error}")
+    if result.failed:
+        raise Exit(AsymcliError.exit_status)
+    if result.passed is False:
+        raise Exit(1)
+
+
+def _print_summary(result: "Sweep") -> None:
+    headers = ("runs", "mean", "RMSE", "RMSE over seeds", "max", "fit")
+    several = any(len(group.cells) > 1 for group in result.groups())
+    shown = [name for name in headers if several or name != "RMSE over seeds"]
+    rows = table(*result.keys, *shown, text_columns=len(result.keys) + 1)
+    for group in result.groups():
+        cells = {"runs": group.tally()}
+        if group.runs:
+            low, high = group.spread("price", "rmse")
+            cells |= {
+                name: error_size(group.median("price", name.lower())) for name in ("mean", "RMSE", "max")
+            }
+            cells["RMSE over seeds"] = f"{low:.1e} – {high:.1e}"
+            cells["fit"] = duration(group.median("seconds", "fit"))
+        rows.add_row(*map(plain, [*group.settings.values(), *(cells.get(name, "-") for name in shown)]))
+    print_table(rows)
+    lines = ["", "Absolute price errors" + (", as medians over seeds." if several else ".")]
+    for series in result.series():
+        if (rate := series.rate()) is not None:
+            lines.append(f"{series.label or 'Fitted rate'}: RMSE ∝ samples^{rate:.2f}")
+    lines += [f"Results: {result.results_path}", f"Report:  {result.report_path}"]
+    out.print(plain("\n".join(lines)), soft_wrap=True)
+
+
+def compare(
+    runs: Annotated[
+        list[str], Argument(metavar="RUN RUN...", help="Two or more runs.", autocompletion=options.run_names)
+    ],
+    data: Annotated[Path | None, Option(metavar="FILE", help="Score against this table of prices.")] = None,
+    columns: options.Columns = None,
+    samples: Annotated[int | None, Option(metavar="N", help="The number of new points.")] = None,
+    seed: Annotated[int, Option(metavar="N", help="Another seed draws other points.")] = 0,
+    jobs: options.Jobs = None,
+    runs_dir: options.RunsDir = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Show how runs differ in config, and their errors on the same unseen points."""
+    result = asymcli.compare(
+        runs, data=data, columns=columns or (), samples=samples, seed=seed, jobs=jobs, runs_dir=runs_dir
+    )
+    if as_json:
+        print_json(result.as_json())
+    else:
+        _print_comparison(result)
+
+
+def _print_comparison(result: "Comparison") -> None:
+    ids = [run["run"] for run in result.runs]
+
+    def show(title: str, lines: dict[str, list[str]]) -> None:
+        rows = table(title, *ids)
+        for name, cells in lines.items():
+            rows.add_row(*map(plain, (name, *cells)))
+        print_table(rows)
+        out.print()
+
+    if result.differences:
+        show("config", {key: list(map(_setting, values)) for key, values in result.differences.items()})
+    else:
+        out.print("Their configs are the same.\n")
+    if result.points:
+        out.print(plain(f"Errors on the same {result.points:,} {result.tested_on}:", "bold"), soft_wrap=True)
+    show("", _results(result))
+    for note in result.notes:
+        out.print(plain(note), soft_wrap=True)
+
+
+def _setting(value: Any) -> str:
+    return (
+        "-" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    )
+
+
+def _results(result: "Comparison") -> dict[str, list[str]]:
+    runs, lines = result.runs, {}
+    errors = [{"price": run["price"], "vol": run["vol"], **run["greeks"]} for run in runs]
+    for quantity in dict.fromkeys(name for own in errors for name, found in own.items() if found):
+        for statistic in ("mean", "rmse", "p99", "max") if quantity == "price" else ("rmse",):
+            lines[f"{quantity}, {statistic}"] = [
+                error_size((own.get(quantity) or {}).get(statistic)) for own in errors
+            ]
+    if result.points:
+        lines["largest gap to the first"] = ["-", *(error_size(run["from_first"]["max"]) for run in runs[1:])]
+    return lines | {
+        "own tolerance": [_VERDICTS[run["passed"]] for run in runs],
+        "labels": [count(run["samples"]) for run in runs],
+        "pricer calls": [count(run["pricer_calls"] or None) for run in runs],
+    }

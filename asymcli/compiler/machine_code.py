@@ -14,7 +14,7 @@ import numpy as np
 from asymcli import threads
 from asymcli.compiler.graph import Graph, Node
 from asymcli.compiler.llvm_source import Assembly
-from asymcli.compiler.schedule import kind_of
+from asymcli.compiler.program import kind_of
 from asymcli.core.errors import AsymcliError
 
 _VECTORS = 4  # side by side, so that one's arithmetic fills the time that another waits for a result

@@ -6,10 +6,9 @@ from asymcli.config.blocks import Draft
 from asymcli.config.inputs import box_of
 from asymcli.config.schema import DEFAULT_SAMPLES, Config
 from asymcli.core import capacity
-from asymcli.core.band import tied
-from asymcli.core.box import Box
+from asymcli.core.box import Box, tied
 from asymcli.core.errors import InputError, suggestion
-from asymcli.core.quantity import Quantity
+from asymcli.core.names import Quantity
 from asymcli.fitting.checks import recipe_problems
 from asymcli.fitting.settings import Asymptotic
 from asymcli.labels.file.read import file_problems

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field
 
 from asymcli.core import capacity
 from asymcli.core.box import Box
-from asymcli.core.vectors import element_names
+from asymcli.core.names import element_names
 
 
 def _number_or_range(value: Any) -> Any:

@@ -7,17 +7,16 @@ from typing import Annotated, Any, get_args
 from pydantic import AfterValidator, Field, JsonValue, SerializeAsAny
 
 from asymcli.config.inputs import Inputs, box_of
-from asymcli.config.user_pieces import Listed, PieceSettings
-from asymcli.config.user_structure import StructureSettings
+from asymcli.config.user_structure import Listed, PieceSettings, StructureSettings
 from asymcli.core import capacity
 from asymcli.core.accuracy import Tolerance
 from asymcli.core.box import Box
-from asymcli.core.quantity import greek_names
+from asymcli.core.names import greek_names
 from asymcli.core.settings import Count, Positive, Settings, Whole
 from asymcli.fitting import settings as fitting
 from asymcli.fitting.estimators.catalog import ESTIMATORS
 from asymcli.labels.file.read import DataSettings
-from asymcli.labels.history.settings import Found, Like, Method
+from asymcli.labels.history.read import Found, Like, Method
 from asymcli.pricers.base import Pricer
 from asymcli.pricers.catalog import PRICERS
 from asymcli.pricers.checks import with_defaults

@@ -1,18 +1,36 @@
-"""The `structure` block: what a user knows about a function's or a file's prices."""
+"""The `structure` block: what a user knows about a price. A key that is left out is probed for."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
+from math import isfinite
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
-from asymcli.config.user_pieces import Listed, PieceSettings
+from asymcli.core import capacity
 from asymcli.core.box import Box
 from asymcli.core.errors import suggestion
+from asymcli.core.names import Roles, vectors_among
 from asymcli.core.settings import Number, Positive, Settings, Whole
 from asymcli.pricers.options import vanilla_structure
-from asymcli.structure import OPTION_INPUTS, Formula, Option, Rounding, Structure, Term, intrinsic
+from asymcli.structure import (
+    OPTION_INPUTS,
+    BasketKind,
+    Formula,
+    Level,
+    Option,
+    Rounding,
+    Schedule,
+    Structure,
+    Term,
+    intrinsic,
+)
+
+_BASKET = re.compile(r"\s*(min|max|mean|sum)\s*\((.*)\)\s*")
+_SIGNS = re.compile(r"(?<![0-9.][eE])([+-])")  # but not that of an exponent
+_CONDITION = re.compile(r"(.+?)\s*(<=|>=)\s*(.+)")
 
 _LISTS = ("scales_with", "increasing", "decreasing", "convex")
 _HESTON = ("v0", "kappa", "long_var", "vol_of_vol", "rho")
@@ -21,6 +39,151 @@ _NEEDS = {
     "american": OPTION_INPUTS,
     "knock_out": ("spot", "barrier"),
 }
+
+
+def _multiple(written: float | str) -> tuple[float, str | None]:
+    """A weight and an input, from `80`, `strike` or `0.7 * strike`."""
+    weights, names = [], []
+    for factor in str(written).split("*"):
+        try:
+            weights.append(float(factor))
+        except ValueError:
+            names.append(factor.strip())
+    weight = weights[0] if weights else 1.0
+    if len(weights) > 1 or len(names) > 1 or not isfinite(weight) or (names and not weight):
+        raise ValueError(
+            f"expected a number, an input, or a multiple such as 0.7 * strike, not {written!r:.60}"
+        )
+    return weight, names[0] if names else None
+
+
+def _level(axis: str, written: float | str, inputs: Sequence[str]) -> Level:
+    """An axis that is neither an input nor a basket stays as it is, to be reported as an unknown input."""
+    plain, call = Level(axis, *_multiple(written)), _BASKET.fullmatch(axis)
+    if axis in inputs:
+        return plain
+    if call:
+        signed = [("+", term) for term in call[2].split(",")]
+    else:
+        parts = _SIGNS.split(axis if axis.lstrip().startswith("-") else f"+{axis}")[1:]
+        signed = list(zip(parts[::2], parts[1::2], strict=True))
+    members = []
+    for sign, term in signed:
+        try:
+            weight, name = _multiple(term)
+        except ValueError:
+            return plain
+        if name is None:
+            return plain
+        names = vectors_among([name], inputs).get(name, [name]) if call else [name]
+        members += [(each, -weight if sign == "-" else weight) for each in names]
+    if len(dict(members)) < max(len(members), 2):
+        return plain
+    if call and call[1] == "mean":
+        members = [(name, weight / len(members)) for name, weight in members]
+    kind: BasketKind = call[1] if call and call[1] in ("min", "max") else "sum"  # type: ignore[assignment]
+    return Level.of_basket(kind, tuple(members), plain.weight, plain.input)
+
+
+def _readable(written: float | str) -> float | str:
+    return Level("", *_multiple(written)).written()
+
+
+def _is_condition(text: str) -> str:
+    if not (found := _CONDITION.fullmatch(text)):
+        raise ValueError(f"expected the side that includes a barrier, as in spot <= 70, not {text!r:.60}")
+    _multiple(found[3])
+    return text
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Listed = BeforeValidator(_listed)
+"""One item may stand for a list of it."""
+
+_Places = Annotated[tuple[Annotated[Number | str, AfterValidator(_readable)], ...], Listed]
+_Written = Mapping[str, Sequence[float | str]]
+
+
+class PieceSettings(Settings):
+    """Where the price is not smooth. An axis is an input, or a basket such as `min(s1, s2)`."""
+
+    levels: dict[str, Annotated[_Places, Field(max_length=capacity.LEVELS)]] | None = None
+    barriers: dict[str, Annotated[_Places, Field(max_length=capacity.LEVELS)]] | None = None
+    at_barrier: Annotated[tuple[Annotated[str, AfterValidator(_is_condition)], ...], Listed] | None = None
+    dates: dict[str, Annotated[_Places, Field(max_length=capacity.DATES)]] | None = None
+    at_date: Literal["before", "after"] | None = None
+    expiry: Annotated[dict[str, Number], Field(max_length=1)] | None = None
+
+    def time_input(self, inputs: Sequence[str]) -> str | None:
+        """The input that measures time, if the config or its name says which."""
+        return (
+            next(iter(self.expiry or ()), None)
+            or Roles.of(inputs).maturity
+            or next(iter(self.dates or ()), None)
+        )
+
+    def end_of(self, time: str) -> float:
+        """The value of the time input at expiry."""
+        return (self.expiry or {}).get(time, 0.0)
+
+    def all_levels(self, inputs: Sequence[str]) -> tuple[Level, ...]:
+        """With the dates that move, or that lie along another input: those break the price as barriers do."""
+        time, sides = self.time_input(inputs), self._sides(inputs)
+        barriers = _each(self.barriers, inputs)
+        for date in _each(self.dates, inputs):
+            if date.axis != time or date.input:
+                barriers.append(date)
+            if date.axis == time and self.at_date:
+                is_above = (self.at_date == "before") == (not self.end_of(date.axis))
+                sides.setdefault(date, 1.0 if is_above else -1.0)
+        return tuple(
+            replace(level, barrier=level in barriers, side=sides.get(level, 0.0))
+            for level in dict.fromkeys([*_each(self.levels, inputs), *barriers])
+        )
+
+    def schedule(self, inputs: Sequence[str]) -> Schedule | None:
+        """The time input and its fixed dates; None if there are no levels or dates to time."""
+        time = self.time_input(inputs)
+        if time is None or not (self.levels or self.barriers or self.dates):
+            return None
+        expiry = self.end_of(time)
+        dates = {date for date in (self.dates or {}).get(time, ()) if not isinstance(date, str)}
+        before = None if self.at_date is None else self.at_date == "before"
+        return Schedule(time, tuple(sorted(dates, reverse=bool(expiry))), expiry, before)
+
+    def named_inputs(self, inputs: Sequence[str]) -> list[tuple[str, str]]:
+        """Each input that a key names, with that key."""
+        named = [("expiry", name) for name in self.expiry or ()]
+        for key in ("levels", "barriers", "dates"):
+            for axis, values in (getattr(self, key) or {}).items():
+                named += [(key, name) for name in _level(axis, 0.0, inputs).underlyings]
+                named += [(f"{key}.{axis}", name) for _, name in map(_multiple, values) if name is not None]
+        return named
+
+    def misplaced(self, inputs: Sequence[str]) -> Iterator[str]:
+        """The levels, sides and dates that cannot be."""
+        for key in ("levels", "barriers", "dates"):
+            for level in _each(getattr(self, key), inputs):
+                if level.input in level.underlyings:
+                    yield f"structure.{key}.{level.axis}: an input cannot be a level of itself"
+        known = {replace(level, barrier=False, side=0.0) for level in self.all_levels(inputs)}
+        for level in self._sides(inputs).keys() - known:
+            yield f"structure.at_barrier: there is no barrier of {level.axis} at {level.written()}"
+        if schedule := self.schedule(inputs):
+            for date in schedule.dates:
+                if schedule.until(schedule.expiry, {schedule.input: date}) < 0:
+                    yield f"structure.dates.{schedule.input}: {date:g} is past expiry, at {schedule.expiry:g}"
+
+    def _sides(self, inputs: Sequence[str]) -> dict[Level, float]:
+        conditions = filter(None, map(_CONDITION.fullmatch, self.at_barrier or ()))
+        return {_level(each[1], each[3], inputs): 1.0 if each[2] == ">=" else -1.0 for each in conditions}
+
+
+def _each(written: _Written | None, inputs: Sequence[str]) -> list[Level]:
+    return [_level(axis, value, inputs) for axis, values in (written or {}).items() for value in values]
 
 
 class Bounds(Settings):

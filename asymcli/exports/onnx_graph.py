@@ -9,8 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from asymcli.compiler.graph import Graph, Node
 from asymcli.compiler.tracing import Traced, variable
-from asymcli.exports.contents import Contents
-from asymcli.exports.quantities import IN_DOMAIN, graph_of
+from asymcli.exports.contents import IN_DOMAIN, Contents, graph_of
 from asymcli.maths import ops
 
 _OPSET, _IR_VERSION = 17, 8

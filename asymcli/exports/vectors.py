@@ -9,9 +9,8 @@ from asymcli import threads
 from asymcli.compiler.machine_code import BatchKernel
 from asymcli.core.box import take
 from asymcli.core.errors import AsymcliError
-from asymcli.core.quantity import Quantity
-from asymcli.exports.contents import Contents, Output
-from asymcli.exports.quantities import IN_DOMAIN
+from asymcli.core.names import Quantity
+from asymcli.exports.contents import IN_DOMAIN, Contents, Output
 from asymcli.maths.dual import Value
 from asymcli.models.model import Model
 from asymcli.structure import Level

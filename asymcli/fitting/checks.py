@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from asymcli.core import capacity
 from asymcli.core.errors import suggestion
-from asymcli.core.roles import Roles
+from asymcli.core.names import Roles
 from asymcli.fitting.least_squares.backend import missing_device
 from asymcli.fitting.settings import Asymptotic, GivenLines, Gpr, NetworkModel, Recipe
 from asymcli.models.cores.activations import units

@@ -11,7 +11,7 @@ from scipy.linalg import lapack
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 
-from asymcli.models.cores.kernels import KERNELS
+from asymcli.models.cores.gaussian_process import KERNELS
 
 # Variances, relative to the signal's. Below these, rounding decides the likelihood.
 _NOISE_FLOORS = {"matern52": 1e-13, "squared-exponential": 1e-12}

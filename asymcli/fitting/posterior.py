@@ -10,8 +10,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from asymcli.fitting.likelihood import Hyperparameters, most_likely
-from asymcli.models.cores.gaussian_process import Observations
-from asymcli.models.cores.kernels import KERNELS, squared_distances
+from asymcli.models.cores.gaussian_process import KERNELS, Observations, squared_distances
 
 
 def least_known(

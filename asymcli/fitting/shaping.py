@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from asymcli.core.errors import InputError
-from asymcli.core.roles import Roles
+from asymcli.core.names import Roles
 from asymcli.fitting.coordinates import sample_of, spread
 from asymcli.fitting.pieces.discovery import blurred_extreme
 from asymcli.fitting.pieces.payoff import find_payoff, is_worth_holding
@@ -19,9 +19,8 @@ from asymcli.models.forms.catalog import FORMS
 from asymcli.models.forms.exercise_premium import ExercisePremium
 from asymcli.models.forms.implied_volatility import ImpliedVolatility
 from asymcli.models.forms.plain import Plain
-from asymcli.models.market import Market
+from asymcli.models.market import GROUPS, Market
 from asymcli.models.model import Shape
-from asymcli.models.similarity import GROUPS
 from asymcli.structure import SIGN, Option, Schedule, Structure, intrinsic
 
 # An input enters by its logarithm if the ratio of its range's ends is between these. One that starts at

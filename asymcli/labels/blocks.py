@@ -11,8 +11,7 @@ from asymcli.core.box import Column, Points, describe_row
 from asymcli.core.errors import PricerError
 from asymcli.labels.cache import LabelCache
 from asymcli.pricers.base import Prices
-from asymcli.pricers.engine import Engine, call_ends
-from asymcli.pricers.results import Block
+from asymcli.pricers.engine import Block, Engine, call_ends
 from asymcli.system import progress
 from asymcli.system.parallel import Workers, as_finished
 

@@ -1,9 +1,13 @@
-"""Labels on disk: a folder for each sequence of points and pricer, and a file for each block of rows."""
+"""Labels on disk, and the check that they are still the pricer's.
+
+Each pricer and sequence of points has a folder. A sequence is kept in blocks of rows, which suits a million
+labels. Work that picks its points as it goes looks them up one by one instead.
+"""
 
 import hashlib
 import json
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -11,12 +15,18 @@ from typing import Any
 
 import numpy as np
 
+from asymcli.core.accuracy import rms
+from asymcli.core.box import Column, Points, row_hashes, take
 from asymcli.core.errors import InputError
-from asymcli.pricers.base import Prices
-from asymcli.pricers.results import Block
-from asymcli.system.files import own_source, sha256
+from asymcli.pricers.engine import Block, Prices, call_ends
+from asymcli.system.files import changed_files, own_source, sha256, write_atomically
 from asymcli.system.progress import log
 from asymcli.system.tensors import read_tensors, write_tensors
+
+_RECORD = np.dtype([("point", "<u8"), ("value", "<f8"), ("check", "<u8")])
+
+_ROUNDING = 1e-10
+_FEWEST_IF_NOISY = 32
 
 
 def digest(data: Any) -> str:
@@ -79,3 +89,127 @@ class LabelCache:
         except OSError as error:
             self._writable = False
             log.warning(f"Labels are not being cached: {self._folder.parent}: {error.strerror}")
+
+
+class PointCache(LabelCache):
+    """A file for each `shelf`, which is JSON that says what the values are, such as one trade's prices.
+
+    Records are only ever appended, so a kill loses none, and each has a check that shows it whole.
+    """
+
+    def __init__(self, root: Path, pricer: Any, job: Any = None) -> None:
+        """A `job`, named by JSON, has a cache of its own."""
+        super().__init__(root, pricer, ["by point", job])
+        self._inherited: dict[str, int] = {}  # the size of each shelf before this object first added to it
+        self._files_path = self._folder / "files.json"
+        try:
+            self._files = json.loads(self._files_path.read_text())
+        except (OSError, ValueError):
+            self._files = {}
+        if changed_files(self._files):
+            self.discard()
+
+    def discard(self) -> None:
+        super().discard()
+        self._files, self._inherited = {}, {}
+
+    def close(self) -> None:
+        """Delete this job's values alone."""
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def find(self, shelf: Any, keys: np.ndarray, *, earlier: bool = False) -> Column:
+        """NaN for a point that is not there. With `earlier`, also for one that this object added."""
+        name = digest(shelf)
+        try:
+            content = (self._folder / name).read_bytes()[: self._inherited.get(name) if earlier else None]
+        except OSError:
+            content = b""
+        records = np.frombuffer(content, _RECORD, len(content) // _RECORD.itemsize)
+        records = records[records["check"] == _check(records)]
+        if not len(records):
+            return np.full(len(keys), np.nan)
+        known, first = np.unique(records["point"], return_index=True)
+        places = np.searchsorted(known, keys).clip(max=len(known) - 1)
+        return np.where(known[places] == keys, records["value"][first[places]], np.nan)
+
+    def add(self, shelf: Any, keys: np.ndarray, values: Column, files: dict[str, str]) -> None:
+        """`files` has the hashes of code that was only seen once it ran."""
+        records = np.empty(len(keys), _RECORD)
+        records["point"], records["value"] = keys, values
+        records["check"] = _check(records)
+
+        def write() -> None:
+            if not files.items() <= self._files.items():
+                self._files |= files
+                write_atomically(self._files_path, json.dumps(self._files))
+            with (self._folder / (name := digest(shelf))).open("ab") as file:
+                self._inherited.setdefault(name, file.tell())
+                # Padding keeps a torn record from shifting those after it.
+                file.write(bytes(-file.tell() % _RECORD.itemsize) + records.tobytes())
+
+        self._write(write)
+
+
+def _check(records: np.ndarray) -> np.ndarray:
+    return ~records["point"] ^ row_hashes([records["value"]])
+
+
+def still_true(
+    price: Callable[[Points], Prices],
+    points: Points,
+    stored: Prices,
+    rows: np.ndarray,
+    count: int,
+    per_call: Collection[str] = (),
+) -> bool:
+    """Price `count` of the `rows` again. A function that never repeats itself is allowed its own noise."""
+
+    def gaps(count: int, way: int = 1) -> dict[str, Column]:
+        chosen = _spread(points, rows, count)
+        if per_call:  # a price may depend on the others of its call
+            calls = np.searchsorted(call_ends(points, per_call), rows, "right")
+            chosen, way = rows[np.isin(calls, calls[np.isin(rows, chosen)])], 1
+        chosen = chosen[::way]
+        fresh, old = (
+            price(take(points, chosen)).columns(),
+            stored.columns(),
+        )
+        return {
+            name: np.nan_to_num(column - old[name][chosen])[::way] / (rms(old[name][rows]) or 1.0)
+            for name, column in fresh.items()
+            if name in old
+        }
+
+    def nil(gap: Column) -> bool:
+        return bool(np.abs(gap).max() <= _ROUNDING)
+
+    first = gaps(count)
+    if all(map(nil, first.values())):
+        return True
+    # In reverse, as a vectorized simulation's paths may depend on a row's place in its batch.
+    if all(nil(gap - first[name]) for name, gap in gaps(count, -1).items()):
+        return False
+    one, two = (gaps(max(count, _FEWEST_IF_NOISY), way) for way in (1, -1))
+    for name in one:
+        # The stored label's noise, and half as much variance again from the mean of two fresh ones.
+        gap, noise = (one[name] + two[name]) / 2, np.sqrt(0.75) * rms(one[name] - two[name]) + _ROUNDING
+        if rms(gap) > 2.5 * noise or abs(gap.mean()) > 4.0 * noise / np.sqrt(len(gap)):
+            return False
+    return True
+
+
+def _spread(points: Points, rows: np.ndarray, count: int) -> np.ndarray:
+    """Rows that leave no long stretch of any input unchecked, as a change is often to one node of a curve.
+
+    Each next row is the one that is farthest from all before it along some one input, in ranks.
+    """
+    if len(rows) <= count:
+        return rows
+    rows = rows[:: 1 + len(rows) // 4096]
+    varied = [column[rows] for column in points.values() if column[rows].min() != column[rows].max()]
+    ranks = np.argsort(np.argsort(varied or [rows], axis=1), axis=1) / len(rows)
+    gaps, chosen = np.abs(ranks - 0.5) + 1.0, []  # so that the ends of a range come first
+    for _ in range(count):
+        chosen.append(row := int(np.argmax((gaps**4).sum(axis=0))))
+        gaps = np.minimum(gaps, np.abs(ranks - ranks[:, [row]]))
+    return rows[np.unique(chosen)]

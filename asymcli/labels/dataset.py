@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from asymcli.core.box import Column, row_hashes
+from asymcli.core.names import Quantity, Roles
 from asymcli.core.noise import Noise
-from asymcli.core.quantity import Quantity
-from asymcli.core.roles import Roles
 from asymcli.system.tensors import Arrays, read_tensors, write_tensors
 
 _NAMED_COLUMNS = ("inputs", "derivatives", "second_derivatives")

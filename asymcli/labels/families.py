@@ -13,10 +13,9 @@ import numpy as np
 from asymcli import threads
 from asymcli.core.box import Column, Points, point_hashes, take
 from asymcli.core.errors import InputError, PricerError, StaleLabels
+from asymcli.labels.cache import PointCache
 from asymcli.labels.labelling import Labeller
-from asymcli.labels.point_cache import PointCache
-from asymcli.pricers.engine import BLOCK_SECONDS, LARGEST_BLOCK, Engine, call_ends
-from asymcli.pricers.results import Block
+from asymcli.pricers.engine import BLOCK_SECONDS, LARGEST_BLOCK, Block, Engine, call_ends
 from asymcli.pricers.user.calls import SEED, with_seeds
 from asymcli.system import progress
 from asymcli.system.parallel import mapping

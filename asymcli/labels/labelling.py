@@ -15,11 +15,9 @@ from asymcli.core.errors import PricerError, StaleLabels
 from asymcli.core.noise import Noise
 from asymcli.core.streams import Stream
 from asymcli.labels.blocks import Labels, Request, label_missing
-from asymcli.labels.cache import LabelCache, digest
+from asymcli.labels.cache import LabelCache, digest, still_true
 from asymcli.labels.dataset import Dataset
-from asymcli.labels.density import landmarks
-from asymcli.labels.freshness import still_true
-from asymcli.labels.sampling import Sampling, sample
+from asymcli.labels.sampling import Sampling, landmarks, sample
 from asymcli.labels.steps import suited_step
 from asymcli.pricers.base import Pricer, Prices
 from asymcli.pricers.engine import call_ends

@@ -9,7 +9,7 @@ from asymcli.core.box import Box, Column, Points, take
 from asymcli.core.noise import Noise
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.labelling import Labeller
-from asymcli.pricers.results import Prices
+from asymcli.pricers.engine import Prices
 from asymcli.structure import Structure
 
 _NUDGE = 1e-12  # of the way to the box's centre

@@ -11,7 +11,7 @@ import numpy as np
 
 from asymcli.core.box import Box, Column, Points
 from asymcli.maths.differences import Stencil
-from asymcli.pricers.results import Prices
+from asymcli.pricers.engine import Prices
 from asymcli.pricers.user.calls import with_seeds
 from asymcli.pricers.user.differences import RELATIVE_STEP
 

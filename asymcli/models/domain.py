@@ -7,9 +7,8 @@ from functools import cached_property, reduce
 from operator import or_
 from typing import ClassVar, Protocol, TypeVar
 
-from asymcli.core.band import Band
-from asymcli.core.box import Box
-from asymcli.core.roles import Roles
+from asymcli.core.box import Band, Box
+from asymcli.core.names import Roles
 from asymcli.maths import ops
 from asymcli.maths.dual import Point, Value
 

@@ -10,8 +10,8 @@ import numpy as np
 from asymcli.maths import ops
 from asymcli.maths.black import TINY, log_ratio
 from asymcli.maths.dual import Point, Value, plain
+from asymcli.models.market import GROUPS
 from asymcli.models.pieces import Pieces
-from asymcli.models.similarity import GROUPS
 from asymcli.structure import Rounding
 
 _SATURATION = 4.0  # standard deviations, beyond which a distance hardly moves a price

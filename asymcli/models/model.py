@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from asymcli import threads
-from asymcli.core.quantity import Quantity
+from asymcli.core.names import Quantity
 from asymcli.maths import ops
 from asymcli.maths.dual import Dual, Point, Value, chain, differentiate, level_of, plain, split
 from asymcli.models.cores.base import Core

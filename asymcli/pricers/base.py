@@ -10,10 +10,20 @@ from pydantic import Field, ValidationError
 from asymcli.core.box import Box, Column, Points
 from asymcli.core.errors import InputError
 from asymcli.core.settings import Count, Positive, Settings
-from asymcli.pricers.engine import BuiltIn, Engine
-from asymcli.pricers.parameters import Parameter
-from asymcli.pricers.results import Prices
+from asymcli.pricers.engine import BuiltIn, Engine, Prices
 from asymcli.structure import Structure
+
+ANY_OTHER = "**"
+"""The name under which a function that takes any keyword says so."""
+
+
+class Parameter(NamedTuple):
+    """`kind` is what it is declared as, or what its default is. Only a `float` is passed as a column."""
+
+    kind: Literal["float", "int", "str", "bool"] | None
+    required: bool
+    default: float | None = None  # where that is a number
+    choices: tuple[str, ...] = ()
 
 
 class Input(NamedTuple):

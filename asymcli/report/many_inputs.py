@@ -6,16 +6,22 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from asymcli.core.box import Column
-from asymcli.core.vectors import stem
+from asymcli.core.names import stem
 from asymcli.core.wording import number
-from asymcli.report.charts import BLUE, INK, ORANGE, SKY, log_axis, panels, short
-from asymcli.report.marks import (
+from asymcli.report.charts import (
+    BLUE,
     HUGE,
+    INK,
+    ORANGE,
+    SKY,
     Drawing,
     dots,
     dots_by_region,
+    log_axis,
+    panels,
     reference_line,
     shade_untrained,
+    short,
     surrogate_line,
 )
 from asymcli.report.stored import Stored

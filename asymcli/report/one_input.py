@@ -5,15 +5,20 @@ from collections.abc import Iterator
 import numpy as np
 from matplotlib.axes import Axes
 
-from asymcli.core.quantity import greek_names
-from asymcli.report.charts import GREEN, GREY, RED, log_axis, panels, short
-from asymcli.report.marks import (
+from asymcli.core.names import greek_names
+from asymcli.report.charts import (
+    GREEN,
+    GREY,
+    RED,
     Drawing,
     dots,
     dots_by_region,
     drawable,
+    log_axis,
+    panels,
     reference_line,
     shade_untrained,
+    short,
     surrogate_line,
 )
 from asymcli.report.stored import Stored

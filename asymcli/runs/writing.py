@@ -3,21 +3,39 @@
 import csv
 import io
 import json
+import os
+import platform
 import re
 import secrets
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from importlib import metadata
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
+from asymcli import __version__
 from asymcli.core.errors import InputError
 from asymcli.runs.run import EVALS, FORMAT, HISTORY, METRICS, Evaluation, Run, id_start
 from asymcli.system.files import write_atomically
+
+_LIBRARIES = ("numpy", "scipy", "torch", "numba", "pyarrow", "safetensors", "pydantic")
+
+
+def describe_environment() -> dict[str, Any]:
+    versions = {"asymcli": __version__, "python": platform.python_version()}
+    return {
+        "versions": versions | {name: metadata.version(name) for name in _LIBRARIES},
+        "machine": {
+            "system": f"{platform.system()} {platform.release()}",
+            "architecture": platform.machine(),
+            "cores": os.cpu_count(),
+        },
+    }
 
 
 def now() -> str:

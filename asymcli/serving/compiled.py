@@ -11,8 +11,8 @@ from asymcli.compiler.graph import Graph
 from asymcli.compiler.machine_code import BatchKernel, PointKernel
 from asymcli.core.box import Column
 from asymcli.core.errors import InputError
-from asymcli.core.quantity import Quantity
-from asymcli.exports.quantities import IN_DOMAIN, graph_of, hessian_times, quantities, traced_point
+from asymcli.core.names import Quantity
+from asymcli.exports.contents import IN_DOMAIN, graph_of, hessian_times, quantities, traced_point
 from asymcli.maths.dual import Point
 from asymcli.models.model import Model
 from asymcli.serving.volatility import IMPLIED_VOL, inverted_vol, learned_vol, option_sign

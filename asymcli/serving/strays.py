@@ -6,8 +6,7 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from asymcli.core.box import Column
-from asymcli.core.quantity import column_name, greek_names
-from asymcli.core.roles import ALIASES
+from asymcli.core.names import ALIASES, column_name, greek_names
 from asymcli.models.model import Model
 from asymcli.tables.names import name_key
 

@@ -10,14 +10,14 @@ import numpy as np
 
 from asymcli import threads
 from asymcli.core.errors import InputError, OutOfDomain, suggestion
-from asymcli.exports.quantities import IN_DOMAIN
+from asymcli.exports.contents import IN_DOMAIN
 from asymcli.maths import ops
 from asymcli.maths.dual import Point, Value
 from asymcli.models.cores.gaussian_process import GaussianProcess
 from asymcli.models.forms.plain import Plain
 from asymcli.models.model import Model
 from asymcli.models.saving import read_models, write_models
-from asymcli.serving import arguments, refusal
+from asymcli.serving import arguments
 from asymcli.serving.compiled import Compiled, Job
 from asymcli.serving.volatility import IMPLIED_VOL, option_sign
 
@@ -25,6 +25,41 @@ Outside = Literal["error", "blank", "extrapolate"]
 
 _OUTSIDE = get_args(Outside)
 _NUMBERS = frozenset([float, int, np.float64, np.int64])
+
+
+def domain_text(model: Model) -> dict[str, str]:
+    text, anchor = model.domain.text(), model.anchor
+    if anchor is not None:
+        text |= {
+            name: f"{text[name]} at {anchor} {model.domain.fixed[anchor]:g}"
+            for name in model.structure.scales_with
+        }
+        ends = model.domain.anchor_range
+        text[anchor] = "[{:.10g}, {:.10g}]".format(*ends) if ends else "any positive value"
+    return text
+
+
+def reason(model: Model, point: Mapping[str, float], typed: Mapping[str, object]) -> str:
+    """`typed` holds each category's value as the caller gave it."""
+    anchor, domain = model.anchor, model.domain
+    if anchor is not None and not 0.0 < point[anchor] / domain.fixed[anchor] < math.inf:
+        return f"{anchor} = {point[anchor]:.12g} must be positive and finite"
+    if anchor and (ends := domain.anchor_range) and not ends[0] <= point[anchor] <= ends[1]:
+        why = f"is outside {domain_text(model)[anchor]}, where the price was confirmed to scale with it"
+        return f"{anchor} = {point[anchor]:.12g} {why}"
+    moved, _ = model.rescaled(point)
+    # The compiled guard rounds a distance in its own way, so on the very edge it may be alone in objecting.
+    name, why = next(domain.objections(moved), (None, "it lies on the very edge"))
+    if name is None:
+        return why
+    if name in typed and math.isnan(point[name]):
+        return f"{name} is missing; it must be {domain_text(model)[name]}"
+    if name in typed:
+        return f"{name} = '{typed[name]}' was not seen in training; it must be {domain_text(model)[name]}"
+    if anchor is not None and name in model.structure.scales_with:
+        here = f" at {anchor} = {point[anchor]:.12g}, which is {moved[name]:.12g}" * (moved is not point)
+        return f"{name} = {point[name]:.12g}{here} at {anchor} = {domain.fixed[anchor]:g}, {why}"
+    return f"{name} = {point[name]:.12g} {why}"
 
 
 def check_outside(outside: str) -> None:
@@ -159,7 +194,7 @@ class Surrogate:
 
     def domain_text(self) -> dict[str, str]:
         """Each input's allowed values, in words."""
-        return refusal.domain_text(self.function)
+        return domain_text(self.function)
 
     def _one_point(self, frame: Any, inputs: dict[str, Any], outside: Outside) -> Any:
         """The values of a call that gives one plain number for each input, and so needs no arrays."""
@@ -203,7 +238,7 @@ class Surrogate:
                     for name in self.categories
                 }
                 values = {name: float(column[row]) for name, column in point.items()}
-                raise OutOfDomain(block.start + row, refusal.reason(self.function, values, typed))
+                raise OutOfDomain(block.start + row, reason(self.function, values, typed))
             for part in parts.values():
                 part[inside == 0.0] = np.nan
 

@@ -16,8 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from asymcli.core.errors import InputError
-from asymcli.tables.cells import Batch, Contents, is_blank
-from asymcli.tables.header import ROWS_SEARCHED, check_above, likeliest_header
+from asymcli.tables.cells import ROWS_SEARCHED, Batch, Contents, check_above, is_blank, likeliest_header
 
 BLOCK_CHARACTERS = 2_000_000
 LINE_CHARACTERS = 1_000_000

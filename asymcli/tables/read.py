@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from asymcli.core.box import Column
 from asymcli.core.errors import InputError, suggestion
-from asymcli.core.roles import Roles
+from asymcli.core.names import Roles
 from asymcli.tables.cells import UNCALCULATED, Batch, Contents, as_text, shown, why_unread
 from asymcli.tables.delimited import read_delimited
 from asymcli.tables.names import name_key

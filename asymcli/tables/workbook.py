@@ -12,8 +12,17 @@ from xml.etree import ElementTree
 import openpyxl
 
 from asymcli.core.errors import InputError
-from asymcli.tables.cells import BATCH_CELLS, UNCALCULATED, Batch, Contents, is_blank, shown
-from asymcli.tables.header import ROWS_SEARCHED, check_above, likeliest_header
+from asymcli.tables.cells import (
+    BATCH_CELLS,
+    ROWS_SEARCHED,
+    UNCALCULATED,
+    Batch,
+    Contents,
+    check_above,
+    is_blank,
+    likeliest_header,
+    shown,
+)
 
 UNPACKED_BYTES = 2_000_000_000
 

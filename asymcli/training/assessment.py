@@ -23,7 +23,7 @@ from asymcli.system.files import sha256
 from asymcli.system.progress import shown_by, silent, task
 from asymcli.system.tensors import write_tensors
 from asymcli.training.gathering import counted
-from asymcli.training.spreading import is_within
+from asymcli.training.labels import is_within
 from asymcli.validation.evidence import repeat_calls
 from asymcli.validation.landmarks import landmark_labels
 from asymcli.validation.own_error import SLOW_REPEATS

@@ -19,14 +19,13 @@ from asymcli.config.schema import Config
 from asymcli.core.accuracy import Tolerance
 from asymcli.core.box import Box, point_hashes
 from asymcli.core.errors import InputError, PricerError
+from asymcli.core.names import Quantity, Roles
 from asymcli.core.noise import Noise
-from asymcli.core.quantity import Quantity
-from asymcli.core.roles import Roles
 from asymcli.fitting.least_squares.monitor import Stop
 from asymcli.fitting.settings import Starts
 from asymcli.fitting.tails.asymptotic import open_axis
 from asymcli.labels.dataset import Dataset
-from asymcli.labels.declared.scaling import confirmed_range
+from asymcli.labels.declarations import confirmed_range
 from asymcli.labels.labelling import Labeller, Tally
 from asymcli.labels.repeats import nudged
 from asymcli.pricers.base import Prices
@@ -41,10 +40,10 @@ from asymcli.system import progress
 from asymcli.system.parallel import Workers
 from asymcli.training.gathering import blended, counted, gather, with_test_points
 from asymcli.training.judging import Judged, conclude
+from asymcli.training.labels import asked_derivatives, even_labels
 from asymcli.training.outputs import begin_output, conclude_outputs
 from asymcli.training.probing import probe, with_found
 from asymcli.training.rehearsal import MARGIN, Asking, Candidate, Track
-from asymcli.training.spreading import asked_derivatives, even_labels
 from asymcli.validation.probes import TestPlan
 
 STEPS = "steps"  # a run's folder with what each request was for, until it finishes

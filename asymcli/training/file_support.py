@@ -10,9 +10,9 @@ from scipy.spatial import KDTree
 
 from asymcli.core.accuracy import Tolerance, error_statistics, rms
 from asymcli.core.box import Box, Column, Points
-from asymcli.core.quantity import Quantity
+from asymcli.core.names import Quantity
 from asymcli.core.streams import Stream, generator
-from asymcli.fitting.adaptive.recipes import starts_from
+from asymcli.fitting.adaptive.schedule import starts_from
 from asymcli.fitting.coordinates import sample_of
 from asymcli.fitting.fit import fit
 from asymcli.fitting.settings import Gpr, Recipe
@@ -28,7 +28,7 @@ from asymcli.system.progress import shown_by, silent, task
 from asymcli.validation.evidence import inputs_at
 from asymcli.validation.own_error import beyond_noise
 from asymcli.validation.probes import draws
-from asymcli.validation.vol import with_vol
+from asymcli.validation.scores import with_vol
 
 _FOLDS = 5
 _REFITTED_ROWS = 32_768  # in one fit; and about as many in all the folds, of which a large file runs two

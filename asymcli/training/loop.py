@@ -14,25 +14,25 @@ from asymcli.core.accuracy import STATISTICS, Tolerance
 from asymcli.core.box import take
 from asymcli.core.errors import FitError, StaleLabels
 from asymcli.core.streams import Stream, generator
-from asymcli.fitting import bounding, choices
-from asymcli.fitting.adaptive import pace, recipes
+from asymcli.fitting import fit
+from asymcli.fitting.adaptive import schedule
 from asymcli.fitting.estimators.base import Fitted
 from asymcli.fitting.least_squares.monitor import Stop
 from asymcli.fitting.settings import Recipe, Starts
+from asymcli.fitting.support import ranges
 from asymcli.labels.dataset import Dataset
-from asymcli.labels.density import from_unit
 from asymcli.labels.labelling import Labeller
+from asymcli.labels.sampling import from_unit
 from asymcli.runs import Run
 from asymcli.runs.loop_state import ROUNDS, LoopState
 from asymcli.runs.splits import Splits
 from asymcli.serving.surrogate import Surrogate
 from asymcli.system import progress
 from asymcli.training.assessment import search_first
-from asymcli.training.budget import room_for_labels
 from asymcli.training.gathering import counted, with_test_points
 from asymcli.training.judging import Judged, judge, timed_fit
+from asymcli.training.labels import asked_derivatives, is_within, room_for_labels
 from asymcli.training.rounds import Round
-from asymcli.training.spreading import asked_derivatives, is_within
 from asymcli.training.support import as_served
 from asymcli.validation import misses, search
 from asymcli.validation.probes import TestPlan
@@ -87,7 +87,7 @@ class Loop:
             state, ratio = self._learnt_from(outcome, ratio), _CAUTION[0] * outcome.ratio
 
         self._recheck_reused(state, result)
-        size = pace.next_size(labels, regime, ratio, self._most, state.splits.reused)
+        size = schedule.next_size(labels, regime, ratio, self._most, state.splits.reused)
         started, count = time.perf_counter(), max(min(size - len(state.splits.train), room(state)), 0)
         return self._with(state, new.rest(count, taken), started)
 
@@ -100,22 +100,20 @@ class Loop:
     def _tolerance(self) -> Tolerance:
         return self.config.tolerance or Tolerance()
 
-    def _regime(self, state: LoopState) -> pace.Regime:
+    def _regime(self, state: LoopState) -> schedule.Regime:
         cost = self.labeller.seconds_per_call() / self.labeller.pricer.labels_per_call()
         has_left = bool(state.rounds) and not state.rounds[-1]["searched"]
-        return pace.regime_of(state.splits.train, cost, state.expected_ratio(), has_left=has_left)
+        return schedule.regime_of(state.splits.train, cost, state.expected_ratio(), has_left=has_left)
 
-    def _fit(self, state: LoopState, regime: pace.Regime) -> tuple[Fitted, LoopState]:
+    def _fit(self, state: LoopState, regime: schedule.Regime) -> tuple[Fitted, LoopState]:
         config, labels, structure = self.config, state.splits.train, self.config.full_structure()
         asked = replace(config.recipe(), starts=self.starts)
-        settled = choices.settle_model_and_loss(
-            asked, labels, structure, bounding.domain_of(labels, config.box())
-        )
-        recipe = recipes.of_round(
+        settled = fit.settle_model_and_loss(asked, labels, structure, ranges.domain_of(labels, config.box()))
+        recipe = schedule.of_round(
             asked, settled, labels, regime, state.models, any_form=not structure.european
         )
         if len(labels) < self._most:
-            recipe = recipes.hurried(recipe, asked, regime, state.expected_ratio())
+            recipe = schedule.hurried(recipe, asked, regime, state.expected_ratio())
         if not labels.noise.present:
             # Labels at a price's hardest points are so hard to fit that they would be taken for noisy.
             labels = replace(labels, noise=replace(labels.noise, state="absent"))
@@ -157,11 +155,11 @@ class Loop:
         # A built-in pricer has no jump to stall on, and its fit grows with its labels.
         may_stall = self.labeller.pricer.opaque and not state.splits.train.noise.present
         ratios = [each["shortfall"] or math.inf for each in state.rounds]
-        return Stop.STALLED if may_stall and pace.is_stalled(sizes, ratios) else None
+        return Stop.STALLED if may_stall and schedule.is_stalled(sizes, ratios) else None
 
     def _common(self, last: Recipe, state: LoopState) -> Recipe:
         types, searched = ({each[key] for each in state.rounds} for key in ("model", "searched"))
-        return recipes.in_common(self.config.recipe(), last, types, is_searched=any(searched))
+        return schedule.in_common(self.config.recipe(), last, types, is_searched=any(searched))
 
     def _plan(self, state: LoopState) -> TestPlan:
         plan = self.config.test_plan()

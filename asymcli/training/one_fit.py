@@ -6,7 +6,7 @@ from typing import Any
 
 from asymcli.config.schema import Config
 from asymcli.core.accuracy import Tolerance
-from asymcli.fitting.adaptive.recipes import continued
+from asymcli.fitting.adaptive.schedule import continued
 from asymcli.fitting.least_squares.monitor import Stop
 from asymcli.fitting.settings import Starts
 from asymcli.fitting.support.grid import grid_levels

@@ -25,10 +25,10 @@ from asymcli.system.files import sha256
 from asymcli.system.progress import log
 from asymcli.training.gathering import gather
 from asymcli.training.judging import Judged, conclude, write_config
+from asymcli.training.labels import is_within
 from asymcli.training.loop import Loop
 from asymcli.training.one_fit import in_one_fit
 from asymcli.training.probing import with_found
-from asymcli.training.spreading import is_within
 from asymcli.validation.search import excess
 
 _SHARED = ("splits", "misses", "first_test", "fit_seconds", "validate_seconds")  # fields of a `LoopState`
@@ -146,7 +146,7 @@ def publish_outputs(
     run: Run, folder: Path, parts: Mapping[str, Evaluation], facts: Mapping[str, Any]
 ) -> None:
     """Write the metrics and the report of all outputs in `folder`. The errors at the top are the first's."""
-    from asymcli.report.outputs_report import write_outputs_report
+    from asymcli.report.run_report import write_outputs_report
 
     outputs = {name: part.metrics for name, part in parts.items()}
     lines = [

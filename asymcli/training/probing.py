@@ -13,12 +13,11 @@ import numpy as np
 
 from asymcli.config.schema import Config
 from asymcli.config.user_structure import StructureSettings
-from asymcli.core.band import tied
-from asymcli.core.box import Box, Column, Points
-from asymcli.core.roles import ALIASES, Roles
+from asymcli.core.box import Box, Column, Points, tied
+from asymcli.core.names import ALIASES, Roles
 from asymcli.fitting.pieces.discovery import levels_in, ranges_in
 from asymcli.labels.dataset import Dataset
-from asymcli.labels.declared.exchangeable import (
+from asymcli.labels.exchangeable import (
     asymmetry,
     candidate_groups,
     check_rows,

@@ -34,9 +34,9 @@ from asymcli.system import progress
 from asymcli.training.assessment import assess
 from asymcli.training.gathering import with_test_points
 from asymcli.training.judging import Judged, judge, timed_fit, write_config
+from asymcli.training.labels import is_within
 from asymcli.training.loop import Loop
 from asymcli.training.rounds import Round
-from asymcli.training.spreading import is_within
 from asymcli.training.support import as_served
 from asymcli.validation.probes import TestPlan
 from asymcli.validation.search import excess

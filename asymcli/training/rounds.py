@@ -9,7 +9,7 @@ from asymcli.config.schema import Config
 from asymcli.core.accuracy import Tolerance
 from asymcli.core.box import Column, take
 from asymcli.core.streams import Stream, generator
-from asymcli.fitting.adaptive import acquisition, pace
+from asymcli.fitting.adaptive import acquisition, schedule
 from asymcli.fitting.adaptive.acquisition import Candidates
 from asymcli.fitting.adaptive.forecast import ErrorEstimate, errors_at, predictions, weights_of
 from asymcli.fitting.coordinates import sample_of
@@ -20,7 +20,7 @@ from asymcli.models.cores.network import Network
 from asymcli.models.domain import Domain
 from asymcli.models.model import Model
 from asymcli.runs.splits import Splits
-from asymcli.training.spreading import Spans, asked_derivatives, even_labels, is_within
+from asymcli.training.labels import Spans, asked_derivatives, even_labels, is_within
 
 _PER_CALL = 4  # candidates for each call that a round may choose
 _FEWEST, _WITH_VARIANCE, _MOST = 4096, 16_384, 32_768  # candidates; posterior variance is dear at each
@@ -41,13 +41,13 @@ class Round:
     splits: Splits
     models: tuple[Model, ...]  # the one fitted to the training labels, and then its rivals
     before: Model | None  # the last round's
-    regime: pace.Regime
+    regime: schedule.Regime
     most: int  # labels that may be added
 
     def checked(self) -> tuple[Dataset, ErrorEstimate]:
         """New labels that the model has not seen, and what they and the model before show of its errors."""
         labels, limited = self.splits.train, self._tolerance.by_quantity()
-        hardest, typical = pace.checks(labels, self._tolerance, self._shared)
+        hardest, typical = schedule.checks(labels, self._tolerance, self._shared)
         chosen = self._chosen(min(hardest, self.most // self._shared), 0)
         even = self._even(min(typical * self._shared, self.most - len(chosen)), (), len(chosen))
         fitted = sample_of(labels.take(is_within(labels.inputs, self.labeller.box)))
@@ -59,7 +59,7 @@ class Round:
             is_aimed=bool(self._priced)
             or (isinstance(self.model.members[0].core, Network) and self._has_variance),
         )
-        if self.before and self.most and (len(labels) >= pace.FEWEST_NOISY or not labels.noise.present):
+        if self.before and self.most and (len(labels) >= schedule.FEWEST_NOISY or not labels.noise.present):
             last = predictions(self.before, self._candidates.points, limited).take(self._open)
             inside = last.take(self._candidates.is_inside[self._open])
             estimate = replace(
@@ -71,7 +71,7 @@ class Round:
 
     def rest(self, count: int, taken: int) -> Dataset:
         """`count` more, after the round's first `taken`. The even ones come last, to be held out."""
-        share = pace.even_share(self.splits.train, self._tolerance)
+        share = schedule.even_share(self.splits.train, self._tolerance)
         share = max(share, _EVEN_WITH_TAILS * bool(self.splits.tail_spans))
         chosen = self._chosen(int((1.0 - share) * count) // self._shared, -(-taken // self._shared))
         return chosen.joined(self._even(count - len(chosen), self.splits.tail_spans, taken + len(chosen)))
@@ -97,8 +97,8 @@ class Round:
     def _calls(self) -> int:
         """As many as the round may choose."""
         labels = self.splits.train
-        growth = pace.next_size(labels, self.regime, np.inf, len(labels) + self.most) - len(labels)
-        return growth // self._shared + 2 * pace.checks(labels, self._tolerance, self._shared)[0]
+        growth = schedule.next_size(labels, self.regime, np.inf, len(labels) + self.most) - len(labels)
+        return growth // self._shared + 2 * schedule.checks(labels, self._tolerance, self._shared)[0]
 
     @cached_property
     def _rng(self) -> np.random.Generator:
@@ -162,7 +162,9 @@ class Round:
                 drawn = acquisition.drawn_by(gaps**3, self._rng)
                 pool = np.union1d(pool[: count // 4], drawn[: 3 * count // 4])
             else:
-                disputed = candidates.peaks(gaps, pace.checks(labels, self._tolerance, self._shared)[0] // 2)
+                disputed = candidates.peaks(
+                    gaps, schedule.checks(labels, self._tolerance, self._shared)[0] // 2
+                )
         points = take(candidates.points, pool)
         order = pool[
             acquisition.by_variance(self.models, labels, points, self._calls, weights[pool], self._rng)

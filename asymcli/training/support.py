@@ -4,12 +4,12 @@ from dataclasses import replace
 from typing import Any
 
 from asymcli.core.accuracy import Tolerance
-from asymcli.core.quantity import Quantity
+from asymcli.core.names import Quantity
 from asymcli.fitting.coordinates import spread
 from asymcli.fitting.settings import Recipe
 from asymcli.fitting.support.empty import holes_around
 from asymcli.fitting.support.greeks import too_thin
-from asymcli.fitting.support.tested import tested_part
+from asymcli.fitting.support.ranges import tested_part
 from asymcli.labels.labelling import Labeller
 from asymcli.models.domain import Domain
 from asymcli.models.model import Model

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from asymcli.core.box import Column, Points
-from asymcli.core.quantity import Quantity
+from asymcli.core.names import Quantity
 from asymcli.maths.differences import Stencil
-from asymcli.pricers.results import Prices
+from asymcli.pricers.engine import Prices
 
 NODES = 5
 STEP = 3e-4  # of the input's scale

@@ -14,7 +14,7 @@ import numpy as np
 from asymcli.core.accuracy import Tolerance, rms
 from asymcli.core.box import Column, Points, take
 from asymcli.core.errors import AsymcliError, InputError
-from asymcli.core.quantity import Quantity, greek_names
+from asymcli.core.names import Quantity, greek_names
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.labelling import Labeller
 from asymcli.pricers.user.calls import with_seeds

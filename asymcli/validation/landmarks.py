@@ -9,8 +9,8 @@ import numpy as np
 from asymcli.core.box import Box, Column, Points, take
 from asymcli.core.streams import Stream, generator
 from asymcli.labels.dataset import Dataset
-from asymcli.labels.density import from_unit, landmarks
 from asymcli.labels.labelling import Labeller
+from asymcli.labels.sampling import from_unit, landmarks
 from asymcli.serving.surrogate import Surrogate
 from asymcli.structure import Schedule
 from asymcli.validation.evidence import points_at, taken_by

@@ -16,7 +16,7 @@ from scipy.special import stdtrit
 
 from asymcli.core.accuracy import STATISTICS, Tolerance, rms
 from asymcli.core.box import Column
-from asymcli.core.quantity import Quantity
+from asymcli.core.names import Quantity
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.repeats import Replicates
 from asymcli.serving.surrogate import Surrogate

@@ -17,9 +17,9 @@ import numpy as np
 from asymcli.core.accuracy import Tolerance
 from asymcli.core.box import Column, Points, peaks, row_hashes
 from asymcli.labels.dataset import Dataset
-from asymcli.labels.density import from_unit
 from asymcli.labels.labelling import Labeller
 from asymcli.labels.repeats import Replicates
+from asymcli.labels.sampling import from_unit
 from asymcli.models.model import Model
 from asymcli.serving.surrogate import Surrogate
 from asymcli.validation.evidence import points_at

@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from asymcli.core.band import tied
-from asymcli.core.box import Box, Column
+from asymcli.core.box import Box, Column, tied
 from asymcli.core.errors import AsymcliError
-from asymcli.core.quantity import greek_names
+from asymcli.core.names import greek_names
 from asymcli.pricers.checks import box_problems
 from asymcli.serving.surrogate import Surrogate
 from asymcli.system.progress import log

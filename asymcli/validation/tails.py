@@ -8,7 +8,7 @@ import numpy as np
 from asymcli.core.accuracy import Tolerance
 from asymcli.core.box import Box, Column
 from asymcli.core.errors import PricerError
-from asymcli.core.quantity import Quantity
+from asymcli.core.names import Quantity
 from asymcli.core.streams import Stream, generator
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.labelling import Labeller

@@ -10,22 +10,18 @@ from asymcli.core.accuracy import Tolerance, rms
 from asymcli.core.box import Box
 from asymcli.core.streams import Stream, generator
 from asymcli.labels.dataset import Dataset
-from asymcli.labels.density import from_unit
+from asymcli.labels.sampling import from_unit
 from asymcli.serving.surrogate import Surrogate
-from asymcli.validation.caveats import caveats
+from asymcli.validation.descriptions import band, drawn_rows, exceedance, sobol_indices, speed
 from asymcli.validation.evidence import Evidence, points_at, taken_by
 from asymcli.validation.greeks import affordable_rows, score_with_greeks
 from asymcli.validation.landmarks import around
 from asymcli.validation.own_error import own_error
 from asymcli.validation.probes import draws, may_miss
-from asymcli.validation.samples import drawn_rows, exceedance
 from asymcli.validation.scores import OUTSIDE, REGIONS, Scores, score
 from asymcli.validation.seen import averages_over, seen_prices
-from asymcli.validation.sensitivity import sobol_indices
 from asymcli.validation.slices import slices
-from asymcli.validation.speed import speed
-from asymcli.validation.uncertainty import band
-from asymcli.validation.verdict import tolerance_problems, verdict
+from asymcli.validation.verdict import caveats, tolerance_problems, verdict
 from asymcli.validation.violations import violations
 
 __all__ = ["Evidence", "Validation", "tolerance_problems", "validate"]

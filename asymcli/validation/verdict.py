@@ -1,4 +1,4 @@
-"""Pass or fail, with one line for each limit of the tolerance.
+"""Pass or fail, with one line for each limit of the tolerance, and the caveats that go beside it.
 
 `mean`, `rmse` and `p99` describe the test points, and must also hold on those inside the training box
 alone, lest easy points beyond it dilute them, in the tails, and between a grid's levels.
@@ -6,16 +6,58 @@ alone, lest easy points beyond it dilute them, in the tails, and between a grid'
 What was not measured, or is not a number, fails.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from asymcli.core.accuracy import Tolerance
 from asymcli.core.errors import suggestion
-from asymcli.core.quantity import greek_names
+from asymcli.core.names import greek_names
+from asymcli.serving.surrogate import Surrogate
 from asymcli.structure import Structure
+from asymcli.validation.evidence import Evidence
 from asymcli.validation.own_error import beyond_noise
 from asymcli.validation.scores import EXTREMES, OUTSIDE, Scores, judged_rows, statistics, statistics_of
 from asymcli.validation.violations import has_checks
+
+FEW_POINTS = 200  # p99 then rests on the two largest errors
+COVERED, COVERED_BY_ROWS = 0.99, 0.5  # of a training range; without faces, a sample falls short by chance
+
+
+def caveats(surrogate: Surrogate, evidence: Evidence, metrics: Mapping[str, Any]) -> Iterator[str]:
+    points = metrics["points"]
+    if metrics["not_finite"]:
+        yield f"The surrogate's price is not a finite number at {metrics['not_finite']:,} points."
+    if outside := metrics["outside_domain"]:
+        yield (
+            f"{outside:,} of the {points:,} test points lie outside the domain, where the surrogate refuses "
+            "to price by default. They are scored by extrapolation, and count."
+        )
+    broken = metrics["violations"] and metrics["violations"]["count"]
+    if broken and metrics["passed"] and all(line["name"] != "violations" for line in metrics["verdict"]):
+        yield f"{broken:,} points break a declared bound or shape, on which the tolerance sets no limit."
+    if points < FEW_POINTS and not metrics["cross_validation"]:
+        yield f"So few test points ({points}) say little about p99 and max."
+    if narrow := list(_narrow_ranges(surrogate, evidence)):
+        more = f" and {len(narrow) - 3} more inputs" if len(narrow) > 3 else ""
+        yield f"The test points cover only part of the training box: {'; '.join(narrow[:3])}{more}."
+    if evidence.labeller is None and evidence.test.std is None:
+        yield "Any noise in the file's prices counts as error, as it gives no standard errors (data.std)."
+    for line in metrics["verdict"]:
+        greek = line["name"].removeprefix("greeks.").rpartition(".")[0]
+        if bump := metrics["details"].get(greek, {}).get("bump"):
+            yield f"{greek} is compared at a bump of {bump}, of the surrogate and the pricer alike."
+        if skipped := metrics["details"].get(greek, {}).get("skipped"):
+            yield f"{greek} is not scored at {skipped:,} test points, where the reference is not smooth."
+
+
+def _narrow_ranges(surrogate: Surrogate, evidence: Evidence) -> Iterator[str]:
+    enough, rescaled = COVERED if evidence.edges else COVERED_BY_ROWS, evidence.rescaled(surrogate)
+    for name, (low, high) in surrogate.ranges.items():
+        start, end = evidence.tested[name]
+        least, most = surrogate.function.domain.allowed[name]
+        low, high = max(low, low if least is None else least), min(high, high if most is None else most)
+        if name not in rescaled and min(end, high) - max(start, low) < enough * (high - low):
+            yield f"{name} from {start:.4g} to {end:.4g}, against {low:.4g} to {high:.4g}"
 
 
 def tolerance_problems(

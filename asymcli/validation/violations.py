@@ -7,7 +7,7 @@ import numpy as np
 
 from asymcli.core.accuracy import rms
 from asymcli.core.box import Column
-from asymcli.core.quantity import Quantity
+from asymcli.core.names import Quantity
 from asymcli.serving.surrogate import Surrogate
 from asymcli.structure import Structure, evaluate
 from asymcli.validation.evidence import inputs_at

@@ -8,22 +8,20 @@ from typing import Any
 
 import numpy as np
 
+from asymcli.comparison import Entrant, Incomparable, differences, fair, on_fresh_points, on_stored_rows
 from asymcli.core import capacity
 from asymcli.core.accuracy import rms
 from asymcli.core.errors import InputError
-from asymcli.core.quantity import greek_names
+from asymcli.core.names import greek_names
 from asymcli.core.wording import number
 from asymcli.labels.dataset import Dataset
 from asymcli.runs import Run, find_run, label_cache
 from asymcli.runs.lookup import PathLike
+from asymcli.serving.table import Columns, as_mapping
 from asymcli.system.parallel import Workers
 from asymcli.validation.scores import score, statistics
 from asymcli.validation.validate import strict
-from asymcli.workflows.comparing.entrant import Entrant, Incomparable, differences
-from asymcli.workflows.comparing.fresh import on_fresh_points
-from asymcli.workflows.comparing.rows import fair, on_stored_rows
 from asymcli.workflows.evaluate import on_file
-from asymcli.workflows.points_table import Columns, as_mapping
 
 _FEW_POINTS = 30
 _NO_ERRORS: dict[str, Any] = {"price": None, "vol": None, "greeks": {}, "from_first": None}

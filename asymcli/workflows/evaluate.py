@@ -25,6 +25,7 @@ from asymcli.runs.lookup import PathLike
 from asymcli.runs.run import CONFIG, LABELS
 from asymcli.runs.splits import Splits
 from asymcli.serving.surrogate import Surrogate
+from asymcli.serving.table import Columns, as_mapping, refuse_strays
 from asymcli.system.files import changed_files, sha256
 from asymcli.system.parallel import Workers
 from asymcli.system.progress import log
@@ -36,7 +37,6 @@ from asymcli.training.outputs import publish_outputs
 from asymcli.validation.probes import OF_EVAL, TestPlan
 from asymcli.validation.validate import tolerance_problems
 from asymcli.validation.verdict import refutes
-from asymcli.workflows.points_table import Columns, as_mapping, refuse_strays
 
 
 def evaluate(

@@ -11,9 +11,8 @@ import pyarrow as pa
 
 from asymcli import __version__
 from asymcli.core.errors import InputError, suggestion
-from asymcli.core.quantity import Quantity
-from asymcli.exports.contents import Contents, Output
-from asymcli.exports.quantities import IN_DOMAIN
+from asymcli.core.names import Quantity
+from asymcli.exports.contents import IN_DOMAIN, Contents, Output
 from asymcli.exports.vectors import Columns, by_machine_code, checked, points_for
 from asymcli.runs import Run, find_run
 from asymcli.runs.lookup import PathLike

@@ -15,6 +15,9 @@ from asymcli.book.exposure.paths import AGEING, TIME, Cells, Netted, Paths, Posi
 from asymcli.book.exposure.profiles import Profiles
 from asymcli.book.exposure.result import Exposure, NettingSet, survival
 from asymcli.book.trades import Trade
+from asymcli.book_files.paths import read_paths
+from asymcli.book_files.priceable import check_priceable_on_paths
+from asymcli.book_files.trades import read_trades
 from asymcli.config.book import ExposureBook, load_exposure_book
 from asymcli.config.sources import Source
 from asymcli.core import capacity
@@ -22,19 +25,15 @@ from asymcli.core.box import Column
 from asymcli.core.errors import InputError, suggestion
 from asymcli.labels.families import Ask, Family, FamilyLabeller, afresh_if_stale, by_family
 from asymcli.labels.labelling import Labeller
-from asymcli.pricers.parameters import ANY_OTHER
-from asymcli.report.cube import check_cube, write_cube
-from asymcli.report.exposure_report import write_exposure_report
+from asymcli.pricers.base import ANY_OTHER
+from asymcli.report.exposure_report import check_cube, write_cube, write_exposure_report
 from asymcli.runs import writing
-from asymcli.runs.environment import describe_environment
 from asymcli.runs.lookup import PathLike, label_cache, runs_folder
+from asymcli.runs.writing import describe_environment
 from asymcli.system import progress
 from asymcli.system.files import sha256
 from asymcli.system.parallel import Workers
 from asymcli.tables.names import respelled
-from asymcli.workflows.book_files.paths import read_paths
-from asymcli.workflows.book_files.priceable import check_priceable_on_paths
-from asymcli.workflows.book_files.trades import read_trades
 
 _CONFIRMED = 6  # of a position's prices are made afresh, if they came from an earlier job
 _OWN_SHELF = 512  # more prices than this at one date are cached apart, so that no shelf grows long

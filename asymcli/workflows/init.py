@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 from typing import NamedTuple
 
-from asymcli.config.bundled import bundled_configs, commands, description, starters
+from asymcli.config.sources import bundled_configs, commands, description, starters
 from asymcli.core.errors import InputError, suggestion
 from asymcli.system.files import write_atomically
 

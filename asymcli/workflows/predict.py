@@ -7,13 +7,13 @@ import numpy as np
 
 from asymcli.core.box import Column
 from asymcli.core.errors import InputError, OutOfDomain, suggestion
-from asymcli.core.quantity import column_name
+from asymcli.core.names import column_name
 from asymcli.runs import Run
 from asymcli.serving.surrogate import Outside, Surrogate, check_outside
+from asymcli.serving.table import Columns, answer_table, as_mapping, refuse_strays
 from asymcli.system.progress import log
 from asymcli.tables.read import open_table
 from asymcli.workflows.load import load
-from asymcli.workflows.points_table import Columns, answer_table, as_mapping, refuse_strays
 
 
 class RowOutOfDomain(OutOfDomain):

@@ -10,13 +10,13 @@ from asymcli.config.load import load_config
 from asymcli.config.sources import Source
 from asymcli.core.box import Column
 from asymcli.core.errors import InputError
-from asymcli.core.quantity import column_name, greek_names
+from asymcli.core.names import column_name, greek_names
 from asymcli.labels.labelling import Labeller
 from asymcli.pricers.checks import first_invalid_row
+from asymcli.serving.table import Columns, answer_table, as_mapping, refuse_strays
 from asymcli.system.parallel import Workers
 from asymcli.system.progress import log
 from asymcli.tables.read import open_table
-from asymcli.workflows.points_table import Columns, answer_table, as_mapping, refuse_strays
 
 
 def price(

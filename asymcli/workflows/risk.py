@@ -7,11 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from asymcli.book.positions import Positions
 from asymcli.book.proxy import refitted
 from asymcli.book.result import Risk
 from asymcli.book.revaluation import Refit, Revaluation
-from asymcli.book.trades import TODAY, Scenarios
+from asymcli.book.trades import TODAY, Positions, Scenarios
+from asymcli.book_files.priceable import check_priceable
+from asymcli.book_files.scenarios import read_scenarios
+from asymcli.book_files.trades import read_trades
 from asymcli.config.book import Book, load_book
 from asymcli.config.sources import Source
 from asymcli.core.box import Column
@@ -19,14 +21,11 @@ from asymcli.labels.families import Ask, Family, FamilyLabeller, afresh_if_stale
 from asymcli.labels.labelling import Labeller
 from asymcli.report.risk_report import write_risk_report
 from asymcli.runs import writing
-from asymcli.runs.environment import describe_environment
 from asymcli.runs.lookup import PathLike, label_cache, runs_folder
+from asymcli.runs.writing import describe_environment
 from asymcli.system import progress
 from asymcli.system.files import sha256
 from asymcli.system.parallel import Workers, mapping
-from asymcli.workflows.book_files.priceable import check_priceable
-from asymcli.workflows.book_files.scenarios import read_scenarios
-from asymcli.workflows.book_files.trades import read_trades
 
 # A process takes a second to start and 100 MB, and beyond a few they would wait for this one.
 _TRADES_A_FITTER, _MOST_FITTERS = 100, 8

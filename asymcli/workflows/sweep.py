@@ -19,12 +19,11 @@ from asymcli.pricers.base import Pricer
 from asymcli.report.sweep_results import Cell, Sweep
 from asymcli.runs import Run, label_cache, lookup, runs_folder, writing
 from asymcli.runs.run import LABELS
+from asymcli.sweeping import Plan, Task, Vary, plan_cells, run_tasks
 from asymcli.system import progress
 from asymcli.system.files import own_source
 from asymcli.system.parallel import Workers
 from asymcli.training.gathering import gather, labeller_for
-from asymcli.workflows.sweep_cells import Task, run_tasks
-from asymcli.workflows.sweep_grid import Plan, Vary, plan_cells
 
 
 def sweep(

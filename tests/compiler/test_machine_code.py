@@ -11,7 +11,7 @@ from asymcli.compiler.llvm_source import Assembly
 from asymcli.compiler.machine_code import BatchKernel, PointKernel
 from asymcli.compiler.reverse import gradient
 from asymcli.compiler.tracing import variable
-from asymcli.exports.quantities import graph_of
+from asymcli.exports.contents import graph_of
 from asymcli.maths import ops
 from asymcli.maths.dual import differentiate, plain
 

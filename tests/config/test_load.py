@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from asymcli.config.bundled import bundled_configs, description
 from asymcli.config.load import load_config
+from asymcli.config.sources import bundled_configs, description
 from asymcli.config.yaml_text import dump_yaml, parse_yaml
 from asymcli.core.errors import InputError
 

@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from asymcli import InputError, Surrogate
-from asymcli.core.quantity import Quantity
+from asymcli.core.names import Quantity
 from asymcli.exports import workbook
 from asymcli.exports.c_source import c_files
 from asymcli.exports.contents import Contents, Output

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import asymcli
-from asymcli.models import similarity
+from asymcli.models import market
 from asymcli.pricers.catalog import PRICERS
 from tests.problems import fitted, random_points, true_prices
 
@@ -57,4 +57,4 @@ def test_the_matching_variance_is_that_of_hestons_own_prices():
     moment = 1.0 - np.trapezoid(
         (calls - np.maximum(1.0 - strikes, 0.0)) / (4.0 * np.sqrt(strikes)), np.log(strikes)
     )
-    assert similarity._matching_variance(point, 0.5) == pytest.approx(-8.0 * np.log(moment), rel=1e-3)
+    assert market._matching_variance(point, 0.5) == pytest.approx(-8.0 * np.log(moment), rel=1e-3)

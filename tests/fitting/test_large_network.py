@@ -12,10 +12,9 @@ from asymcli.config.load import load_config
 from asymcli.core.accuracy import rms
 from asymcli.core.box import Box
 from asymcli.core.noise import Noise
-from asymcli.fitting import choices
-from asymcli.fitting.adaptive import recipes
+from asymcli.fitting.adaptive import schedule
 from asymcli.fitting.estimators.large_network import sized
-from asymcli.fitting.fit import fit
+from asymcli.fitting.fit import fit, task_of
 from asymcli.fitting.least_squares import soap
 from asymcli.fitting.settings import Dnn, Recipe, Soap
 from asymcli.fitting.shaping import choose_shape
@@ -129,7 +128,7 @@ def test_a_fit_repeats_on_any_threads_and_after_an_interruption(tmp_path, monkey
 
 def test_a_later_round_goes_on_from_a_large_network():
     first, asked = fit(labels_of(600), BOX, Structure(), quick(300, width=64)), Recipe(Dnn())
-    recipe = recipes.of_round(
+    recipe = schedule.of_round(
         asked, asked, labels_of(900), "many", [first.surrogate.function], any_form=False
     )
     assert recipe.optimizer.type == "soap"
@@ -154,7 +153,7 @@ def test_a_fit_that_is_short_of_time_ends_with_a_model():
 
 
 def test_a_budget_buys_work_in_proportion():
-    task = choices.task_of(Recipe(), labels_of(20_000), Structure(), None)
+    task = task_of(Recipe(), labels_of(20_000), Structure(), None)
     short, long = (sized(task, Recipe(Dnn(), budget=seconds)) for seconds in (30, 300))
     work = [each.model.members * each.optimizer.updates for each in (short, long)]
     assert work[1] == pytest.approx(10 * work[0], rel=0.01)

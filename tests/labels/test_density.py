@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from asymcli.core.box import Box
-from asymcli.labels.density import from_unit
+from asymcli.labels.sampling import from_unit
 from asymcli.structure import Level, Schedule, Structure
 
 UNIT = np.random.default_rng(0).random((3, 20_000))

@@ -1,7 +1,7 @@
 import numpy as np
 
 from asymcli.core.box import point_hashes
-from asymcli.labels.point_cache import PointCache
+from asymcli.labels.cache import PointCache
 from asymcli.system.files import sha256
 
 X = np.arange(5.0)

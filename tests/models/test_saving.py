@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import asymcli
-from asymcli.models import schema
+from asymcli.models import saving
 from asymcli.runs.splits import Splits
 from asymcli.system.tensors import read_tensors, write_tensors
 from asymcli.validation.evidence import taken_by
@@ -79,18 +79,18 @@ def test_a_model_of_another_format_is_refused(model, change, message):
         asymcli.load(model)
 
 
-@pytest.mark.parametrize("name", schema._PARTS)
+@pytest.mark.parametrize("name", saving._PARTS)
 def test_the_schema_saves_every_field(name):
-    fields = {field.name for field in dataclasses.fields(schema._PARTS[name])}
-    assert set(schema._fields_by_key(name).values()) == fields
+    fields = {field.name for field in dataclasses.fields(saving._PARTS[name])}
+    assert set(saving._fields_by_key(name).values()) == fields
 
 
 def test_a_renamed_field_keeps_its_key(monkeypatch):
     renamed = dataclasses.make_dataclass("Renamed", ["process", "level"])
-    monkeypatch.setitem(schema._PARTS, "market", renamed)
-    monkeypatch.setitem(schema._NAMES, renamed, "market")
-    monkeypatch.setitem(schema._KEYS, "market", "dynamics=process level")
+    monkeypatch.setitem(saving._PARTS, "market", renamed)
+    monkeypatch.setitem(saving._NAMES, renamed, "market")
+    monkeypatch.setitem(saving._KEYS, "market", "dynamics=process level")
     saved = {"dynamics": "lognormal", "level": 0.2}
-    market = schema.put_together("market", saved)
+    market = saving.put_together("market", saved)
     assert market.process == "lognormal"
-    assert schema.taken_apart(market) == ("market", saved)
+    assert saving.taken_apart(market) == ("market", saved)

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from asymcli.validation.sensitivity import sobol_indices
+from asymcli.validation.descriptions import sobol_indices
 
 
 def stand_in(function, ranges):

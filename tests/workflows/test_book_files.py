@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 from asymcli import InputError
+from asymcli.book_files.priceable import check_priceable
+from asymcli.book_files.scenarios import read_scenarios
+from asymcli.book_files.trades import read_trades
 from asymcli.config.book import load_book
-from asymcli.workflows.book_files.priceable import check_priceable
-from asymcli.workflows.book_files.scenarios import read_scenarios
-from asymcli.workflows.book_files.trades import read_trades
 
 RNG = np.random.default_rng(0)
 DAYS = pd.bdate_range("2023-01-02", periods=301, name="Date")

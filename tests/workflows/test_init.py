@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from asymcli.cli.app import app
-from asymcli.config.bundled import bundled_configs, starters
+from asymcli.config.sources import bundled_configs, starters
 
 
 @pytest.fixture(autouse=True)

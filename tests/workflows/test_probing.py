@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from asymcli.config.load import load_config
-from asymcli.pricers.results import Prices
+from asymcli.pricers.engine import Prices
 from asymcli.structure import Rounding
 from asymcli.system.parallel import Workers
 from asymcli.training.gathering import labeller_for

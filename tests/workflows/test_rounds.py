@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 import asymcli
-from asymcli.fitting.adaptive import pace
+from asymcli import comparison
+from asymcli.fitting.adaptive import schedule
 from asymcli.fitting.adaptive.forecast import ErrorEstimate
 from asymcli.runs import all_runs
 from asymcli.system.files import sha256
 from asymcli.training import judging
-from asymcli.workflows.comparing import fresh
 from tests.workflows import desk
 from tests.workflows.reaching import config, splits, train, true_errors
 
@@ -173,15 +173,15 @@ def test_a_cluster_gives_the_same_model():
 
 
 def test_a_comparison_shares_no_point_with_a_later_verdict(monkeypatch, blind):
-    run, drawn, sample = train(config("bumped", {"max": 0.02}, test={"samples": 1000})), [], fresh.sample
-    monkeypatch.setattr(fresh, "sample", lambda *given: (drawn.append(sample(*given)), drawn[-1])[1])
+    run, drawn, sample = train(config("bumped", {"max": 0.02}, test={"samples": 1000})), [], comparison.sample
+    monkeypatch.setattr(comparison, "sample", lambda *given: (drawn.append(sample(*given)), drawn[-1])[1])
     asymcli.compare(run, train(config("bumped", None, samples=64)), seed=0)
     assert run.metrics["adaptive"]["verdicts"] > 1
     assert set(drawn[0][0]["s"]).isdisjoint(splits(run).test.inputs["s"])
 
 
 def test_many_labels_go_to_one_deep_network_with_the_features_that_won(monkeypatch):
-    monkeypatch.setattr(pace, "_MANY", 40)
+    monkeypatch.setattr(schedule, "_MANY", 40)
     run = train(config("spread", {"max": 1e-4}, cost=0.1, samples=400))
     searched = [each["searched"] for each in run.metrics["adaptive"]["rounds"]]
     assert searched[0] and not searched[-1]

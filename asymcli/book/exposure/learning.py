@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from asymcli import threads
-from asymcli.book.exposure.barriers import find_levels, state
 from asymcli.book.exposure.partition import Node
 from asymcli.book.exposure.paths import Cells, Paths, Position, Price
-from asymcli.book.exposure.products import find_products
+from asymcli.book.exposure.products import find_levels, find_products, state
 from asymcli.book.moves import spread_out
 from asymcli.core.box import Column
 

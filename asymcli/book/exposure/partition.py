@@ -9,8 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from asymcli import threads
-from asymcli.book.piece import Piece
-from asymcli.book.surface import Cut, parted
+from asymcli.book.surface import Cut, Piece, parted
 from asymcli.core.box import Column
 from asymcli.fitting.likelihood import Hyperparameters
 from asymcli.fitting.posterior import Posterior

@@ -11,9 +11,9 @@ import numpy as np
 
 from asymcli.core.accuracy import Tolerance, error_statistics
 from asymcli.core.box import Column, Points
-from asymcli.core.quantity import Quantity
+from asymcli.core.names import Quantity
 from asymcli.fitting.coordinates import spread
-from asymcli.fitting.least_squares.in_vol import vol_errors
+from asymcli.fitting.least_squares.weighting import vol_errors
 from asymcli.labels.dataset import Dataset
 from asymcli.maths.implied import has_vol
 from asymcli.models.market import Market

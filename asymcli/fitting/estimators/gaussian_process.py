@@ -21,8 +21,7 @@ from asymcli.fitting.least_squares.residuals import Problem
 from asymcli.fitting.likelihood import Hyperparameters, most_likely
 from asymcli.fitting.settings import DEFAULT_SLOPE_WEIGHT, Dnn, Gpr, ImpliedVol, Recipe
 from asymcli.labels.dataset import Dataset
-from asymcli.models.cores.gaussian_process import GaussianProcess, Observations, trend_basis
-from asymcli.models.cores.kernels import KERNELS
+from asymcli.models.cores.gaussian_process import KERNELS, GaussianProcess, Observations, trend_basis
 from asymcli.models.forms.plain import Plain
 from asymcli.models.model import Shape
 from asymcli.system import progress

@@ -25,13 +25,13 @@ from asymcli.fitting.estimators.base import Estimator, Fitted, Task, errors_at
 from asymcli.fitting.estimators.small_network import layers_of
 from asymcli.fitting.least_squares.backend import Backend
 from asymcli.fitting.least_squares.batches import ROUNDING, SelectedResiduals, Selection
-from asymcli.fitting.least_squares.breaches import find_breaches
-from asymcli.fitting.least_squares.curvature import Curvature
+from asymcli.fitting.least_squares.jacobian import Curvature
+from asymcli.fitting.least_squares.levenberg_marquardt import Descent
 from asymcli.fitting.least_squares.monitor import Stop
 from asymcli.fitting.least_squares.residuals import Problem
-from asymcli.fitting.least_squares.step import Descent
-from asymcli.fitting.least_squares.survey import Survey
+from asymcli.fitting.least_squares.violations import find_breaches
 from asymcli.fitting.least_squares.warm_start import carried_over, has_room
+from asymcli.fitting.least_squares.weighting import Survey
 from asymcli.fitting.settings import Dnn, ImpliedVol, Lineage, Recipe, Search
 from asymcli.fitting.shaping import choose_shape
 from asymcli.labels.dataset import Dataset

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from asymcli import threads
-from asymcli.fitting.least_squares.breaches import Breaches
 from asymcli.fitting.least_squares.jacobian import Axes, Jacobian
 from asymcli.fitting.least_squares.residuals import Problem, Rows
+from asymcli.fitting.least_squares.violations import Breaches
 from asymcli.labels.dataset import Dataset
 from asymcli.maths.dual import Value
 

@@ -1,4 +1,4 @@
-"""A network's Jacobian as outer products, and the axes in which float32 is enough for `JᵀJ`.
+"""A network's Jacobian as outer products, and `JᵀJ` plus a ridge, factored on axes that suit float32.
 
 Plain `JᵀJ` spans twelve orders of magnitude, of which float32 holds seven. Most of that range comes from
 the likeness of one layer's units to each other. On the principal axes of each layer's two factors it
@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import get_blas_funcs, get_lapack_funcs, solve_triangular
 
 from asymcli.fitting.least_squares.backend import Backend
 from asymcli.maths import ops
@@ -98,3 +99,42 @@ class Jacobian:
         parts = [sum((left * vector) @ right.T for left, right in pairs) for pairs in self.layers]
         parts += [row @ vector for row in self.of_form]
         return xp.concat([xp.reshape(part, (-1,)) for part in parts])
+
+
+@dataclass(frozen=True)
+class Curvature:
+    axes: Axes
+    ridge: np.ndarray
+    factor: np.ndarray  # Cholesky's, on those axes; only its lower triangle counts
+
+    @classmethod
+    def of(cls, axes: Axes, gram: np.ndarray, ridge: np.ndarray, slack: float) -> "Curvature | None":
+        """None if rounding has left the matrix indefinite, though its diagonal grew by the share `slack`."""
+        matrix = gram.copy().T  # LAPACK's order
+        matrix[np.diag_indices(len(matrix))] *= 1.0 + slack
+        axes.add_ridge(matrix, ridge)
+        factor, failed = get_lapack_funcs("potrf", [matrix])(
+            matrix, lower=True, overwrite_a=True, clean=False
+        )
+        return None if failed else cls(axes, ridge, factor)
+
+    def solve(self, vector: np.ndarray) -> np.ndarray:
+        substitute = get_blas_funcs("trsv", [self.factor])
+        half = substitute(self.factor, self.axes.turn(vector), lower=True)
+        return self.axes.inverse().turn(substitute(self.factor, half, lower=True, trans=1).astype(float))
+
+    def whitened(self, dense: np.ndarray) -> np.ndarray:
+        """For a Jacobian on these axes, columns whose inner products are the residuals' covariances."""
+        return solve_triangular(self.factor, dense, lower=True, check_finite=False)
+
+    def determined_shares(self) -> np.ndarray:
+        """For each parameter, from 0 to 1, how far the labels and not the ridge determine it.
+
+        A layer's units get their mean, which their axes do not change.
+        """
+        inverse = get_lapack_funcs("trtri", [self.factor])(np.tril(self.factor), lower=True)[0].T
+        variances = np.einsum("ij,ij->i", inverse, inverse)
+        for span, left, right in self.axes.spans():
+            rows = right.T @ inverse[span, span.start :].reshape(len(left), len(right), -1)
+            variances[span] = np.tile(np.einsum("uij,uij->i", rows, rows) / len(left), len(left))
+        return np.clip(1.0 - self.ridge * variances, 0.0, 1.0)

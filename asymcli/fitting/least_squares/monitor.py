@@ -11,9 +11,9 @@ import numpy as np
 
 from asymcli.core.accuracy import Tolerance, rms, safely_met
 from asymcli.core.errors import FitError
+from asymcli.core.names import Quantity
 from asymcli.core.noise import Noise
-from asymcli.core.quantity import Quantity
-from asymcli.fitting.least_squares.in_vol import vol_errors
+from asymcli.fitting.least_squares.weighting import vol_errors
 from asymcli.labels.dataset import Dataset
 from asymcli.maths.dual import differentiate
 from asymcli.models.model import Model

@@ -20,7 +20,7 @@ from asymcli.core.streams import Stream, generator
 from asymcli.fitting.coordinates import input_steps, sample_of, spread
 from asymcli.fitting.least_squares.backend import serial_torch
 from asymcli.fitting.least_squares.monitor import Monitor, Stop
-from asymcli.fitting.least_squares.regularisation import kind_weights
+from asymcli.fitting.least_squares.weighting import kind_weights
 from asymcli.fitting.settings import NetworkModel, Recipe, Soap
 from asymcli.labels.dataset import Dataset
 from asymcli.maths import ops

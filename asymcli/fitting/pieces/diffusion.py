@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import least_squares, minimize_scalar
 
-from asymcli.core.roles import is_correlation
-from asymcli.core.vectors import named_alike
+from asymcli.core.names import is_correlation, named_alike
 from asymcli.fitting.coordinates import sample_of, spread
 from asymcli.fitting.pieces.regression import misfit, nearness, residuals, rows_by_piece
 from asymcli.labels.dataset import Dataset

@@ -11,8 +11,7 @@ from functools import cached_property
 import numpy as np
 from scipy.optimize import least_squares
 
-from asymcli.core.roles import is_correlation, is_market_parameter, is_volatility
-from asymcli.core.vectors import families, named_alike
+from asymcli.core.names import families, is_correlation, is_market_parameter, is_volatility, named_alike
 from asymcli.fitting.coordinates import sample_of, spread
 from asymcli.fitting.pieces.diffusion import best_diffusion, first_guess
 from asymcli.fitting.pieces.payoff import is_sharp

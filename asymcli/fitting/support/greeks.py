@@ -4,7 +4,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from asymcli.core import band
+from asymcli.core import box
 from asymcli.core.accuracy import rms
 from asymcli.fitting.coordinates import sample_of
 from asymcli.labels.dataset import Dataset
@@ -54,7 +54,7 @@ def unspanned(model: Model, labels: Dataset, error: float, with_slopes: bool) ->
 
 def too_thin(model: Model, train: Dataset, test: Dataset) -> list[str]:
     """The same doubt in a sampled cloud, next to the largest Greek there, as many of a curve's are nil."""
-    names = sorted(band.tied(model.domain.bands))
+    names = sorted(box.tied(model.domain.bands))
     train, test = sample_of(train, 2048), sample_of(test, 2048)
     price, slopes = differentiate(model.price, test.fixed | test.inputs, names)
     noise = rms(test.std) if test.std is not None else (train.noise.rmse or 0.0) * train.noise.present

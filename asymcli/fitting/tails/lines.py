@@ -1,4 +1,4 @@
-"""Lines that follow the other inputs: those that are declared, and a sparse regression for the rest."""
+"""Lines that follow the other inputs: declared, or by sparse regression; and whether labels head for them."""
 
 from collections.abc import Callable, Iterator
 from itertools import combinations_with_replacement
@@ -6,13 +6,18 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from asymcli.core.accuracy import rms
-from asymcli.fitting.settings import Asymptotic, GivenLines
+from asymcli.core.errors import InputError
+from asymcli.fitting.checks import default_axis
+from asymcli.fitting.settings import Asymptotic, GivenLines, ModelBlock
 from asymcli.labels.dataset import Dataset
-from asymcli.models.tails import Line
+from asymcli.models.tails import Line, line_value
 from asymcli.structure import Formula, Structure, Term
 
 _MOST_TERMS = 12
 _SEPARATE_VALUES = 8  # of a category
+
+_OUTERMOST = 0.08  # of the labels
+_APART = 0.02  # of the prices' standard deviation
 
 
 def stated_lines(
@@ -74,3 +79,38 @@ def sparse_fit(columns: np.ndarray, wanted: np.ndarray, chosen: list[int]) -> tu
         if misfit < 0.5 or gains.max() < 0.1 * misfit**2 or len(chosen) == _MOST_TERMS:
             return {k: float(c / sizes[k]) for k, c in zip(chosen, solution[:, 0], strict=True)}, misfit
         chosen = [*chosen, int(np.argmax(gains))]
+
+
+def check_lines(labels: Dataset, structure: Structure, proven: Structure, model: ModelBlock) -> None:
+    """A gap to a line may be large where the labels end, but must then be closing."""
+    if (
+        not isinstance(model, Asymptotic)
+        or model.type != "asymptotic-fixed"
+        or model.asymptotes == "least-squares"
+    ):
+        return
+    axis, given = model.axis or default_axis(labels.numeric), isinstance(model.asymptotes, GivenLines)
+    count = int(_OUTERMOST * len(labels))
+    if (
+        axis not in labels.inputs
+        or count < 8
+        or not (given or (axis in structure.asymptotes and axis not in proven.asymptotes))
+    ):
+        return
+    settings = model if given else model.model_copy(update={"asymptotes": "pricer"})
+    lines = stated_lines(structure, settings, axis, (0.0, 0.0) if model.limits == "auto" else model.limits)
+    order = np.argsort(labels.inputs[axis])
+    for side, line, rows in zip(("lower", "upper"), lines, (order, order[::-1]), strict=True):
+        gaps = labels.price - line_value(line, labels.fixed | labels.inputs)
+        outer, inner = gaps[rows[:count]], gaps[rows[count : 2 * count]]
+        doubt = np.hypot(outer.std(), inner.std()) / np.sqrt(count)
+        least = abs(outer.mean()) - 3.0 * doubt
+        if least > max(_APART * labels.price.std(), 0.8 * abs(inner.mean())) and abs(
+            outer.mean()
+        ) > 0.98 * abs(inner.mean()):
+            key, price = "model.asymptotes" if given else "structure", labels.price[rows[0]]
+            raise InputError(
+                f"{key}: the {side} line is {price - gaps[rows[0]]:.6g} at {axis} ="
+                f" {labels.inputs[axis][rows[0]]:.6g}, but the label there is {price:.6g}, and the gap is not"
+                " closing; mend the line, or use asymptotic-trainable"
+            )

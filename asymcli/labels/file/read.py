@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from asymcli.core.errors import InputError
-from asymcli.core.quantity import Quantity, column_name
+from asymcli.core.names import Quantity, column_name
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.file.columns import Layout, read_columns
 from asymcli.labels.file.derivatives import check_derivatives

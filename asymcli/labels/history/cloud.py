@@ -5,9 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from asymcli.core.band import Band
-from asymcli.core.box import Column
-from asymcli.core.roles import Roles, is_correlation
+from asymcli.core.box import Band, Column
+from asymcli.core.names import Roles, is_correlation
 
 _LEAST_MARGIN = 0.1  # of the width that the rows fill
 _DAYS_MOVE = 2.5  # over √rows: about four standard deviations of a random walk's step, in widths of its range

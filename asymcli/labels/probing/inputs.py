@@ -8,12 +8,11 @@ from math import isclose, remainder
 import numpy as np
 from numpy.typing import ArrayLike
 
-from asymcli.core.band import tied
-from asymcli.core.box import Column, Points
-from asymcli.labels.declared.exchangeable import Groups, candidate_groups, try_swaps
+from asymcli.core.box import Column, Points, tied
+from asymcli.labels.exchangeable import Groups, candidate_groups, try_swaps
 from asymcli.labels.probing.lines import roundest
 from asymcli.labels.probing.prober import Anchor, Prober
-from asymcli.pricers.results import Prices
+from asymcli.pricers.engine import Prices
 from asymcli.structure import Rounding
 
 _TINY = 1e-5  # of a range: a pricer that rounds more finely than this might as well not round

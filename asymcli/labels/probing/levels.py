@@ -5,10 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from asymcli.core.roles import Roles, is_market_parameter
-from asymcli.core.vectors import stem
-from asymcli.labels.probing.lines import SLIGHT, Line, roundest, switch
-from asymcli.labels.probing.template import Break
+from asymcli.core.names import Roles, is_market_parameter, stem
+from asymcli.labels.probing.lines import SLIGHT, Break, Line, roundest, switch
 from asymcli.structure import BasketKind, Level
 
 _MOVES = (0.3, 0.15, 0.07, -0.07, 0.03)  # of a range, to confirm that a level follows an input

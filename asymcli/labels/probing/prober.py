@@ -7,7 +7,7 @@ import numpy as np
 
 from asymcli.core.accuracy import rms
 from asymcli.core.box import Box, Column, Points
-from asymcli.labels.density import from_unit
+from asymcli.labels.sampling import from_unit
 from asymcli.pricers.user.calls import SEED
 from asymcli.structure import Rounding
 

@@ -7,8 +7,7 @@ from itertools import islice, product
 import numpy as np
 
 from asymcli.core import capacity
-from asymcli.core.roles import Roles, is_market_parameter
-from asymcli.core.vectors import named_alike, stem
+from asymcli.core.names import Roles, is_market_parameter, named_alike, stem
 from asymcli.labels.probing.dates import Date, date_near, dates_at_inputs, dates_on, regular_dates, with_dates
 from asymcli.labels.probing.levels import as_extreme, explained, is_barrier, new_breaks, on_the_spot, side_of
 from asymcli.labels.probing.lines import FINEST, Line

@@ -6,9 +6,9 @@ import numpy as np
 from pydantic import field_validator
 
 from asymcli.core.box import Box, Points
+from asymcli.pricers.base import ANY_OTHER, Parameter
 from asymcli.pricers.black_box import BlackBox
 from asymcli.pricers.outside import files
-from asymcli.pricers.parameters import ANY_OTHER, Parameter
 from asymcli.pricers.user.calls import SEED, with_seeds
 from asymcli.tables.names import name_key
 

@@ -22,10 +22,9 @@ from asymcli.core.box import Box, Column, Points, describe_row, take
 from asymcli.core.errors import InputError, PricerError
 from asymcli.core.settings import Count, Positive, Whole
 from asymcli.pricers.black_box import ONE_THREAD
-from asymcli.pricers.engine import BATCHES, LARGEST_BLOCK, call_ends, next_multiple
+from asymcli.pricers.engine import BATCHES, LARGEST_BLOCK, Block, Prices, call_ends, next_multiple
 from asymcli.pricers.outside.base import Outside
 from asymcli.pricers.outside.files import Answer, read_prices, write_points
-from asymcli.pricers.results import Block, Prices
 from asymcli.pricers.user.calls import SEED, with_seeds
 from asymcli.pricers.user.differences import with_differences
 from asymcli.system.files import sha256

@@ -9,11 +9,11 @@ from pydantic import Field, PrivateAttr
 
 from asymcli.core.box import Box, Column, Points, take
 from asymcli.core.errors import InputError
-from asymcli.core.quantity import Quantity, column_name
+from asymcli.core.names import Quantity, column_name
 from asymcli.core.settings import Positive, Whole
+from asymcli.pricers.engine import Block, Prices
 from asymcli.pricers.outside.base import Outside
 from asymcli.pricers.outside.exchange import Exchange
-from asymcli.pricers.results import Block, Prices
 from asymcli.pricers.user.calls import SEED, with_seeds
 from asymcli.pricers.user.differences import with_differences
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from asymcli.core.box import Column, Points
 from asymcli.core.errors import InputError
-from asymcli.core.quantity import column_name, greek_names
+from asymcli.core.names import column_name, greek_names
 from asymcli.tables.cells import Batch, as_text, shown
 from asymcli.tables.names import name_key
 from asymcli.tables.read import Table, open_table

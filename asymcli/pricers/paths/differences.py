@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from asymcli.core.accuracy import rms
 from asymcli.core.box import Box, Column, Points, take
-from asymcli.pricers.results import Prices
+from asymcli.pricers.engine import Prices
 
 _POINTS, _REPEATS = 32, 16
 _STEP = 0.005  # of an input's range

@@ -13,11 +13,11 @@ import numpy as np
 from asymcli.compiler.graph import CONDITIONS, Node, ancestry
 from asymcli.core import capacity
 from asymcli.core.box import Box, Column, Points, take
-from asymcli.core.roles import Roles
+from asymcli.core.names import Roles
+from asymcli.pricers.engine import Prices
 from asymcli.pricers.paths.arrays import is_draw
 from asymcli.pricers.paths.differences import Sample, Seeds, scattered
 from asymcli.pricers.paths.payoff import Payoff, evaluate, moved_by_draws
-from asymcli.pricers.results import Prices
 from asymcli.structure import Level, Schedule, Structure
 
 _MOST_DATES = 64  # more, as with daily fixings, are each too slight to give a piece of their own

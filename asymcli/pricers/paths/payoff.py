@@ -22,9 +22,9 @@ from asymcli.compiler.tracing import Traced, number
 from asymcli.core import capacity
 from asymcli.core.box import Column, Points
 from asymcli.core.errors import InputError, suggestion
-from asymcli.core.vectors import vectors_among
+from asymcli.core.names import vectors_among
 from asymcli.maths.black import normal_cdf
-from asymcli.pricers.parameters import Parameter
+from asymcli.pricers.base import Parameter
 from asymcli.pricers.paths.arrays import (
     NO_GRAPH,
     ListsStacked,

@@ -14,10 +14,9 @@ from asymcli.core import capacity
 from asymcli.core.box import Box, Column, Points, point_hashes, row_hashes, take
 from asymcli.core.errors import InputError, suggestion
 from asymcli.core.settings import Count, Positive
-from asymcli.pricers.base import Pricer, Prices
+from asymcli.pricers.base import Parameter, Pricer, Prices
 from asymcli.pricers.engine import BLOCK_SECONDS, LARGEST_BLOCK, BuiltIn
 from asymcli.pricers.formula import failure
-from asymcli.pricers.parameters import Parameter
 from asymcli.pricers.paths.differences import Sample, Seeds, central, doubtful_inputs, scattered
 from asymcli.pricers.paths.landmarks import read_structure
 from asymcli.pricers.paths.payoff import Payoff, parameters_of, trace

@@ -21,12 +21,12 @@ from asymcli.core.box import Column, Points, take
 from asymcli.maths import ops
 from asymcli.maths.black import normal_cdf
 from asymcli.maths.dual import Value
+from asymcli.pricers.engine import Prices
 from asymcli.pricers.numerics import sobol
 from asymcli.pricers.paths import sampler
 from asymcli.pricers.paths.adjoint import Jumps, jump_terms, may_be_undefined, pull_back, smoothly_moved
 from asymcli.pricers.paths.arrays import is_draw
 from asymcli.pricers.paths.payoff import Draw, Payoff, evaluate, moved_by_draws
-from asymcli.pricers.results import Prices
 
 _VECTORS = 2  # side by side; four ran at best a quarter faster, and took two to four times as long to compile
 _CELLS = 2**22  # values that NumPy holds at once

@@ -9,8 +9,7 @@ import numpy as np
 
 from asymcli.core.box import Column, Points, point_hashes, take
 from asymcli.core.errors import PricerError
-from asymcli.pricers.engine import call_ends
-from asymcli.pricers.results import Prices
+from asymcli.pricers.engine import Prices, call_ends
 from asymcli.pricers.user.process import Program, Reply
 
 SEED = "#seed"

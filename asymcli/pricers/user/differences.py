@@ -7,7 +7,7 @@ import numpy as np
 
 from asymcli.core.box import Column, Points
 from asymcli.core.errors import PricerError
-from asymcli.core.roles import Roles
+from asymcli.core.names import Roles
 from asymcli.maths.differences import at_zero
 from asymcli.pricers.base import Prices
 

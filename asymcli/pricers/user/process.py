@@ -21,10 +21,9 @@ from typing import IO, Any, NamedTuple
 
 from asymcli.core.box import Column, Points, describe_row
 from asymcli.core.errors import InputError, PricerError
-from asymcli.core.quantity import column_name, greek_names
-from asymcli.core.vectors import vectors_among
+from asymcli.core.names import column_name, greek_names, vectors_among
+from asymcli.pricers.base import Parameter
 from asymcli.pricers.black_box import ONE_THREAD
-from asymcli.pricers.parameters import Parameter
 from asymcli.pricers.user.sources import Sources, is_library
 from asymcli.system.files import sha256
 from asymcli.system.progress import log

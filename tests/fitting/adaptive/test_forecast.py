@@ -3,7 +3,7 @@ import pytest
 
 from asymcli.core.accuracy import Tolerance, error_statistics
 from asymcli.fitting.adaptive.forecast import ErrorEstimate
-from asymcli.fitting.adaptive.pace import is_stalled, next_size
+from asymcli.fitting.adaptive.schedule import is_stalled, next_size
 from asymcli.labels.dataset import Dataset
 
 

@@ -7,7 +7,7 @@ import torch
 from asymcli.core.accuracy import rms
 from asymcli.fitting.fit import fit
 from asymcli.fitting.least_squares.backend import Backend
-from asymcli.fitting.least_squares.breaches import find_breaches
+from asymcli.fitting.least_squares.violations import find_breaches
 from asymcli.fitting.settings import Dnn, Recipe
 from asymcli.structure import Structure
 from tests.fitting.least_squares.test_residuals import problem_of

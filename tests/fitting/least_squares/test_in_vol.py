@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import asymcli
-from asymcli.fitting.least_squares.in_vol import vol_errors
+from asymcli.fitting.least_squares.weighting import vol_errors
 from asymcli.labels.dataset import Dataset
 from tests.problems import CALL, fitted, labelled, random_points, true_prices
 

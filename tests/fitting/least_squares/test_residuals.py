@@ -7,10 +7,9 @@ import torch
 from asymcli.fitting.coordinates import Coordinates
 from asymcli.fitting.least_squares.backend import Backend
 from asymcli.fitting.least_squares.batches import SelectedResiduals, Selection
-from asymcli.fitting.least_squares.curvature import Curvature
-from asymcli.fitting.least_squares.jacobian import Axes
-from asymcli.fitting.least_squares.regularisation import weight_decay
+from asymcli.fitting.least_squares.jacobian import Axes, Curvature
 from asymcli.fitting.least_squares.residuals import Problem
+from asymcli.fitting.least_squares.weighting import weight_decay
 from tests.problems import KINDS, labelled, surrogate_of
 
 NETWORKS = ["implied-vol", "softplus", "early-exercise", "straight-tails", "softplus-black", "product-black"]

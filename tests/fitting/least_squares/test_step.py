@@ -5,8 +5,8 @@ import numpy as np
 from asymcli.fitting.coordinates import Coordinates
 from asymcli.fitting.least_squares.backend import Backend
 from asymcli.fitting.least_squares.batches import SelectedResiduals, Selection
+from asymcli.fitting.least_squares.levenberg_marquardt import Descent
 from asymcli.fitting.least_squares.residuals import Problem
-from asymcli.fitting.least_squares.step import Descent
 from tests.problems import KINDS, labelled, surrogate_of
 
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
+from asymcli.fitting.adaptive.acquisition import laplace_factors
 from asymcli.fitting.fit import fit
-from asymcli.fitting.least_squares.uncertainty import laplace_factors
 from tests.problems import CALL, KINDS, fitted, labelled, random_points, surrogate_of, true_prices
 
 

@@ -8,7 +8,7 @@ import pytest
 from asymcli.core.errors import InputError
 from asymcli.fitting.pieces.discovery import levels_in
 from asymcli.labels.dataset import Dataset
-from asymcli.labels.declared.exchangeable import asymmetry, check_rows
+from asymcli.labels.exchangeable import asymmetry, check_rows
 from asymcli.structure import Schedule
 from benchmarks import products
 from tests import exotics

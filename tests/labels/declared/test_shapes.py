@@ -3,7 +3,7 @@ import pytest
 
 from asymcli import InputError
 from asymcli.labels.dataset import Dataset
-from asymcli.labels.declared.shapes import check_shapes
+from asymcli.labels.declarations import check_shapes
 from asymcli.structure import Structure
 
 RISING_AND_CONVEX = Structure(increasing=("x",), convex=("x",))

@@ -11,8 +11,8 @@ from asymcli.config.load import load_config
 from asymcli.core import capacity
 from asymcli.core.box import Box
 from asymcli.core.errors import InputError
-from asymcli.labels.density import from_unit
 from asymcli.labels.history.cloud import bands_of, range_of
+from asymcli.labels.sampling import from_unit
 from asymcli.models.domain import Domain
 from asymcli.validation.probes import faces_and_corners
 

@@ -12,7 +12,7 @@ from scipy import integrate, stats
 
 from asymcli.core.box import Box
 from asymcli.core.errors import InputError, PricerError
-from asymcli.labels.declared.slopes import check_slopes
+from asymcli.labels.declarations import check_slopes
 from asymcli.labels.labelling import Labeller
 from asymcli.pricers.user.pricer import PythonPricer
 from asymcli.system.parallel import Workers
