@@ -28,6 +28,7 @@ Formula = tuple[Term, ...]
 
 
 def evaluate(formula: Formula, point: Point) -> Value:
+    """A formula's value at a point. A discount rate that the point lacks is zero."""
     total: Value = 0.0
     for weight, name, discount in formula:
         term = weight if name is None else weight * point[name]
@@ -195,6 +196,8 @@ class Rounding:
 
 @dataclass(frozen=True)
 class Structure:
+    """What a pricer or a user declares about a price, and what probing finds."""
+
     # Multiplying these inputs by c multiplies the price by c ** degree (a digital's degree is 0).
     scales_with: tuple[str, ...] = ()
     degree: int = 1

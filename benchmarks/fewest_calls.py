@@ -17,6 +17,7 @@ from asymcli.core.box import Box
 from asymcli.validation.probes import faces_and_corners
 from benchmarks import products, unseen
 from benchmarks.harness import DOCS, RUNS, SEED, errors_on, number, publish, train
+from benchmarks.scorecard.families import SLOW
 from benchmarks.thrifty_rivals import adaptive_gp, chebyshev_tensor
 
 Curve = list[tuple[int, float]]
@@ -35,9 +36,8 @@ class Problem:
     def config(self, *, vectorized: bool = False) -> dict[str, Any]:
         function = f"{self.function.__module__}:{self.function.__name__}"
         return {
-            "pricer": {"type": "python", "function": function, "vectorized": vectorized},
+            "pricer": {"type": "python", "function": function, "vectorized": vectorized, "cost": SLOW},
             "inputs": {name: list(ends) for name, ends in self.sampled.items()},
-            "test": {"samples": 60},  # as a slow pricer gets
         }
 
     def points(self, unit: np.ndarray) -> dict[str, np.ndarray]:
@@ -181,7 +181,9 @@ def _plot(results: dict[str, dict[str, Curve]]) -> None:
         ax.axhline(LIMIT, color="grey", ls=":", label="limit")
         ax.set(title=name, xlabel="calls for labels", ylabel="largest error")
         ax.grid(alpha=0.25)
-    axes.flat[0].legend(frameon=False)
+    figure.legend(
+        *axes.flat[0].get_legend_handles_labels(), loc="outside upper center", ncols=5, frameon=False
+    )
     figure.savefig(DOCS / "figures" / "fewest-calls.png", dpi=80)
 
 

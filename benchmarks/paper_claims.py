@@ -1,4 +1,4 @@
-"""Every experiment of the asymptotic paper over five seeds, from the bundled sweeps."""
+"""Every experiment of the asymptotic paper over three seeds, from the bundled sweeps."""
 
 import csv
 from collections import defaultdict
@@ -12,12 +12,14 @@ PROBLEMS = ("toy", "black-scholes", "mc-regression")
 MODELS = ("dnn", "asymptotic-trainable", "asymptotic-fixed")
 LOSSES = ("vml", "dml")
 
+SEEDS = 3
+
 Runs = dict[tuple[str, ...], list[asymcli.Run]]
 
 
 def swept(name: str) -> Runs:
     """For each setting of the bundled sweep, a run for each seed."""
-    result, runs = asymcli.sweep(f"sweep-{name}", seeds=5, runs_dir=RUNS), defaultdict(list)
+    result, runs = asymcli.sweep(f"sweep-{name}", seeds=SEEDS, runs_dir=RUNS), defaultdict(list)
     for cell in result.cells:
         runs[tuple(cell.settings.values())].append(cell.run)
     return runs

@@ -13,10 +13,12 @@ from asymcli.structure import OPTION_INPUTS, Structure
 
 
 def default_axis(inputs: Sequence[str]) -> str | None:
+    """The input along which an asymptotic model has its tails, unless the config names one."""
     return inputs[0] if len(inputs) == 1 else Roles.of(inputs).underlying
 
 
 def weight_count(inputs: int, hidden: Sequence[int]) -> int:
+    """The weights and biases of a fully connected network with one output."""
     return sum((fan_in + 1) * fan_out for fan_in, fan_out in pairwise([inputs, *hidden, 1]))
 
 

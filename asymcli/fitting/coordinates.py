@@ -45,6 +45,8 @@ def whitening(rows: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Coordinates:
+    """The affine map from features to a core's inputs, and the scale of the prices."""
+
     centre: np.ndarray  # a core's input is matrix @ (features − centre)
     matrix: np.ndarray
     price_scale: float

@@ -27,6 +27,8 @@ _FAILED = 1e3
 
 
 class Hyperparameters(NamedTuple):
+    """All that defines a GP's prior but the size of its signal."""
+
     kernel: str
     lengths: np.ndarray  # a column, with one for each input
     noise: float  # a label's variance, relative to the signal's

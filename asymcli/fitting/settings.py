@@ -19,12 +19,16 @@ DEFAULT_SLOPE_WEIGHT = 0.1  # for Adam and the GP; Levenberg–Marquardt measure
 
 
 class ModelBlock(Settings):
+    """The keys that every `model` has."""
+
     type: str
     clip: bool = True
     features: Literal["auto", "raw", "log"] = "auto"
 
 
 class NetworkModel(ModelBlock):
+    """The further keys of a model whose core is a network."""
+
     hidden: Annotated[tuple[Count, ...], Field(min_length=1, max_length=capacity.HIDDEN_LAYERS)] | None = None
     activation: Literal[Activation, "gated"] = "tanh"
     members: Annotated[Count, Field(le=16)] = 1
@@ -32,28 +36,40 @@ class NetworkModel(ModelBlock):
 
 
 class AutoModel(NetworkModel):
+    """The form is chosen from the structure and the labels."""
+
     type: Literal["auto"] = "auto"
 
 
 class Dnn(NetworkModel):
+    """A network, in whichever form suits the price."""
+
     type: Literal["dnn"] = "dnn"
 
 
 class ImpliedVol(NetworkModel):
+    """Black's formula, at a vol that a network gives."""
+
     type: Literal["implied-vol"] = "implied-vol"
 
 
 class GivenLine(Settings):
+    """An asymptote as the user states it."""
+
     slope: Number
     intercept: Number  # the value at the limit
 
 
 class GivenLines(Settings):
+    """The asymptotes at both ends of the axis."""
+
     lower: GivenLine
     upper: GivenLine
 
 
 class Asymptotic(NetworkModel):
+    """A network between two limits of one input, and straight lines beyond them."""
+
     type: Literal["asymptotic-fixed", "asymptotic-trainable"]
     axis: str | None = None
     limits: Literal["auto"] | Range = "auto"
@@ -63,6 +79,8 @@ class Asymptotic(NetworkModel):
 
 
 class Gpr(ModelBlock):
+    """An exact Gaussian process."""
+
     type: Literal["gpr"] = "gpr"
     kernel: Literal["matern52", "squared-exponential", "auto"] = "matern52"
     length_scales: Literal["per-input", "shared"] = "per-input"
@@ -70,43 +88,61 @@ class Gpr(ModelBlock):
 
 
 class LossBlock(Settings):
+    """The keys that every `loss` has."""
+
     type: str
     measure: Literal["auto", "price", "vol"] = "auto"
 
 
 class AutoLoss(LossBlock):
+    """DML where derivatives cost nothing more, and otherwise VML."""
+
     type: Literal["auto"] = "auto"
 
 
 class Vml(LossBlock):
+    """Least squares on values."""
+
     type: Literal["vml"] = "vml"
 
 
 class Dml(LossBlock):
+    """Least squares on values and derivatives, the latter times `weight`."""
+
     type: Literal["dml"] = "dml"
     weight: Positive | None = None
 
 
 class AutoOptimizer(Settings):
+    """The estimators compete."""
+
     type: Literal["auto"] = "auto"
 
 
 class LevenbergMarquardt(Settings):
+    """The second-order fit of a small network."""
+
     type: Literal["levenberg-marquardt"] = "levenberg-marquardt"
     steps: Count | None = None
 
 
 class Search(Settings):
+    """The best of many small networks."""
+
     type: Literal["search"] = "search"
     generations: Annotated[Count, Field(le=100)] = 2
 
 
 class Soap(Settings):
+    """The fit of a large network."""
+
     type: Literal["soap"] = "soap"
     updates: Count | None = None
 
 
 class Adam(Settings):
+    """Adam on minibatches, as in the papers that we reproduce."""
+
     type: Literal["adam"] = "adam"
     epochs: Count = 200
     learning_rate: Positive = 0.01

@@ -187,6 +187,8 @@ class InBand:
 
 @dataclass(frozen=True)
 class Domain:
+    """The points that a model serves."""
+
     trained: dict[str, tuple[float, float]]  # the ranges that the labels cover
     allowed: dict[str, tuple[float | None, float | None]]  # None is an open end
     fixed: dict[str, float] = field(default_factory=dict)

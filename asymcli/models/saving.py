@@ -1,7 +1,7 @@
 """The model file: arrays and a JSON description. Reading builds only the parts listed here, and runs no code.
 
-These names, and what the parts compute, stay as they were released. The classes and their fields are free:
-after renaming a field, write its key here as `key=field`.
+The names of the parts and their keys, and what the parts compute, stay as they were released. The classes
+and their fields are free: after renaming a field, write its key here as `key=field`.
 """
 
 import dataclasses
@@ -164,6 +164,7 @@ def _with_constraints(domain: dict[str, Any]) -> dict[str, Any]:
 
 
 def write_model(path: Path, model: Model) -> None:
+    """Save the model of a run with one output."""
     write_models(path, {"": model})
 
 
@@ -178,11 +179,12 @@ def write_models(path: Path, models: Mapping[str, Model]) -> None:
 
 
 def read_model(path: Path) -> Model:
-    """That of the first output."""
+    """The model of the first output."""
     return next(iter(read_models(path).values()))
 
 
 def read_models(path: Path) -> dict[str, Model]:
+    """The model of each output, by name, from a file of this format or an earlier one."""
     arrays, saved = read_tensors(path)
     try:
         if saved["format"] <= FORMAT:

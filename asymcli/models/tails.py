@@ -15,6 +15,7 @@ Line = tuple[tuple[Formula, ...], ...]
 
 
 def line_value(line: Line, point: Point) -> Value:
+    """An asymptote's value at a point."""
     return sum((math.prod([evaluate(f, point) for f in product], start=1.0) for product in line), 0.0)
 
 

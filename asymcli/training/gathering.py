@@ -53,6 +53,8 @@ _SCALING_SHARE = 0.25  # of the tightest limit
 
 @dataclass(frozen=True)
 class Inheritance:
+    """What a run takes over from an earlier one."""
+
     labels: Dataset
     covered: Box
     probing: dict[str, Any] | None  # what the earlier run found, if there is no call to look again
@@ -62,6 +64,7 @@ class Inheritance:
 
 
 def inheritance(earlier: Run, config: Config, labeller: Labeller) -> Inheritance | None:
+    """The earlier run's labels and structure, if this run's pricer would give them again."""
     before, stored = load_stored(earlier.path / CONFIG), Splits.load(earlier.path / LABELS)
     covered, labels = before.box(), stored.train
     if not (reason := _difference(earlier, before, config, labeller, labels)):
@@ -114,6 +117,7 @@ def _may_hold_more(before: Config, covered: Box, box: Box) -> bool:
 
 
 def labeller_for(config: Config, workers: Workers, cache: Path | None) -> Labeller | None:
+    """The config's pricer with its cache and workers; None for a file."""
     box = config.box()
     if not (config.pricer and box):
         return None
@@ -123,7 +127,10 @@ def labeller_for(config: Config, workers: Workers, cache: Path | None) -> Labell
 def gather(
     config: Config, labeller: Labeller | None, earlier: Run | None = None, first: int | None = None
 ) -> Splits:
-    """Of an adaptive run, only the first round's labels. With `first`, so many, and no probing."""
+    """A run's labels and test sets. An adaptive run gets only its first round's labels.
+
+    With `first` it gets so many, and nothing is probed.
+    """
     started, hashes = time.perf_counter(), config.source_hashes()
     if labeller:
         splits = _from_pricer(
@@ -185,6 +192,7 @@ class _Blended(Labeller):
 
 
 def blended(labeller: Labeller) -> Labeller:
+    """A labeller whose price is a weighted sum of all the pricer's outputs, for probing."""
     if len(labeller.pricer.outputs) < 2:
         return labeller
     few = labeller.training(8, "sobol", 0, ())

@@ -37,6 +37,8 @@ _LEAST_FOR_A_FIT = 0.2  # of a budget, even if it is spent: labels are of no use
 
 @dataclass(frozen=True)
 class Judged:
+    """A fit with its verdict."""
+
     state: LoopState
     result: Fitted
     surrogate: Surrogate  # as it was saved
@@ -47,6 +49,7 @@ class Judged:
 def timed_fit(
     config: Config, state: LoopState, labels: Dataset, recipe: Recipe, checkpoint: Path | None
 ) -> tuple[Fitted, LoopState]:
+    """Fit within what is left of the budget, and add the seconds to the state."""
     started = time.perf_counter()
     if config.budget:
         left = _BEFORE_THE_VERDICT * config.budget - sum(state.seconds.values())
@@ -155,6 +158,7 @@ def _label_cost(pricer: Pricer | None, splits: Splits) -> float:
 
 
 def write_config(path: Path, config: Config) -> None:
+    """Write a config as YAML, without its sweep."""
     write_atomically(path, dump_yaml(config.model_copy(update={"sweep": {}}).as_data()))
 
 

@@ -28,6 +28,7 @@ _LEAST_GROWTH = 0.1  # fewer new labels are not worth a fit
 
 
 def asked_derivatives(config: Config, labeller: Labeller) -> list[str]:
+    """The inputs whose derivatives come with each training label."""
     with_slopes = config.recipe().fits_derivatives(at_hand=labeller.pricer.cheap_derivatives())
     return list(labeller.box.sampled) if with_slopes else []
 
@@ -40,11 +41,12 @@ def tail_spans(config: Config, labeller: Labeller, samples: int) -> Spans:
 
 
 def is_within(points: Points, box: Box) -> np.ndarray:
+    """For each point, whether it lies in the box."""
     return np.asarray(Domain.of(box).contains({**box.fixed, **points}))
 
 
 def even_labels(config: Config, labeller: Labeller, count: int, spans: Spans, start: int = 0) -> Dataset:
-    """`start` is how many were drawn before, none of which comes again."""
+    """`count` evenly spread labels. `start` is how many were drawn before, none of which comes again."""
     derivatives, seed = asked_derivatives(config, labeller), config.seed
     in_tails = int(_TAIL_SHARE * count) if spans else 0
     labels = labeller.training(
@@ -83,7 +85,7 @@ def _sampling(config: Config) -> Sampling:
 
 
 def most_labels(config: Config, labeller: Labeller) -> int:
-    """Before any is made."""
+    """How many labels the run may take, as judged before any is made."""
     assert config.samples
     if not config.budget:
         return config.samples

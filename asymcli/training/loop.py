@@ -53,6 +53,8 @@ class Miss:
 
 @dataclass(frozen=True)
 class Loop:
+    """An adaptive run of one output."""
+
     run: Run
     config: Config
     labeller: Labeller

@@ -70,6 +70,8 @@ def laplace_factors(shape: Shape, network: Network, labels: Dataset, points: Poi
 
 @dataclass(frozen=True)
 class Candidates:
+    """Points among which a round chooses its labels."""
+
     box: Box
     structure: Structure
     unit: np.ndarray  # a column for each point
@@ -130,7 +132,7 @@ _VAST = 1e30  # in place of what has overflowed
 
 
 def has_variance(model: Model) -> bool:
-    """Whether its posterior variance costs less than its fit did."""
+    """Whether the model has a posterior variance that costs less than its fit did."""
     core = model.members[0].core
     if isinstance(core, Network):
         return weight_count(core.weights[0].shape[1], core.hidden) <= capacity.SECOND_ORDER_WEIGHTS

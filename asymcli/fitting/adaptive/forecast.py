@@ -28,6 +28,7 @@ _LEAST_WEIGHT = 1e-3  # of the largest
 
 
 def predictions(model: Model, points: Points, quantities: Collection[str]) -> Dataset:
+    """The model's prices at the points, with those of its Greeks that are among the `quantities`."""
     greeks = [Quantity.named(name) for name in quantities]
     first, second = ([each.inputs[0] for each in greeks if each.order == order] for order in (1, 2))
     fixed, zeros = model.domain.fixed, np.zeros(len(next(iter(points.values()))))
@@ -43,7 +44,7 @@ def predictions(model: Model, points: Points, quantities: Collection[str]) -> Da
 
 
 def errors_at(model: Model, labels: Dataset, quantities: Collection[str]) -> Errors:
-    """In those of the quantities that the labels have."""
+    """The model's absolute errors at the labels, in those of the quantities that the labels have."""
     if not len(labels):
         return {}
     truth = labels.columns()
@@ -79,6 +80,8 @@ _EXACT_MOVE, _NOISY_MOVE = 0.6, 1.3  # a model's error over its last move: with 
 
 @dataclass(frozen=True)
 class ErrorEstimate:
+    """A round's evidence of its model's errors, from which it forecasts the verdict."""
+
     hardest: Errors = field(default_factory=dict)  # at new labels where the model is least sure
     typical: Errors = field(default_factory=dict)  # at new labels spread evenly
     fitted: Errors = field(default_factory=dict)  # at its own labels

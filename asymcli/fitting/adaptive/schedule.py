@@ -39,13 +39,14 @@ _TELLING, _MANY = 250, 1500  # residuals: enough to tell how many a run needs, a
 _FEWEST_CHECKS = 16
 CHEAP_SECONDS = 5e-4  # for a call: ten thousand then take less time than a search among networks
 _REMNANT = 0.15  # of the labels: fewer than that are not left for a round of their own
-# Growth is a root of the ratio, between two bounds.
+# The labels grow by ratio^(1 / root), between two bounds: in small steps while each call counts.
 _GROWTH = {
     "few": (8.0, 1.06, 1.4),
-    "many": (6.0, 1.08, 1.3),
+    "many": (6.0, 1.08, 1.5),
     "cheap": (2.5, 1.6, 3.0),
     "noisy": (1.0, 2.0, 4.0),
 }
+# A run has stalled if, from 600 labels on, five times as many gain under 1.3 and leave it five times over.
 _STALL_LABELS, _STALL_GROWTH, _STALL_GAIN, _STALL_RATIO = 600, 5.0, 1.3, 5.0
 
 _QUICK_STEPS, _LAST_STEPS = 32, 96  # a round that the next goes on from gained nothing from more than 32

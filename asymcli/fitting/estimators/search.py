@@ -29,7 +29,7 @@ from asymcli.fitting.least_squares.jacobian import Curvature
 from asymcli.fitting.least_squares.levenberg_marquardt import Descent
 from asymcli.fitting.least_squares.monitor import Stop
 from asymcli.fitting.least_squares.residuals import Problem
-from asymcli.fitting.least_squares.violations import find_breaches
+from asymcli.fitting.least_squares.violations import find_violations
 from asymcli.fitting.least_squares.warm_start import carried_over, has_room
 from asymcli.fitting.least_squares.weighting import Survey
 from asymcli.fitting.settings import Dnn, ImpliedVol, Lineage, Recipe, Search
@@ -46,7 +46,7 @@ _UNLABELLED = 2048
 MOST_RESIDUALS = 2 * capacity.SEARCH_LABELS  # every value, and as many derivatives as there is room for
 
 _SURVEY_EVERY = 16  # steps
-_BREACHES = 64
+_VIOLATIONS = 64
 _SETTLING = 0.15  # of the steps, at the last decay
 _FIRST_DAMPING = 100.0  # times the first decay
 
@@ -64,7 +64,7 @@ class Schedule(NamedTuple):
 
 @dataclass(frozen=True)
 class Candidate:
-    """Its errors are shares of the prices' spread."""
+    """One network of the search. Its errors are shares of the prices' standard deviation."""
 
     problem: Problem
     theta: np.ndarray
@@ -99,10 +99,12 @@ class Candidate:
         for step in range(schedule.steps):
             if step % _SURVEY_EVERY == 0:
                 survey = Survey.of(problem, labels, descent.theta, every, slope_weight, is_fitted=step > 0)
-                breaches = None
+                violations = None
                 if step:
-                    breaches = find_breaches(problem, labels, descent.theta, survey.variance, _BREACHES, rng)
-                batch = SelectedResiduals(problem, labels, survey.pool, breaches)
+                    violations = find_violations(
+                        problem, labels, descent.theta, survey.variance, _VIOLATIONS, rng
+                    )
+                batch = SelectedResiduals(problem, labels, survey.pool, violations)
             decay = first * (last / first) ** min(step / ((1.0 - _SETTLING) * schedule.steps), 1.0)
             descent.step(batch, np.full(problem.size, decay), problem.stiffness())
         return replace(self, theta=descent.theta)._scored(labels, batch, survey.pool.weight[: len(labels)])
@@ -146,7 +148,7 @@ def most_weights(residuals: int) -> float:
 
 
 def newcomer(kind: Problem, residuals: int, rng: np.random.Generator) -> Candidate:
-    """With the features, form, and activation of `kind`, and at least its depth."""
+    """A random network with the features, form and activation of `kind`, and at least its depth."""
     depth = len(kind.hidden) + int(np.clip(np.log2(residuals / _SHALLOW) + rng.random(), 0, _DEEPER))
     weights = most_weights(residuals) * rng.uniform(_SMALLEST, 1.0)
     options = int(rng.choice(_OPTIONS) + rng.integers(1 + int(weights) // _WEIGHTS_PER_OPTION))
@@ -178,6 +180,8 @@ _WILD = 3.0  # times the labels' range
 
 @dataclass(frozen=True)
 class Generation:
+    """One round of the search: the last leaders are fitted again, grow, and meet newcomers."""
+
     shape: Shape  # that of the recipe's own model
     labels: Dataset
     unlabelled: Dataset  # other points of the domain, each with the labels' mean for a price

@@ -35,6 +35,8 @@ def serial_torch() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Backend:
+    """Moves arrays to where the fit computes, and back."""
+
     torch_device: str | None = None  # None is NumPy
 
     @classmethod

@@ -11,7 +11,7 @@ import numpy as np
 from asymcli import threads
 from asymcli.fitting.least_squares.jacobian import Axes, Jacobian
 from asymcli.fitting.least_squares.residuals import Problem, Rows
-from asymcli.fitting.least_squares.violations import Breaches
+from asymcli.fitting.least_squares.violations import Violations
 from asymcli.labels.dataset import Dataset
 from asymcli.maths.dual import Value
 
@@ -98,7 +98,7 @@ class SelectedResiduals:
         problem: Problem,
         labels: Dataset,
         selection: Selection,
-        breaches: Breaches | None = None,
+        violations: Violations | None = None,
         *,
         reused: bool = True,
     ) -> None:
@@ -113,7 +113,7 @@ class SelectedResiduals:
             _Block(problem, labels, selection[span], keeps=self._keeps)
             for span in threads.blocks(values, rows) + slopes
         ]
-        self._parts: list[_Block | Breaches] = [*self._blocks, *filter(None, [breaches])]
+        self._parts: list[_Block | Violations] = [*self._blocks, *filter(None, [violations])]
         self._linearised: dict[int, tuple[Value, Jacobian]] = {}
 
     def residuals(self, theta: np.ndarray) -> np.ndarray:
@@ -124,7 +124,7 @@ class SelectedResiduals:
         )
         return np.concatenate([problem.backend.get(part) for part in parts])
 
-    def _linearise(self, theta: Value, part: _Block | Breaches) -> tuple[Value, Jacobian]:
+    def _linearise(self, theta: Value, part: _Block | Violations) -> tuple[Value, Jacobian]:
         linearised = self._linearised.get(id(part)) or part.linearise(theta)
         if self._keeps:
             self._linearised[id(part)] = linearised
@@ -142,7 +142,7 @@ class SelectedResiduals:
         )
         turns = [(backend.put(left), backend.put(right)) for left, right in axes.layers]
 
-        def sums(part: _Block | Breaches) -> tuple[Value, Value, Value]:
+        def sums(part: _Block | Violations) -> tuple[Value, Value, Value]:
             residuals, jacobian = self._linearise(on_device, part)
             dense = jacobian.dense(turns, precision)
             return dense @ dense.T, jacobian.times(residuals), residuals @ residuals
@@ -159,7 +159,7 @@ class SelectedResiduals:
         backend = self._problem.backend
         here, there = backend.put(theta), backend.put(trial)
 
-        def sums(part: _Block | Breaches) -> tuple[Value, Value]:
+        def sums(part: _Block | Violations) -> tuple[Value, Value]:
             residuals = part.residuals(there)
             return self._linearise(here, part)[1].times(residuals), residuals @ residuals
 

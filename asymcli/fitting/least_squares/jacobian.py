@@ -103,6 +103,8 @@ class Jacobian:
 
 @dataclass(frozen=True)
 class Curvature:
+    """The Gauss–Newton matrix `JᵀJ + diag(ridge)`, factored once and then used many times."""
+
     axes: Axes
     ridge: np.ndarray
     factor: np.ndarray  # Cholesky's, on those axes; only its lower triangle counts

@@ -19,7 +19,7 @@ from asymcli.fitting.least_squares.batches import ROUNDING, SelectedResiduals, S
 from asymcli.fitting.least_squares.jacobian import Curvature
 from asymcli.fitting.least_squares.monitor import Monitor, Stop
 from asymcli.fitting.least_squares.residuals import Problem
-from asymcli.fitting.least_squares.violations import find_breaches
+from asymcli.fitting.least_squares.violations import find_violations
 from asymcli.fitting.least_squares.weighting import Survey
 from asymcli.labels.dataset import Dataset
 from asymcli.system import progress
@@ -142,6 +142,7 @@ class _State(Descent):
 
 
 def batch_size(problem: Problem, labels: Dataset, progress_made: float) -> int:
+    """The residuals in a batch: from 2.5 to 7 for each weight, as `progress_made` goes from 0 to 1."""
     first, last = _ROWS_PER_WEIGHT
     rows = problem.size * first * (last / first) ** (progress_made**2)
     return int(max(rows, _NOISY_ROWS if labels.noise.present else 1000))
@@ -152,13 +153,13 @@ def _descend(
 ) -> Iterator[None]:
     """A round's steps on batches of about `count` residuals, yielding after each."""
     decay = weighting.weight_decay(problem, labels, state.theta, state.determined, survey.variance)
-    breaches = None
+    violations = None
     if state.steps:
-        breaches = find_breaches(problem, labels, state.theta, survey.variance, count // 4, rng)
+        violations = find_violations(problem, labels, state.theta, survey.variance, count // 4, rng)
     for step in range(_ROUND):
         if step % (_STEPS_PER_BATCH if count < len(survey.pool) else _ROUND) == 0:
             drawn = survey.pool.where_errors_are(survey.residuals, count, rng)
-            batch = SelectedResiduals(problem, labels, drawn, breaches)
+            batch = SelectedResiduals(problem, labels, drawn, violations)
         curvature = state.step(batch, decay, problem.stiffness())
         state.steps += 1
         yield

@@ -1,6 +1,6 @@
 """Declared monotonicity and convexity as residuals. They need no label, so they reach where labels do not.
 
-A breach is a first or second difference of three nearby prices that has the wrong sign.
+A violation is a first or second difference of three nearby prices that has the wrong sign.
 """
 
 from dataclasses import dataclass
@@ -15,10 +15,10 @@ from asymcli.maths import ops
 from asymcli.maths.dual import Value
 
 _STEP = 0.005  # of an input's range
-_STEPS = 20  # over so many, a breach is carried into a price
+_STEPS = 20  # over so many, a violation is carried into a price
 _STRENGTH = 1000.0  # the most weight on its square, beside that of a label's error
 _SHARE = 0.3  # of the values' loss, at most: a fit that chases every ripple gets nowhere
-_MOST = 1024  # breaches in a batch
+_MOST = 1024  # violations in a batch
 _SURVEYED = 8  # times that
 _ROUNDING = 1e-9  # of the prices' spread
 _STENCILS = {
@@ -29,7 +29,9 @@ _STENCILS = {
 
 
 @dataclass(frozen=True)
-class Breaches:
+class Violations:
+    """Residuals `min(Σ factorₖ · priceₖ, 0)` over triples of nearby points k."""
+
     problem: Problem
     rows: list[Rows]  # for each of the three points, with prices of zero
     factors: Value  # a row for each of them
@@ -51,10 +53,10 @@ class Breaches:
         return residuals, parts[0] + parts[1] + parts[2]
 
 
-def find_breaches(
+def find_violations(
     problem: Problem, labels: Dataset, theta: np.ndarray, variance: float, most: int, rng: np.random.Generator
-) -> Breaches | None:
-    """The worst at fresh points and as many near misses, up to `most` in all; None if there is no breach."""
+) -> Violations | None:
+    """The worst at fresh points and as many near misses, up to `most` in all; None if there is none."""
     structure, put = problem.structure, problem.backend.put
     checks = [
         (kind, name) for kind in _STENCILS for name in getattr(structure, kind) if name in labels.inputs
@@ -76,11 +78,13 @@ def find_breaches(
         Dataset({name: x[place] for name, x in points.items()}, np.zeros(count), fixed=labels.fixed)
         for place in range(3)
     )
-    surveyed = Breaches(problem, [problem.rows(each) for each in trio], put(factors))
+    surveyed = Violations(problem, [problem.rows(each) for each in trio], put(factors))
     differences = problem.backend.get(surveyed.differences(put(theta)))
     broken = differences[differences < -_ROUNDING]
     if not len(broken):
         return None
     weight = min(_STRENGTH * len(checks) / count, _SHARE * variance / (broken @ broken))
     kept = np.argsort(differences, kind="stable")[: min(2 * len(broken), most)]
-    return Breaches(problem, [rows[kept] for rows in surveyed.rows], put(np.sqrt(weight) * factors[:, kept]))
+    return Violations(
+        problem, [rows[kept] for rows in surveyed.rows], put(np.sqrt(weight) * factors[:, kept])
+    )

@@ -159,6 +159,8 @@ def _precision_weights(
 
 @dataclass(frozen=True)
 class Survey:
+    """A wide sample of the residuals, and how much each counts in the steps that follow."""
+
     pool: Selection  # with every weight applied
     residuals: np.ndarray
     variances: np.ndarray  # of each kind of residual, before any weight for its noise

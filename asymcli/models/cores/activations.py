@@ -18,6 +18,8 @@ _LEAST_DEVIATION = 1e-12  # or one that underflows would make a Greek NaN
 
 
 class Unit(NamedTuple):
+    """A kind of hidden unit. `apply` gives a layer's outputs, and the way back through it."""
+
     rows: int  # of sums that it takes, and of outputs that it gives
     apply: Callable[[Value], tuple[Value, Pull]]
 
@@ -102,6 +104,6 @@ _UNITS = {
 
 
 def units(activation: str, layers: int) -> list[Unit]:
-    """Of each hidden layer. In a name of two parts the second is the last layer's."""
+    """The unit of each hidden layer. In a name of two parts the second is the last layer's."""
     names = activation.split("-")
     return [_UNITS[names[0]]] * (layers - 1) + [_UNITS[names[-1]]]

@@ -138,6 +138,8 @@ class Observations:
 
 @dataclass(frozen=True)
 class GaussianProcess(Core):
+    """`trend(x) + Σ weightᵢ · k(x, observationᵢ)`, the posterior mean."""
+
     centre: Value  # x = to_lengths @ (features − centre)
     to_lengths: Value
     trend: Value  # the mean function: a row each of linear and of square coefficients in x

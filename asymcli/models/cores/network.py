@@ -10,6 +10,8 @@ from asymcli.models.cores.base import Core
 
 @dataclass(frozen=True)
 class Network(Core):
+    """`hₗ = unit(Wₗ hₗ₋₁ + bₗ)` for each hidden layer, and then one affine output."""
+
     weights: tuple[Value, ...]  # for each layer, outputs × inputs
     biases: tuple[Value, ...]  # for each layer, a column
     activation: Activation

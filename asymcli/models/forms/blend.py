@@ -8,6 +8,8 @@ from asymcli.models.forms.base import Form
 
 
 class Fit(Protocol):
+    """A model, as far as a blend needs it."""
+
     def fitted(self, point: Point) -> Value: ...
 
 

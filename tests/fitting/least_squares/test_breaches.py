@@ -7,7 +7,7 @@ import torch
 from asymcli.core.accuracy import rms
 from asymcli.fitting.fit import fit
 from asymcli.fitting.least_squares.backend import Backend
-from asymcli.fitting.least_squares.violations import find_breaches
+from asymcli.fitting.least_squares.violations import find_violations
 from asymcli.fitting.settings import Dnn, Recipe
 from asymcli.structure import Structure
 from tests.fitting.least_squares.test_residuals import problem_of
@@ -20,7 +20,7 @@ def test_the_jacobian_of_breaches_equals_autograd():
     problem, labels = problem_of("softplus")
     problem, theta = replace(problem, structure=DECLARED), problem.start(0)
     ours, torchs = (
-        find_breaches(each, labels, theta, 1.0, 16, np.random.default_rng(0))
+        find_violations(each, labels, theta, 1.0, 16, np.random.default_rng(0))
         for each in (problem, replace(problem, backend=Backend("cpu")))
     )
     residuals, jacobian = ours.linearise(theta)
