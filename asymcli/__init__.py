@@ -11,10 +11,11 @@ from asymcli.core.errors import AsymcliError, FitError, InputError, OutOfDomain,
 if TYPE_CHECKING:
     from asymcli.book.exposure.result import Exposure
     from asymcli.calibration.result import Calibration
+    from asymcli.comparison import Comparison
     from asymcli.runs import Evaluation, Run
     from asymcli.serving.surrogate import Surrogate
     from asymcli.workflows.calibrate import calibrate
-    from asymcli.workflows.compare import Comparison, compare
+    from asymcli.workflows.compare import compare
     from asymcli.workflows.evaluate import evaluate
     from asymcli.workflows.export import export
     from asymcli.workflows.exposure import exposure
@@ -59,7 +60,7 @@ _CLASS_MODULES = {
     "Exposure": "book.exposure.result",
     "Evaluation": "runs",
     "Calibration": "calibration.result",
-    "Comparison": "workflows.compare",
+    "Comparison": "comparison",
 }
 
 

@@ -1,15 +1,18 @@
-"""A sweep's cells: every combination of the varied keys and seeds, and fitting each here or on a cluster."""
+"""A sweep's cells: plan each combination of the varied keys and seeds, and train it here or on a cluster."""
 
 import functools
 import itertools
 import json
+import logging
 import math
+import secrets
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,16 +22,23 @@ from asymcli.config.schema import Config
 from asymcli.config.sources import Source, read_source
 from asymcli.config.yaml_text import parse_yaml
 from asymcli.core import capacity
-from asymcli.core.errors import AsymcliError, InputError, WorkerDied
+from asymcli.core.errors import AsymcliError, InputError, PricerError, WorkerDied
 from asymcli.fitting.fit import fit
 from asymcli.fitting.settings import Adam, Dnn, Recipe
+from asymcli.labels.cache import digest
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.file.read import read_labels
-from asymcli.runs import Run, writing
+from asymcli.labels.labelling import Labeller
+from asymcli.pricers.base import Pricer
+from asymcli.report.sweep_results import Cell, Sweep
+from asymcli.runs import Run, label_cache, writing
+from asymcli.runs.run import LABELS
 from asymcli.runs.splits import Splits
 from asymcli.structure import Structure
 from asymcli.system import progress
+from asymcli.system.files import own_source
 from asymcli.system.parallel import Workers, as_finished
+from asymcli.training.gathering import gather, labeller_for
 from asymcli.training.pipeline import complete
 
 Grid = dict[str, list[Any]]
@@ -44,7 +54,7 @@ _one_at_a_time = threading.Lock()
 
 @dataclass(frozen=True)
 class Plan:
-    """A cell to be. It has a config, or else the reason why its values do not go together."""
+    """A cell before it is trained. It has a config, or else the reason why its values do not go together."""
 
     settings: dict[str, str]
     seed: int
@@ -73,6 +83,30 @@ def plan_cells(
     if problems := _hopeless_values(plans):
         raise mistakes("the sweep", problems)
     return base, plans
+
+
+def sweep_problems(config: Source, overrides: Sequence[str] = ()) -> list[str]:
+    """Why cells of the config's own grid could not run. A value that suits no cell is an error."""
+    with each_message_once():
+        plans = plan_cells(config, overrides)[1]
+    return list(dict.fromkeys(plan.problem for plan in plans if plan.problem))
+
+
+@contextmanager
+def each_message_once() -> Iterator[None]:
+    """Drop repeated log messages, as cells have most of theirs in common."""
+    seen: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        new = record.getMessage() not in seen
+        seen.add(record.getMessage())
+        return new
+
+    progress.log.addFilter(is_new)
+    try:
+        yield
+    finally:
+        progress.log.removeFilter(is_new)
 
 
 def _grid(base: Config, overridden: set[str], vary: Vary) -> Grid:
@@ -132,25 +166,120 @@ def _shown(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False).replace('"', "")
 
 
-@dataclass(frozen=True)
-class Task:
+class _Task(NamedTuple):
     config: Config
     labels: Path  # a saved Splits
     folder: Path  # the run's
 
 
-@dataclass(frozen=True)
-class Outcome:
+class _Outcome(NamedTuple):
     folder: Path
     error: str | None = None
-    files: dict[Path, bytes] = field(default_factory=dict)  # a run made on another machine
+    files: dict[Path, bytes] | None = None  # a run made on another machine
 
 
-def run_tasks(tasks: Sequence[Task], workers: Workers, cache: Path | None) -> Iterator[Outcome]:
+def run_cells(base: Config, plans: Sequence[Plan], runs: Path, workers: Workers, cache: bool) -> Sweep:
+    """Train the cells that the folder `runs` lacks, on shared labels and one test set."""
+    if workers.scheduler:
+        from asymcli.system.cluster import connect
+
+        connect(workers.scheduler).close()
+    runs.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".sweep-", dir=runs) as scratch:
+        # With no cache the cells still share labels, but with no other command.
+        labels = label_cache(runs) if cache else Path(scratch) / "cache"
+        configs = _on_one_test_set(base, plans, labels)
+        names = _run_names(configs, runs, salt="" if cache else secrets.token_hex())
+        folders = {runs / name: each for name, each in zip(names, configs, strict=True) if each}
+        errors = _finish_runs(folders, workers, labels, Path(scratch))
+    cells = []
+    for plan, name in zip(plans, names, strict=True):
+        error = plan.problem or errors.get(runs / name)
+        cells.append(Cell(plan.settings, plan.seed, None if error else Run(runs / name), error))
+    return Sweep(runs / f"sweep-{writing.slug(base.subject())}-{digest(names)[:12]}", base.subject(), cells)
+
+
+def _on_one_test_set(base: Config, plans: Sequence[Plan], cache: Path) -> list[Config | None]:
+    shared = {"seed": base.test_seed(), "samples": base.test.samples or _test_samples(base, plans, cache)}
+    pricers: dict[str, Pricer] = {}
+
+    def prepared(config: Config) -> Config:
+        unset = {key: value for key, value in shared.items() if getattr(config.test, key) is None}
+        changes: dict[str, Any] = {"test": config.test.model_copy(update=unset), "sweep": {}, "name": None}
+        if config.pricer:
+            # Every cell gets the user's files as they are now, wherever and whenever it runs.
+            key = config.pricer.model_dump_json()
+            changes["pricer"] = pricers[key] = pricers.get(key) or config.pricer.portable()
+        # Cells are compared on equal labels, unless they ask for adaptive ones by name.
+        method = config.model_copy(update={"tolerance": None}).method
+        return config.with_method(method).model_copy(update=changes)
+
+    return [plan.config and prepared(plan.config) for plan in plans]
+
+
+def _test_samples(base: Config, plans: Sequence[Plan], cache: Path) -> int | None:
+    """The default for the first pricer that works. One that does not will fail its own cells."""
+    for config in (base, *(plan.config for plan in plans)):
+        if config and config.pricer and (box := config.box()) and base.samples:
+            with suppress(InputError, PricerError):
+                return Labeller(config.pricer, box, cache=cache).default_test_samples(base.samples)
+    return None
+
+
+def _run_names(configs: Sequence[Config | None], runs: Path, salt: str) -> list[str]:
+    """A run's name is a hash of all that decides its result, so any later sweep that needs it finds it."""
+    hashes: dict[str, Any] = {}
+
+    def name(config: Config) -> str:
+        origin = config.model_dump_json(include={"pricer", "data"})
+        if origin not in hashes:
+            pricer = config.pricer
+            hashes[origin] = pricer.engine(None).identity() if pricer else config.source_hashes()
+        for generation in itertools.count():
+            key = digest([config.as_data(), hashes[origin], own_source("."), salt, generation])
+            run = runs / f"{writing.slug(config.subject())}-cell-{key[:12]}"
+            labeller = (run / LABELS).exists() and labeller_for(config, Workers(jobs=1), None)
+            # What a function reads may have changed, though none of its files has.
+            if not labeller or labeller.confirms(Dataset.load(run / LABELS / "train.safetensors")):
+                break
+        return run.name
+
+    return [name(config) if config else "" for config in configs]
+
+
+def _finish_runs(
+    folders: dict[Path, Config], workers: Workers, cache: Path, scratch: Path
+) -> dict[Path, str]:
+    """Label here, where the cache is, and then fit on the workers. Returns why each failed run failed."""
+    missing = [(folder, config) for folder, config in folders.items() if not Run(folder).finished]
+    if len(missing) < len(folders):
+        progress.log.info(f"{len(folders) - len(missing)} of {len(folders)} cells are finished already")
+    # Labels with derivatives serve the cells that need none, and the longest fits should start first.
+    missing.sort(key=lambda pair: (pair[1].loss.type != "dml", -(pair[1].samples or 0)))
+    errors, tasks, pricer = {}, [], None
+    for folder, config in missing:
+        # A copy owns the worker processes of the user's function, which end when the next takes its place.
+        pricer = pricer if pricer == config.pricer else config.pricer and config.pricer.model_copy()
+        try:
+            labeller = labeller_for(config.model_copy(update={"pricer": pricer}), workers, cache)
+            gather(config, labeller).save(scratch / folder.name)
+            tasks.append(_Task(config, scratch / folder.name, folder))
+        except (InputError, PricerError) as error:
+            errors[folder] = str(error)
+    if tasks:
+        with progress.task("Training cells", len(tasks)) as advance:
+            for outcome in _run_tasks(tasks, workers, cache):
+                if outcome.error:
+                    errors[outcome.folder] = outcome.error
+                advance(1, f"{len(errors)} failed" if errors else "")
+    return errors
+
+
+def _run_tasks(tasks: Sequence[_Task], workers: Workers, cache: Path | None) -> Iterator[_Outcome]:
     """An outcome for every task. One that kills its process takes no other with it."""
     waiting = iter(tasks)
     while True:
-        under_way: dict[Path, Task] = {}
+        under_way: dict[Path, _Task] = {}
         try:
             noted = (under_way.setdefault(task.folder, task) for task in waiting)
             for outcome in _run(noted, len(tasks), workers, cache):
@@ -159,18 +288,13 @@ def run_tasks(tasks: Sequence[Task], workers: Workers, cache: Path | None) -> It
             return
         except WorkerDied:
             for task in list(under_way.values()):
-                yield _run_alone(task, workers, cache)
+                try:
+                    yield from _run(iter([task]), 2, workers, cache)  # as one of two, it gets its own process
+                except WorkerDied as error:
+                    yield _Outcome(task.folder, str(error))
 
 
-def _run_alone(task: Task, workers: Workers, cache: Path | None) -> Outcome:
-    try:
-        (outcome,) = _run(iter([task]), 2, workers, cache)  # as one of two, to get a process of its own
-    except WorkerDied as error:
-        return Outcome(task.folder, str(error))
-    return outcome
-
-
-def _run(tasks: Iterator[Task], count: int, workers: Workers, cache: Path | None) -> Iterator[Outcome]:
+def _run(tasks: Iterator[_Task], count: int, workers: Workers, cache: Path | None) -> Iterator[_Outcome]:
     if workers.scheduler:
         parcels = ((task.config, Splits.load(task.labels), task.folder) for task in tasks)
         return map(_unpack, as_finished(_complete_elsewhere, parcels, workers))
@@ -179,19 +303,19 @@ def _run(tasks: Iterator[Task], count: int, workers: Workers, cache: Path | None
     return as_finished(work, tasks, Workers(processes), processes=True)
 
 
-def _complete_here(cache: Path | None, thread_count: int, task: Task) -> Outcome:
+def _complete_here(cache: Path | None, thread_count: int, task: _Task) -> _Outcome:
     with threads.limited(thread_count):
-        return Outcome(task.folder, _complete(task.config, Splits.load(task.labels), task.folder, cache))
+        return _Outcome(task.folder, _complete(task.config, Splits.load(task.labels), task.folder, cache))
 
 
-def _complete_elsewhere(parcel: tuple[Config, Splits, Path]) -> Outcome:
+def _complete_elsewhere(parcel: tuple[Config, Splits, Path]) -> _Outcome:
     config, splits, home = parcel
     with _one_at_a_time, threads.limited(1), tempfile.TemporaryDirectory(prefix="asymcli-") as scratch:
         folder = Path(scratch) / home.name
         if error := _complete(config, splits, folder, None):
-            return Outcome(home, error)
+            return _Outcome(home, error)
         paths = (path for path in folder.rglob("[!.]*") if path.is_file())
-        return Outcome(home, files={path.relative_to(folder): path.read_bytes() for path in paths})
+        return _Outcome(home, files={path.relative_to(folder): path.read_bytes() for path in paths})
 
 
 def _complete(config: Config, splits: Splits, folder: Path, cache: Path | None) -> str | None:
@@ -213,7 +337,7 @@ def _warm_up_adam() -> None:
     fit(Dataset({"x": x}, x), None, Structure(), Recipe(Dnn(hidden=(2,)), optimizer=Adam(epochs=1)))
 
 
-def _unpack(outcome: Outcome) -> Outcome:
+def _unpack(outcome: _Outcome) -> _Outcome:
     """Put a run from another machine in place, over what a stopped local attempt may have left."""
     if outcome.files:
         run = Run(outcome.folder)
@@ -222,4 +346,4 @@ def _unpack(outcome: Outcome) -> Outcome:
             for name, content in () if run.finished else outcome.files.items():
                 (scratch / name).parent.mkdir(parents=True, exist_ok=True)
                 (scratch / name).write_bytes(content)
-    return Outcome(outcome.folder, outcome.error)
+    return outcome

@@ -2,9 +2,9 @@
 
 
 def main() -> None:
+    """Run the `asymcli` command. Ctrl-C is quiet even during the imports."""
     try:
-        from asymcli.cli.app import app
-        from asymcli.cli.failures import reported
+        from asymcli.cli.app import app, reported
 
         with reported():  # help and the version are printed before any command runs
             app(prog_name="asymcli")

@@ -7,7 +7,8 @@ from rich.table import Table
 from typer import Argument, Option
 
 from asymcli.cli import options
-from asymcli.cli.terminal import error_size, out, plain, print_json, print_table, say, table
+from asymcli.cli.terminal import error_size, out, plain, print_json, print_line, print_table, say, table
+from asymcli.runs.lookup import list_runs, runs_folder
 
 _STATUS_STYLES = {"passed": "green", "failed": "red", "unfinished": "yellow", "unreadable": "red"}
 
@@ -49,8 +50,7 @@ def init(
         if as_json:
             print_json({"path": str(files[0]), "files": list(map(str, files)), "next": commands})
         else:
-            steps = "\nThen: ".join(commands)
-            out.print(plain(f"Wrote {', '.join(map(str, files))}. Next: {steps}"), soft_wrap=True)
+            print_line(f"Wrote {', '.join(map(str, files))}. Next: " + "\nThen: ".join(commands))
     elif as_json:
         print_json(descriptions())
     else:
@@ -62,14 +62,11 @@ def init(
 
 def runs(runs_dir: options.RunsDir = None, as_json: options.AsJson = False) -> None:
     """List the runs and their price errors, the newest last."""
-    from asymcli.runs import runs_folder
-    from asymcli.workflows.listing import list_runs
-
     listed = list_runs(runs_dir)
     if as_json:
         print_json(listed)
     elif not listed:
-        say("", "", f"There are no runs in {runs_folder(runs_dir)}. To make one: asymcli train heston")
+        say(f"There are no runs in {runs_folder(runs_dir)}. To make one: asymcli train heston")
     else:
         print_table(_runs_table(listed))
 

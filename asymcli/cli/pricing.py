@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import asymcli
 from asymcli.cli import options
-from asymcli.cli.terminal import out, plain, print_json, say
+from asymcli.cli.terminal import print_json, print_line, say
 
 PointsFile = Annotated[
     str, Argument(metavar="POINTS", help="CSV, Parquet or xlsx with a column for each input; - reads stdin.")
@@ -16,8 +16,7 @@ Greeks = Annotated[bool, Option("--greeks", help="Add the derivatives in each in
 Output = Annotated[
     Path | None, Option("--output", "-o", metavar="FILE", help="CSV or Parquet; else CSV on standard output.")
 ]
-OUTSIDE_HELP = "What a point outside the surrogate's domain gives."
-
+_OUTSIDE_HELP = "What a point outside the surrogate's domain gives."
 _OUTPUTS_HELP = "Only these, such as price,d_spot; else the price, each first derivative and gamma."
 
 
@@ -31,7 +30,7 @@ def predict(
     force: options.Force = False,
     greeks: Greeks = False,
     vol: Annotated[bool, Option("--vol", help="Add a European option's Black implied volatility.")] = False,
-    outside: Annotated[Literal["error", "blank", "extrapolate"], Option(help=OUTSIDE_HELP)] = "error",
+    outside: Annotated[Literal["error", "blank", "extrapolate"], Option(help=_OUTSIDE_HELP)] = "error",
     std: Annotated[bool, Option(help="Add a GP's std, which costs far more than its price.")] = True,
     output: Output = None,
     runs_dir: options.RunsDir = None,
@@ -71,7 +70,7 @@ def price(
 
 def _announce(rows: int, output: Path | None) -> None:
     if output:
-        say("", "", f"Wrote {rows:,} {'row' if rows == 1 else 'rows'} to {output}")
+        say(f"Wrote {rows:,} {'row' if rows == 1 else 'rows'} to {output}")
 
 
 def export(
@@ -81,7 +80,7 @@ def export(
     ],
     outputs: Annotated[str | None, Option("--outputs", metavar="NAMES", help=_OUTPUTS_HELP)] = None,
     force: options.Force = False,
-    outside: Annotated[Literal["blank", "extrapolate"], Option(help=OUTSIDE_HELP)] = "blank",
+    outside: Annotated[Literal["blank", "extrapolate"], Option(help=_OUTSIDE_HELP)] = "blank",
     runs_dir: options.RunsDir = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -90,4 +89,4 @@ def export(
     if as_json:
         print_json({"path": str(path)})
     else:
-        out.print(plain(f"Wrote {path}, with test vectors beside it."), soft_wrap=True)
+        print_line(f"Wrote {path}, with test vectors beside it.")

@@ -1,20 +1,17 @@
 """A validation in one screen: the verdict, the errors, and what else a reader must know."""
 
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from rich.table import Table
 from rich.text import Text
 
 from asymcli.cli.terminal import error_size, out, plain, print_table, table
 from asymcli.core.names import Quantity
-from asymcli.core.wording import duration, percent
-from asymcli.report.claims import own_error_text, shown
+from asymcli.core.wording import duration, first_few, percent
+from asymcli.report.claims import Metrics, own_error_text, shown
 from asymcli.runs import Evaluation
-
-Metrics = Mapping[str, Any]
 
 _VERDICTS = {
     True: ("PASSED", "green", "every limit of the tolerance is met"),
@@ -22,18 +19,24 @@ _VERDICTS = {
     None: ("DONE", "blue", "no tolerance was set, so there is no verdict"),
 }
 _REGIONS = {"inside": "in the training box", "tails": "in the tails", "outside": "outside the domain"}
+_EXTRA_SETS = {
+    "edges": "faces and corners",
+    "landmarks": "levels and dates",
+    "search": "search for the worst",
+    "cross_validation": "rows left out in turn",
+    "tails": "tails",
+}
 _GREEKS_SHOWN = 10
 
 
 def print_summary(result: Evaluation) -> None:
+    """Print the verdict and the errors of a run or an evaluation, and the path of its report."""
     word, colour, meaning = _VERDICTS[result.passed]
     out.print(Text.assemble((word, f"bold {colour}"), ": ", meaning))
-    outputs = result.metrics.get("outputs") or {}
-    for name, metrics in outputs.items():
-        out.print(plain(f"\nOutput {name}", "bold"))
+    for name, metrics in (result.metrics.get("outputs") or {"": result.metrics}).items():
+        if name:
+            out.print(plain(f"\nOutput {name}", "bold"))
         _print_errors(metrics)
-    if not outputs:
-        _print_errors(result.metrics)
     facts = Table.grid(padding=(0, 2))
     facts.add_column(style="dim", no_wrap=True)
     facts.add_column(overflow="fold")
@@ -47,16 +50,10 @@ def print_summary(result: Evaluation) -> None:
 
 
 def _print_errors(metrics: Metrics) -> None:
-    for line in metrics["verdict"]:
-        out.print(_limit(line), soft_wrap=not out.is_terminal)
-    for note in (*metrics["notes"], *metrics["caveats"]):
-        out.print(Text.assemble(("  note   ", "yellow"), plain(note)), soft_wrap=not out.is_terminal)
-    if diagnosis := metrics.get("diagnosis"):
-        for label, text in _diagnosis(diagnosis):
-            out.print(
-                Text.assemble((f"  {label:7}", "cyan"), plain(text)),
-                soft_wrap=label == "try" or not out.is_terminal,
-            )
+    for mark, style, text in _findings(metrics):
+        # A pipe has no width to wrap at, and a command must stay whole to be copied.
+        is_whole = mark == "try" or not out.is_terminal
+        out.print(Text.assemble((f"  {mark:7}", style), plain(text)), soft_wrap=is_whole)
     out.print()
     if noise := metrics["noise"]:
         out.print(plain(own_error_text(noise), "bold"), soft_wrap=not out.is_terminal)
@@ -64,22 +61,22 @@ def _print_errors(metrics: Metrics) -> None:
     print_table(_errors(metrics))
 
 
-def _limit(line: Metrics) -> Text:
-    measured, limit = line["measured"], line["limit"]
-    mark = ("  met    ", "green") if line["passed"] else ("  missed ", "bold red")
-    if measured is None:
-        return Text.assemble(mark, plain(f"{line['name']}: {line['where']}"))
-    size = f"{measured:,}" if isinstance(measured, int) else f"{measured:.3g}"
-    return Text.assemble(
-        mark, plain(f"{line['name']} is {size}, limit {limit:g}"), (f" ({line['where']})", "dim")
-    )
-
-
-def _diagnosis(diagnosis: Metrics) -> Iterator[tuple[str, str]]:
-    yield "cause", f"{diagnosis['cause']}. {diagnosis['why']}"
-    yield "where", diagnosis["where"]
-    if diagnosis["try"]:
-        yield "try", shlex.join(diagnosis["try"])
+def _findings(metrics: Metrics) -> Iterator[tuple[str, str, str]]:
+    """A mark, its style and a text for each limit, each note, and each part of a miss's diagnosis."""
+    for line in metrics["verdict"]:
+        mark, style = ("met", "green") if line["passed"] else ("missed", "bold red")
+        if (measured := line["measured"]) is None:
+            yield mark, style, f"{line['name']}: {line['where']}"
+        else:
+            size = f"{measured:,}" if isinstance(measured, int) else f"{measured:.3g}"
+            yield mark, style, f"{line['name']} is {size}, limit {line['limit']:g} ({line['where']})"
+    for note in (*metrics["notes"], *metrics["caveats"]):
+        yield "note", "yellow", note
+    if diagnosis := metrics.get("diagnosis"):
+        yield "cause", "cyan", f"{diagnosis['cause']}. {diagnosis['why']}"
+        yield "where", "cyan", diagnosis["where"]
+        if diagnosis["try"]:
+            yield "try", "cyan", shlex.join(diagnosis["try"])
 
 
 def _errors(metrics: Metrics) -> Table:
@@ -95,11 +92,8 @@ def _errors(metrics: Metrics) -> Table:
     if list(metrics["regions"]) != ["inside"]:
         for region, scored in metrics["regions"].items():
             add(f"  {scored['points']:,} {_REGIONS[region]}", scored["price"])
-    add("  faces and corners", metrics["edges"] and metrics["edges"]["price"])
-    add("  levels and dates", metrics.get("landmarks") and metrics["landmarks"]["price"])
-    add("  search for the worst", metrics.get("search") and metrics["search"]["price"])
-    add("  rows left out in turn", metrics.get("cross_validation") and metrics["cross_validation"]["price"])
-    add("  tails", metrics["tails"] and metrics["tails"]["price"])
+    for key, label in _EXTRA_SETS.items():
+        add(f"  {label}", metrics.get(key) and metrics[key]["price"])
     for between in metrics["between_levels"].values():
         add(f"  {between['where']}", between["price"])
     add("  training labels", metrics["in_sample"], "dim")
@@ -129,26 +123,20 @@ def _facts(metrics: Metrics) -> Iterator[tuple[str, str]]:
         yield "Served", f"{percent(share)} of the {'box' if metrics['edges'] else 'test rows'}"
     if "evaluation" not in metrics:
         yield "Stopped", metrics["stopped"]
-    yield (
-        "Time",
-        ", ".join(f"{step} {duration(spent)}" for step, spent in metrics["seconds"].items() if spent),
-    )
+    yield "Time", ", ".join(f"{step} {duration(time)}" for step, time in metrics["seconds"].items() if time)
     if probing := metrics.get("probing"):
         source = f"{probing['calls']:,} calls" if probing["calls"] else "no calls"
         yield "Probed", f"{source}: {_found(probing['structure'])}"
     yield "Speed", _speed(metrics["speed"])
     if violations := metrics["violations"]:
         broken = [check["check"] for check in violations["checks"] if check["count"]]
-        some = ", ".join(broken[:3]) + (f" and {len(broken) - 3} more" if broken[3:] else "")
-        found = (
-            f"{'at least ' * violations['sampled']}{violations['count']:,} of {violations['points']:,} points"
-        )
-        yield "Violations", f"{found}: {some}" if broken else "none found"
+        share = f"{'at least ' * violations['sampled']}{violations['count']:,} of {violations['points']:,}"
+        yield "Violations", f"{share} points: {first_few(broken, 3)}" if broken else "none found"
 
 
 def _found(structure: Metrics) -> str:
     found = [
-        f"{key} of {name} at {', '.join(each if isinstance(each, str) else f'{each:.6g}' for each in values)}"
+        f"{key} of {name} at {first_few([x if isinstance(x, str) else f'{x:.6g}' for x in values])}"
         for key in ("levels", "dates")
         for name, values in structure.get(key, {}).items()
     ]
@@ -157,8 +145,11 @@ def _found(structure: Metrics) -> str:
     for name, rounding in structure.get("rounding", {}).items():
         found.append(f"{name} in whole steps of 1/{rounding['per_unit']:g}")
     if unused := structure.get("unused"):
-        found.append(f"no effect of {', '.join(unused)}")
-    return "; ".join(found) or "no levels or dates"
+        found.append(f"no effect of {first_few(unused)}")
+    return (
+        "; ".join(found[:8] + ["and more in the run's config.yaml"] * (len(found) > 8))
+        or "no levels or dates"
+    )
 
 
 def _speed(speed: Metrics) -> str:

@@ -9,14 +9,14 @@ from typer import Argument, Exit, Option
 import asymcli
 from asymcli.cli import options
 from asymcli.cli.summary import print_summary
-from asymcli.cli.terminal import error_size, out, plain, print_json, print_table, say, table
+from asymcli.cli.terminal import error_size, out, plain, print_json, print_line, print_table, say, table
 from asymcli.core.errors import AsymcliError, Waiting
 from asymcli.core.wording import count, duration
 from asymcli.runs import Evaluation
 
 if TYPE_CHECKING:
+    from asymcli.comparison import Comparison
     from asymcli.report.sweep_results import Sweep
-    from asymcli.workflows.compare import Comparison
 
 _VERDICTS = {True: "passed", False: "failed", None: "-"}
 
@@ -59,7 +59,7 @@ def train(
         if as_json:
             print_json(waiting.as_data())
         else:
-            out.print(plain("\n".join([str(waiting), *waiting.__notes__])), soft_wrap=True)
+            print_line("\n".join([str(waiting), *waiting.__notes__]))
         raise Exit(waiting.exit_status) from None
     _conclude(run, as_json)
 
@@ -69,9 +69,9 @@ def evaluate(
     overrides: Annotated[
         list[str] | None, Argument(metavar="KEY=VALUE", help="Changes to 'tolerance' and 'test'.")
     ] = None,
-    data: Annotated[Path | None, Option(metavar="FILE", help="Score against this table of prices.")] = None,
+    data: options.Data = None,
     columns: options.Columns = None,
-    samples: Annotated[int | None, Option(metavar="N", help="The number of points.")] = None,
+    samples: options.Samples = None,
     seed: Annotated[
         int | None, Option(metavar="N", help="Fix the points; else they are new each time.")
     ] = None,
@@ -133,16 +133,16 @@ def sweep(
     if as_json:
         print_json(result.as_json())
     else:
-        _print_summary(result)
+        _print_sweep(result)
     for cell in result.failed:
-        say("Failed: ", "bold red", f"{cell.label}: {cell.error}")
+        say(f"{cell.label}: {cell.error}", "Failed: ", "bold red")
     if result.failed:
         raise Exit(AsymcliError.exit_status)
     if result.passed is False:
         raise Exit(1)
 
 
-def _print_summary(result: "Sweep") -> None:
+def _print_sweep(result: "Sweep") -> None:
     headers = ("runs", "mean", "RMSE", "RMSE over seeds", "max", "fit")
     several = any(len(group.cells) > 1 for group in result.groups())
     shown = [name for name in headers if several or name != "RMSE over seeds"]
@@ -163,16 +163,16 @@ def _print_summary(result: "Sweep") -> None:
         if (rate := series.rate()) is not None:
             lines.append(f"{series.label or 'Fitted rate'}: RMSE ∝ samples^{rate:.2f}")
     lines += [f"Results: {result.results_path}", f"Report:  {result.report_path}"]
-    out.print(plain("\n".join(lines)), soft_wrap=True)
+    print_line("\n".join(lines))
 
 
 def compare(
     runs: Annotated[
         list[str], Argument(metavar="RUN RUN...", help="Two or more runs.", autocompletion=options.run_names)
     ],
-    data: Annotated[Path | None, Option(metavar="FILE", help="Score against this table of prices.")] = None,
+    data: options.Data = None,
     columns: options.Columns = None,
-    samples: Annotated[int | None, Option(metavar="N", help="The number of new points.")] = None,
+    samples: options.Samples = None,
     seed: Annotated[int, Option(metavar="N", help="Another seed draws other points.")] = 0,
     jobs: options.Jobs = None,
     runs_dir: options.RunsDir = None,
@@ -203,16 +203,16 @@ def _print_comparison(result: "Comparison") -> None:
     else:
         out.print("Their configs are the same.\n")
     if result.points:
-        out.print(plain(f"Errors on the same {result.points:,} {result.tested_on}:", "bold"), soft_wrap=True)
+        print_line(f"Errors on the same {result.points:,} {result.tested_on}:", "bold")
     show("", _results(result))
     for note in result.notes:
-        out.print(plain(note), soft_wrap=True)
+        print_line(note)
 
 
 def _setting(value: Any) -> str:
-    return (
-        "-" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    )
+    if value is None:
+        return "-"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _results(result: "Comparison") -> dict[str, list[str]]:

@@ -45,6 +45,7 @@ class Draft:
 
 
 def read_blocks(content: dict[Any, Any]) -> Draft:
+    """Check each top-level key on its own, and keep what is sound."""
     draft = Draft(content)
     for key, value in content.items():
         if value is None and key in _MAY_BE_EMPTY:

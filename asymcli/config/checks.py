@@ -1,6 +1,7 @@
 """Mistakes that lie between blocks. Each check is made if the blocks that it needs could be read."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
 from asymcli.config.blocks import Draft
 from asymcli.config.inputs import box_of
@@ -18,22 +19,26 @@ from asymcli.validation.validate import tolerance_problems
 
 _OUTPUTS = ("price", "std", "in_domain")
 
+Check = Callable[[Draft], list[str]]
+
 
 def for_training(draft: Draft) -> list[str]:
+    """The mistakes that would stop `train`, as "key: cause" lines."""
     config = draft.config
     problems = [*_run_name(config.name), *_label_source(draft), *_names(draft), *_inputs(draft)]
     problems += file_problems(config.data) if config.data else []
-    problems += [*_size(config), *_sweep_keys(config), *for_testing(draft)]
+    problems += _too_many_cells("samples", config.samples, len(box_of(config.inputs).sampled))
+    problems += [*_sweep_keys(config), *for_testing(draft)]
     if isinstance(config.model, Asymptotic) and config.history().bands:
-        problems.append(
-            f"model: {config.model.type} reaches past the history that `sampling` keeps to; use auto"
-        )
-    varying, structure = _varying(draft), _structure(draft)
-    if names := _all_names(draft):
-        problems += config.structure.unknown_inputs(names)
-    if structure is None:
+        cause = "reaches past the history that `sampling` keeps to; use auto"
+        problems.append(f"model: {config.model.type} {cause}")
+    varying, names = _varying(draft), _all_names(draft)
+    problems += config.structure.unknown_inputs(names) if names else ()
+    if not (config.pricer or config.data) or not draft.sound("structure"):
         return problems
-    problems += config.structure.contradictions(_declared(config), names)
+    declared = _declared(config)
+    structure = config.structure.added_to(declared, names)
+    problems += config.structure.contradictions(declared, names)
     problems += _must_vary(structure, names, varying)
     if varying and "model" not in draft.unread:
         samples = config.samples or (DEFAULT_SAMPLES if config.pricer else None)
@@ -46,20 +51,18 @@ def for_training(draft: Draft) -> list[str]:
 
 
 def for_pricing(draft: Draft) -> list[str]:
-    """An input that is missing, or a range, is no mistake here: the table of points may have the column."""
+    """The mistakes that would stop `price`. An input may be missing, as the table may have its column."""
     config = draft.config
     if not draft.given("pricer"):
         return ["pricer: missing; only a pricer can price new points"]
     declared = (config.pricer and config.pricer.inputs()) or config.inputs
-    unknown = [
-        f"inputs.{n}: not an input of the pricer; {suggestion(n, declared)}"
-        for n in config.inputs
-        if n not in declared
-    ]
-    return [*unknown, *_names(draft)]
+    unknown = [name for name in config.inputs if name not in declared]
+    problems = [f"inputs.{n}: not an input of the pricer; {suggestion(n, declared)}" for n in unknown]
+    return [*problems, *_names(draft)]
 
 
 def for_testing(draft: Draft) -> list[str]:
+    """The mistakes in the `test` block, which are all that matter in the config of a stored run."""
     config = draft.config
     if config.data:
         unused = [key for key in ("samples", "inputs", "args") if getattr(config.test, key)]
@@ -67,11 +70,7 @@ def for_testing(draft: Draft) -> list[str]:
     box, varying = config.box(), _varying(draft)
     if not (config.pricer and box and varying):
         return []
-    problems = [
-        f"test.inputs.{name}: not a sampled input; {suggestion(name, varying)}"
-        for name in config.test.inputs
-        if name not in varying
-    ]
+    problems = _not_sampled("test.inputs", config.test.inputs, varying)
     problems += [
         f"test.inputs.{name}: its test points follow the history, so it takes no range of its own"
         for name in config.test.inputs
@@ -87,6 +86,29 @@ def for_testing(draft: Draft) -> list[str]:
         found = box_problems(config.pricer, Box(box.sampled | ranges, box.fixed))
         problems += [f"test.{line}" for line in found if line not in already and "missing" not in line]
     return problems + list(_too_many_cells("test.samples", config.test.samples, len(varying)))
+
+
+def for_outputs(draft: Draft, check: Check) -> Iterator[str]:
+    """What is wrong with the outputs' names, and what `check` finds in the config of any one of them."""
+    config, names = draft.config, draft.config.outputs
+    for name in config.tolerance.outputs if config.tolerance and draft.sound("outputs") else ():
+        if name not in (names or ["price"]):
+            yield f"tolerance.outputs.{name}: not one of the outputs; {suggestion(name, names or ['price'])}"
+    if names and config.pricer and not config.pricer.names_outputs:
+        yield f"outputs: the {config.pricer.type} pricer gives only a price"
+    written = draft.content.get("data")
+    if names and isinstance(written, dict) and written.get("price", names[0]) != names[0]:
+        yield "data.price: has no place beside `outputs`, which names the columns"
+    for name in names:
+        if name in config.input_names():
+            yield f"outputs: '{name}' is also an input"
+        elif not name.isidentifier() or Quantity.named(name).order or name in ("std", "in_domain", "id"):
+            yield f"outputs: '{name}' must be a plain name of letters, digits and _, and no Greek's"
+        elif [each.lower() for each in names].count(name.lower()) > 1:
+            yield f"outputs: '{name}' is listed twice"
+        else:
+            own = {key: value for key, value in config.of_output(name) if key in draft.blocks}
+            yield from check(replace(draft, blocks=own))
 
 
 def _must_vary(structure: Structure, names: list[str], varying: list[str]) -> Iterator[str]:
@@ -131,7 +153,7 @@ def _written_inputs(draft: Draft) -> dict[str, object]:
 
 
 def _all_names(draft: Draft) -> list[str]:
-    """Faulty inputs too, so that one mistake does not cause others."""
+    """Every input's name, faulty ones too, so that one mistake does not cause others."""
     if {"pricer", "data"} & draft.unread:
         return []
     return list(dict.fromkeys([*draft.config.input_names(), *_written_inputs(draft)]))
@@ -160,22 +182,16 @@ def _inputs(draft: Draft) -> list[str]:
     config = draft.config
     if not config.pricer:
         return []
-    varying = _varying(draft)
-    shared = [
-        f"pricer.per_call.{name}: not a sampled input; {suggestion(name, varying)}"
-        for name in config.pricer.per_call
-        if name not in varying
-    ]
+    problems = _not_sampled("pricer.per_call", config.pricer.per_call, _varying(draft))
     if config.pricer.labels_per_call() > capacity.LABELS_PER_CALL:
-        shared.append(f"pricer.per_call: one call may give {capacity.LABELS_PER_CALL:,} labels at most")
+        problems.append(f"pricer.per_call: one call may give {capacity.LABELS_PER_CALL:,} labels at most")
     faulty = tuple(f"inputs.{name}: missing" for name in _written_inputs(draft)) or "inputs."
-    return shared + [
-        line for line in box_problems(config.pricer, box_of(config.inputs)) if not line.startswith(faulty)
-    ]
+    found = box_problems(config.pricer, box_of(config.inputs))
+    return problems + [line for line in found if not line.startswith(faulty)]
 
 
-def _size(config: Config) -> Iterator[str]:
-    return _too_many_cells("samples", config.samples, len(box_of(config.inputs).sampled))
+def _not_sampled(key: str, names: Iterable[str], varying: list[str]) -> list[str]:
+    return [f"{key}.{n}: not a sampled input; {suggestion(n, varying)}" for n in names if n not in varying]
 
 
 def _too_many_cells(key: str, samples: int | None, inputs: int) -> Iterator[str]:
@@ -198,10 +214,3 @@ def _declared(config: Config) -> Structure:
     # A faulty or missing input stands at 1, which is enough to tell what kind of price this is.
     stand_ins = {name: 1.0 for name in config.pricer.inputs() or {} if name not in box.ranges()}
     return config.pricer.structure(Box(box.sampled, box.fixed | stand_ins))
-
-
-def _structure(draft: Draft) -> Structure | None:
-    config = draft.config
-    if not (config.pricer or config.data) or not draft.sound("structure"):
-        return None
-    return config.structure.added_to(_declared(config), _all_names(draft))

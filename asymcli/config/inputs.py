@@ -67,6 +67,7 @@ def _elements(name: str, vector: dict[str, Any]) -> list[str]:
 
 
 def box_of(inputs: Mapping[str, float | tuple[float, float]]) -> Box:
+    """The box of an `inputs` block: its ranges are sampled and its numbers fixed."""
     return Box(
         sampled={name: value for name, value in inputs.items() if isinstance(value, tuple)},
         fixed={name: value for name, value in inputs.items() if not isinstance(value, tuple)},

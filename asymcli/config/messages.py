@@ -33,6 +33,7 @@ def explain(error: ValidationError, settings: Sequence[type[BaseModel]], content
 
 
 def dotted(keys: Sequence[Any]) -> str:
+    """Keys as a user writes them, such as `model.hidden[1]`."""
     return "".join(f"[{key}]" if type(key) is int else f".{key}" for key in keys).removeprefix(".")
 
 

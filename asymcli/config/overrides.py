@@ -16,6 +16,7 @@ _NULL_IS_A_VALUE = ("data.derivatives.", "pricer.args.")
 
 
 def apply_override(content: dict[Any, Any], override: str) -> None:
+    """Apply one `key=value` to a config's content, in place."""
     key, equals, text = (part.strip() for part in override.partition("="))
     if not (key and equals):
         raise InputError(f"'{override}': an override is written key=value, as in samples=4096")

@@ -7,7 +7,7 @@ from typing import Annotated, Any, get_args
 from pydantic import AfterValidator, Field, JsonValue, SerializeAsAny
 
 from asymcli.config.inputs import Inputs, box_of
-from asymcli.config.user_structure import Listed, PieceSettings, StructureSettings
+from asymcli.config.user_structure import Listed, StructureSettings
 from asymcli.core import capacity
 from asymcli.core.accuracy import Tolerance
 from asymcli.core.box import Box
@@ -75,11 +75,11 @@ class ValidationSettings(Settings):
     inputs: Inputs = Field(default_factory=dict)
     seed: Seed | None = None
     bump: dict[str, Annotated[Positive | str, AfterValidator(_size_or_share)]] = Field(default_factory=dict)
-    args: dict[str, JsonValue] = Field(default_factory=dict)  # stand over the pricer's, for reference prices
+    args: dict[str, JsonValue] = Field(default_factory=dict)  # replace the pricer's, for reference prices
 
 
 class Config(Settings):
-    """Every key has a default, so that each can be checked apart from the rest."""
+    """A whole config, as docs/config.md has it. Every key has a default, so each can be checked alone."""
 
     name: str | None = None
     pricer: SerializeAsAny[Pricer] | None = None
@@ -113,40 +113,32 @@ class Config(Settings):
         asked = self.sampling.method if isinstance(self.sampling, Like) else self.sampling
         if asked != "auto":
             return asked
-        return (
-            "adaptive" if self.pricer and any(each.by_quantity() for each in self._tolerances()) else "sobol"
-        )
+        has_limit = any(each.by_quantity() for each in self._tolerances())
+        return "adaptive" if self.pricer and has_limit else "sobol"
 
     def _tolerances(self) -> list[Tolerance]:
-        return (
-            [self.tolerance.of_output(name) for name in self.outputs or ["price"]] if self.tolerance else []
-        )
+        names = self.outputs or ["price"]
+        return [self.tolerance.of_output(name) for name in names] if self.tolerance else []
 
     def of_output(self, name: str) -> "Config":
-        """The config of one output alone.
-
-        Levels, dates and rounding hold for all outputs, and the rest of `structure` only for the first.
-        """
+        """The config of one output alone. Bounds, shapes and scaling describe only the first."""
         is_first, tolerance = name == self.outputs[0], self.tolerance and self.tolerance.of_output(name)
-        shared = {*PieceSettings.model_fields, "rounding", "exchangeable", "unused"}
-        structure = StructureSettings.model_construct(**{key: getattr(self.structure, key) for key in shared})
         changes = {
             "outputs": (name,),
             "pricer": self.pricer and self.pricer.model_copy(update={"outputs": (name,)}),
             "data": self.data and self.data.of_output(name, is_first=is_first),
-            "structure": self.structure if is_first else structure,
+            "structure": self.structure if is_first else self.structure.of_all_outputs(),
             "tolerance": None if tolerance == Tolerance() else tolerance,
         }
         return self.model_copy(update=changes)
 
     def with_method(self, method: Method) -> "Config":
-        like = (
-            self.sampling.model_copy(update={"method": method}) if isinstance(self.sampling, Like) else None
-        )
+        """The same config with another way to choose its labels' points."""
+        like = isinstance(self.sampling, Like) and self.sampling.model_copy(update={"method": method})
         return self.model_copy(update={"sampling": like or method})
 
     def test_plan(self) -> TestPlan:
-        """Every Greek is tested, but a user's function is bumped only for those that are asked for."""
+        """Which points and Greeks to test. A user's function is bumped only for the Greeks with a limit."""
         box, limited = self.box(), {greek for each in self._tolerances() for greek in each.greeks}
         if not (self.pricer and box):
             return TestPlan(Box({}), None, [], self.test_seed())
@@ -156,9 +148,7 @@ class Config(Settings):
         bumps |= {name: Bump.written(size) for name, size in self.test.bump.items()}
         greeks = structure.greek_inputs(box.sampled)
         if self.pricer.opaque and self.loss.type != "dml":
-            greeks = [
-                name for name in greeks if limited.intersection(greek_names([name])) and name not in bumps
-            ]
+            greeks = [name for name in greeks if limited & {*greek_names([name])} and name not in bumps]
         box = replace(box, sampled=box.sampled | box_of(self.test.inputs).ranges())
         plan = TestPlan(box, self.test.samples, greeks, self.test_seed(), bumps=bumps)
         if self.tolerance:
@@ -201,26 +191,19 @@ class Config(Settings):
 
     def subject(self) -> str:
         """A word for what is priced."""
-        return (self.pricer.subject() if self.pricer else self.data.file.stem if self.data else "") + (
-            f".{self.outputs[0]}" if len(self.outputs) == 1 else ""
-        )
+        source = self.pricer.subject() if self.pricer else self.data.file.stem if self.data else ""
+        return f"{source}.{self.outputs[0]}" if len(self.outputs) == 1 else source
 
     def source_hashes(self) -> dict[str, str]:
-        """Of the user's files that the labels come from."""
-        paths = (self.data.file, self.data.test) if self.data else ()
-        return (
-            self.pricer.source_hashes()
-            if self.pricer
-            else {str(path): sha256(path) for path in paths if path}
-        )
+        """The hashes of the user's files that the labels come from."""
+        paths = filter(None, (self.data.file, self.data.test) if self.data else ())
+        return self.pricer.source_hashes() if self.pricer else {str(path): sha256(path) for path in paths}
 
     def as_data(self) -> dict[str, Any]:
         """Plain data that loads to this config. Defaults are spelled out, as a later version's may differ."""
         data = self.model_dump(mode="json", exclude_none=True)
-        data["structure"] = self.structure.model_dump(mode="json", exclude_defaults=True)
-        data["test"] = self.test.model_dump(mode="json", exclude_defaults=True)
-        if self.tolerance:
-            data["tolerance"] = self.tolerance.model_dump(mode="json", exclude_defaults=True)
+        for key in data.keys() & {"structure", "test", "tolerance"}:
+            data[key] = getattr(self, key).model_dump(mode="json", exclude_defaults=True)
         if not self.outputs:
             del data["outputs"]
         if self.data:

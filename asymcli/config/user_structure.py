@@ -34,11 +34,9 @@ _CONDITION = re.compile(r"(.+?)\s*(<=|>=)\s*(.+)")
 
 _LISTS = ("scales_with", "increasing", "decreasing", "convex")
 _HESTON = ("v0", "kappa", "long_var", "vol_of_vol", "rho")
-_NEEDS = {
-    "european": OPTION_INPUTS,
-    "american": OPTION_INPUTS,
-    "knock_out": ("spot", "barrier"),
-}
+_NEEDS = {"european": OPTION_INPUTS, "american": OPTION_INPUTS, "knock_out": ("spot", "barrier")}
+_BREAKS = ("levels", "barriers", "dates")
+_OF_ALL_OUTPUTS = (*_BREAKS, "at_barrier", "at_date", "expiry", "rounding", "exchangeable", "unused")
 
 
 def _multiple(written: float | str) -> tuple[float, str | None]:
@@ -104,90 +102,15 @@ Listed = BeforeValidator(_listed)
 """One item may stand for a list of it."""
 
 _Places = Annotated[tuple[Annotated[Number | str, AfterValidator(_readable)], ...], Listed]
-_Written = Mapping[str, Sequence[float | str]]
+_Names = Annotated[tuple[str, ...], Listed]
 
 
-class PieceSettings(Settings):
-    """Where the price is not smooth. An axis is an input, or a basket such as `min(s1, s2)`."""
-
-    levels: dict[str, Annotated[_Places, Field(max_length=capacity.LEVELS)]] | None = None
-    barriers: dict[str, Annotated[_Places, Field(max_length=capacity.LEVELS)]] | None = None
-    at_barrier: Annotated[tuple[Annotated[str, AfterValidator(_is_condition)], ...], Listed] | None = None
-    dates: dict[str, Annotated[_Places, Field(max_length=capacity.DATES)]] | None = None
-    at_date: Literal["before", "after"] | None = None
-    expiry: Annotated[dict[str, Number], Field(max_length=1)] | None = None
-
-    def time_input(self, inputs: Sequence[str]) -> str | None:
-        """The input that measures time, if the config or its name says which."""
-        return (
-            next(iter(self.expiry or ()), None)
-            or Roles.of(inputs).maturity
-            or next(iter(self.dates or ()), None)
-        )
-
-    def end_of(self, time: str) -> float:
-        """The value of the time input at expiry."""
-        return (self.expiry or {}).get(time, 0.0)
-
-    def all_levels(self, inputs: Sequence[str]) -> tuple[Level, ...]:
-        """With the dates that move, or that lie along another input: those break the price as barriers do."""
-        time, sides = self.time_input(inputs), self._sides(inputs)
-        barriers = _each(self.barriers, inputs)
-        for date in _each(self.dates, inputs):
-            if date.axis != time or date.input:
-                barriers.append(date)
-            if date.axis == time and self.at_date:
-                is_above = (self.at_date == "before") == (not self.end_of(date.axis))
-                sides.setdefault(date, 1.0 if is_above else -1.0)
-        return tuple(
-            replace(level, barrier=level in barriers, side=sides.get(level, 0.0))
-            for level in dict.fromkeys([*_each(self.levels, inputs), *barriers])
-        )
-
-    def schedule(self, inputs: Sequence[str]) -> Schedule | None:
-        """The time input and its fixed dates; None if there are no levels or dates to time."""
-        time = self.time_input(inputs)
-        if time is None or not (self.levels or self.barriers or self.dates):
-            return None
-        expiry = self.end_of(time)
-        dates = {date for date in (self.dates or {}).get(time, ()) if not isinstance(date, str)}
-        before = None if self.at_date is None else self.at_date == "before"
-        return Schedule(time, tuple(sorted(dates, reverse=bool(expiry))), expiry, before)
-
-    def named_inputs(self, inputs: Sequence[str]) -> list[tuple[str, str]]:
-        """Each input that a key names, with that key."""
-        named = [("expiry", name) for name in self.expiry or ()]
-        for key in ("levels", "barriers", "dates"):
-            for axis, values in (getattr(self, key) or {}).items():
-                named += [(key, name) for name in _level(axis, 0.0, inputs).underlyings]
-                named += [(f"{key}.{axis}", name) for _, name in map(_multiple, values) if name is not None]
-        return named
-
-    def misplaced(self, inputs: Sequence[str]) -> Iterator[str]:
-        """The levels, sides and dates that cannot be."""
-        for key in ("levels", "barriers", "dates"):
-            for level in _each(getattr(self, key), inputs):
-                if level.input in level.underlyings:
-                    yield f"structure.{key}.{level.axis}: an input cannot be a level of itself"
-        known = {replace(level, barrier=False, side=0.0) for level in self.all_levels(inputs)}
-        for level in self._sides(inputs).keys() - known:
-            yield f"structure.at_barrier: there is no barrier of {level.axis} at {level.written()}"
-        if schedule := self.schedule(inputs):
-            for date in schedule.dates:
-                if schedule.until(schedule.expiry, {schedule.input: date}) < 0:
-                    yield f"structure.dates.{schedule.input}: {date:g} is past expiry, at {schedule.expiry:g}"
-
-    def _sides(self, inputs: Sequence[str]) -> dict[Level, float]:
-        conditions = filter(None, map(_CONDITION.fullmatch, self.at_barrier or ()))
-        return {_level(each[1], each[3], inputs): 1.0 if each[2] == ">=" else -1.0 for each in conditions}
-
-
-def _each(written: _Written | None, inputs: Sequence[str]) -> list[Level]:
+def _each(written: Mapping[str, Sequence[float | str]] | None, inputs: Sequence[str]) -> list[Level]:
     return [_level(axis, value, inputs) for axis, values in (written or {}).items() for value in values]
 
 
 class Bounds(Settings):
-    """Each is a number or an input's name."""
+    """The bounds on the price, each a number or an input's name."""
 
     lower: Number | str | None = None
     upper: Number | str | None = None
@@ -211,8 +134,16 @@ def _alike(groups: tuple[tuple[str, ...], ...]) -> tuple[tuple[str, ...], ...]:
     return groups
 
 
-class StructureSettings(PieceSettings):
+class StructureSettings(Settings):
     """The whole block. A key that is None is found by probing, or from a file's rows."""
+
+    # Where the price is not smooth, along an input or a basket such as `min(s1, s2)`.
+    levels: dict[str, Annotated[_Places, Field(max_length=capacity.LEVELS)]] | None = None
+    barriers: dict[str, Annotated[_Places, Field(max_length=capacity.LEVELS)]] | None = None
+    at_barrier: Annotated[tuple[Annotated[str, AfterValidator(_is_condition)], ...], Listed] | None = None
+    dates: dict[str, Annotated[_Places, Field(max_length=capacity.DATES)]] | None = None
+    at_date: Literal["before", "after"] | None = None
+    expiry: Annotated[dict[str, Number], Field(max_length=1)] | None = None
 
     scales_with: tuple[str, ...] = ()
     degree: Annotated[Whole, Field(ge=-4, le=4)] | None = None
@@ -223,13 +154,68 @@ class StructureSettings(PieceSettings):
     european: Option | None = None
     american: Option | None = None
     knock_out: Literal["down", "up"] | None = None
-    exchangeable: Annotated[tuple[Annotated[tuple[str, ...], Listed], ...], AfterValidator(_alike)] | None = (
-        None
-    )
+    exchangeable: Annotated[tuple[_Names, ...], AfterValidator(_alike)] | None = None
     rounding: dict[str, RoundingSettings] | None = None
-    unused: Annotated[tuple[str, ...], Listed] | None = None
+    unused: _Names | None = None
+
+    def of_all_outputs(self) -> "StructureSettings":
+        """The keys that hold for every output of a pricer, and not only for the first."""
+        return self.model_construct(**{key: getattr(self, key) for key in _OF_ALL_OUTPUTS})
+
+    def time_input(self, inputs: Sequence[str]) -> str | None:
+        """The input that measures time, if the config or its name says which."""
+        names = [*(self.expiry or ()), Roles.of(inputs).maturity, *(self.dates or ())]
+        return next(filter(None, names), None)
+
+    def end_of(self, time: str) -> float:
+        """The value of the time input at expiry."""
+        return (self.expiry or {}).get(time, 0.0)
+
+    def all_levels(self, inputs: Sequence[str]) -> tuple[Level, ...]:
+        """Levels and barriers. A date that moves, or lies along another input, counts as a barrier."""
+        time, sides = self.time_input(inputs), self._sides(inputs)
+        barriers = _each(self.barriers, inputs)
+        for date in _each(self.dates, inputs):
+            if date.axis != time or date.input:
+                barriers.append(date)
+            if date.axis == time and self.at_date:
+                is_above = (self.at_date == "before") == (not self.end_of(date.axis))
+                sides.setdefault(date, 1.0 if is_above else -1.0)
+        return tuple(
+            replace(level, barrier=level in barriers, side=sides.get(level, 0.0))
+            for level in dict.fromkeys([*_each(self.levels, inputs), *barriers])
+        )
+
+    def schedule(self, inputs: Sequence[str]) -> Schedule | None:
+        """The time input and its fixed dates; None if there are no levels or dates to time."""
+        time = self.time_input(inputs)
+        if time is None or not (self.levels or self.barriers or self.dates):
+            return None
+        expiry = self.end_of(time)
+        dates = {date for date in (self.dates or {}).get(time, ()) if not isinstance(date, str)}
+        before = None if self.at_date is None else self.at_date == "before"
+        return Schedule(time, tuple(sorted(dates, reverse=bool(expiry))), expiry, before)
+
+    def _misplaced(self, inputs: Sequence[str]) -> Iterator[str]:
+        """The levels, sides and dates that cannot be."""
+        for key in _BREAKS:
+            for level in _each(getattr(self, key), inputs):
+                if level.input in level.underlyings:
+                    yield f"structure.{key}.{level.axis}: an input cannot be a level of itself"
+        known = {replace(level, barrier=False, side=0.0) for level in self.all_levels(inputs)}
+        for level in self._sides(inputs).keys() - known:
+            yield f"structure.at_barrier: there is no barrier of {level.axis} at {level.written()}"
+        if schedule := self.schedule(inputs):
+            for date in schedule.dates:
+                if schedule.until(schedule.expiry, {schedule.input: date}) < 0:
+                    yield f"structure.dates.{schedule.input}: {date:g} is past expiry, at {schedule.expiry:g}"
+
+    def _sides(self, inputs: Sequence[str]) -> dict[Level, float]:
+        conditions = filter(None, map(_CONDITION.fullmatch, self.at_barrier or ()))
+        return {_level(each[1], each[3], inputs): 1.0 if each[2] == ">=" else -1.0 for each in conditions}
 
     def added_to(self, declared: Structure, inputs: Sequence[str]) -> Structure:
+        """What the pricer has `declared`, with what this block adds."""
         own = Structure(
             lower=_bound(self.bounds.lower),
             upper=_bound(self.bounds.upper),
@@ -240,13 +226,11 @@ class StructureSettings(PieceSettings):
             key: tuple(dict.fromkeys(item for part in parts for item in getattr(part, key)))
             for key in (*_LISTS, "lower", "upper")
         }
-        merged |= {key: getattr(self, key) for key in ("degree", *_NEEDS) if getattr(self, key) is not None}
-        merged["levels"] = self.all_levels(inputs) + (declared.levels if self.levels is None else ())
-        merged["levels"] = tuple(dict.fromkeys(merged["levels"]))
+        replacing = ("degree", *_NEEDS, "exchangeable", "unused")
+        merged |= {key: value for key in replacing if (value := getattr(self, key)) is not None}
+        levels = self.all_levels(inputs) + (declared.levels if self.levels is None else ())
+        merged["levels"] = tuple(dict.fromkeys(levels))
         merged["schedule"] = (self.dates is None and declared.schedule) or self.schedule(inputs)
-        merged |= {
-            key: value for key in ("exchangeable", "unused") if (value := getattr(self, key)) is not None
-        }
         if self.rounding is not None:
             merged["rounding"] = tuple(Rounding(name, **dict(each)) for name, each in self.rounding.items())
         if not declared.dynamics and set(inputs) >= {*OPTION_INPUTS, *_HESTON}:  # the names declare it
@@ -276,11 +260,17 @@ class StructureSettings(PieceSettings):
         )
 
     def unknown_inputs(self, inputs: Sequence[str]) -> Iterator[str]:
+        """A message for each input that the block names or needs, and that is not among `inputs`."""
         named = [(key, name) for key in _LISTS for name in getattr(self, key)]
         named += [(f"bounds.{side}", bound) for side, bound in self.bounds if isinstance(bound, str)]
         named += [("exchangeable", name) for group in self.exchangeable or () for name in group]
         named += [(key, name) for key in ("rounding", "unused") for name in getattr(self, key) or ()]
-        for key, name in named + self.named_inputs(inputs):
+        named += [("expiry", name) for name in self.expiry or ()]
+        for key in _BREAKS:
+            for axis, values in (getattr(self, key) or {}).items():
+                named += [(key, name) for name in _level(axis, 0.0, inputs).underlyings]
+                named += [(f"{key}.{axis}", name) for _, name in map(_multiple, values) if name is not None]
+        for key, name in named:
             if name not in inputs:
                 yield f"structure.{key}: '{name}' is not a numeric input; {suggestion(name, inputs)}"
         for key, needed in _NEEDS.items():
@@ -288,9 +278,9 @@ class StructureSettings(PieceSettings):
                 yield f"structure.{key}: needs an input named {' and one named '.join(missing)}"
 
     def contradictions(self, declared: Structure, inputs: Sequence[str]) -> Iterator[str]:
-        """Within the block, and with what a built-in pricer has `declared`."""
+        """A message for each conflict within the block, or with what a built-in pricer has `declared`."""
         full = self.added_to(declared, inputs)
-        yield from self.misplaced(inputs)
+        yield from self._misplaced(inputs)
         for key in ("scales_with", "degree", *_NEEDS) if declared != Structure() else ():
             if getattr(full, key) != getattr(declared, key):
                 yield f"structure.{key}: the pricer declares this itself, and differently"

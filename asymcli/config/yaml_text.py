@@ -61,6 +61,7 @@ _Dumper.add_multi_representer(float, lambda dumper, number: dumper.represent_flo
 
 
 def read_yaml(path: str | Path) -> Any:
+    """Read a YAML file as `parse_yaml` does."""
     try:
         with Path(path).open("rb") as file:
             content = file.read(capacity.CONFIG_BYTES + 1)
@@ -92,6 +93,7 @@ def parse_yaml(text: str | bytes, source: str) -> Any:
 
 
 def dump_yaml(data: Any) -> str:
+    """YAML text that reads back the same under YAML 1.1 and 1.2."""
     return yaml.dump(data, Dumper=_Dumper, sort_keys=False, width=110)
 
 

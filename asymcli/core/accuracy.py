@@ -15,6 +15,7 @@ _SAFE = {"mean": (0.85, 0.1), "rmse": (0.75, 0.15), "p99": (0.6, 0.25), "max": (
 
 
 def rms(values: Column) -> float:
+    """The root mean square, √(mean(values²))."""
     return float(np.sqrt(np.mean(values**2)))
 
 
@@ -59,7 +60,7 @@ class OutputLimits(ErrorLimits):
 
 
 class Tolerance(OutputLimits):
-    """An output that has no limits of its own takes those at the top."""
+    """A config's `tolerance`. An output with no limits of its own takes those at the top."""
 
     outputs: dict[str, OutputLimits] = Field(default_factory=dict)
 
@@ -70,11 +71,7 @@ class Tolerance(OutputLimits):
 
 def safely_met(errors: dict[str, Column], tolerance: Tolerance | None) -> bool:
     """Whether held-out errors, by quantity, show that validation will pass; never if a part is unmeasured."""
-    if (
-        tolerance is None
-        or tolerance.violations is not None
-        or not errors.keys() >= tolerance.by_quantity().keys()
-    ):
+    if tolerance is None or tolerance.violations is not None or tolerance.by_quantity().keys() - errors:
         return False
     coverage = min(len(errors["price"]) / 1000, 1.0)
     met = [

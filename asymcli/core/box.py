@@ -43,11 +43,12 @@ class Band:
 
 
 def tied(bands: Iterable[Band]) -> set[str]:
-    """The inputs that move together."""
+    """The inputs that the bands make move together."""
     return {name for band in bands for name in (band.input, *band.weights)}
 
 
 def describe_row(points: Points, row: int) -> str:
+    """One point as `name=value` pairs at full precision, for a message."""
     return ", ".join(f"{name}={float(column[row])!r}" for name, column in points.items())
 
 
@@ -62,7 +63,7 @@ def row_hashes(columns: Sequence[Column]) -> NDArray[np.uint64]:
 
 
 def point_hashes(points: Points, without: Collection[str] = ()) -> NDArray[np.uint64]:
-    """The same in any order of the inputs."""
+    """A hash of each point that does not depend on the order of the inputs."""
     return row_hashes([points[name] for name in sorted(points) if name not in without])
 
 
@@ -79,6 +80,7 @@ def peaks(heights: Column, unit: np.ndarray, count: int, apart: float) -> np.nda
 
 
 def take(points: Points, rows: np.ndarray | slice) -> dict[str, Column]:
+    """The same rows of every column."""
     return {name: column[rows] for name, column in points.items()}
 
 

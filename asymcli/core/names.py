@@ -86,6 +86,7 @@ class Roles(NamedTuple):
 
 
 def is_correlation(name: str) -> bool:
+    """Whether an input's name says that it is a correlation, such as `rho12` or `fx_corr`."""
     return bool({"rho", "corr", "correlation"}.intersection(name.lower().rstrip("0123456789_").split("_")))
 
 

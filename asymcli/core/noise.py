@@ -10,6 +10,8 @@ from asymcli.core.box import Column
 
 @dataclass(frozen=True)
 class Noise:
+    """Whether labels are noisy, the evidence for that, and the size of the noise if it is known."""
+
     state: Literal["absent", "present", "unknown"] = "unknown"
     reason: str = "nothing shows any"
     rmse: float | None = None  # of one label

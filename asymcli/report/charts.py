@@ -27,17 +27,10 @@ from asymcli.system.tensors import Arrays
 from asymcli.validation.descriptions import BAND_WIDTH
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
-COLOURS = BLUE, RED, GREEN, ORANGE, PINK, SKY = (
-    "#0072b2",
-    "#d55e00",
-    "#009e73",
-    "#e69f00",
-    "#cc79a7",
-    "#56b4e9",
-)
+BLUE, RED, GREEN, ORANGE, PINK, SKY = "#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9"
+COLOURS = BLUE, RED, GREEN, ORANGE, PINK, SKY
 GREY, INK = "#6b7280", "#111827"
 WIDTH, DOTS_PER_INCH = 10.0, 130
-LONGEST_NAME = 32
 
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a dollar sign in a user's name is a dollar sign
@@ -67,6 +60,8 @@ _STYLE: dict[Any, Any] = {
 
 @dataclass(frozen=True)
 class Picture:
+    """A saved figure, ready for a page to embed."""
+
     name: str
     caption: str
     source: str  # a data URL
@@ -81,7 +76,7 @@ def chart_style() -> Iterator[None]:
         yield
 
 
-def short(name: str, room: int = LONGEST_NAME) -> str:
+def short(name: str, room: int = 32) -> str:
     """A user's name, cut to fit under a panel."""
     return name if len(name) <= room else name[: room - 1] + "…"
 
@@ -98,10 +93,8 @@ def panels(count: int, columns: int = 3, height: float = 2.1) -> tuple[Figure, l
     for row, column in (divmod(index, columns) for index in range(count)):
         x, y = left + column * (width + left), total - top - height - row * (height + below)
         ax = figure.add_axes((x / WIDTH, y / total, width / WIDTH, height / total))
-        for axis in (ax.xaxis, ax.yaxis):
-            axis.set_major_locator(
-                MaxNLocator(4 if columns > 2 and axis is ax.xaxis else 6, steps=[1, 2, 5, 10])
-            )
+        for axis, ticks in ((ax.xaxis, 4 if columns > 2 else 6), (ax.yaxis, 6)):
+            axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10]))
             axis.set_major_formatter(_Ticks())
         # Fixed places spare matplotlib from measuring every tick label.
         ax.xaxis.set_label_coords(0.5, -0.25 / height)
@@ -135,17 +128,21 @@ class _Ticks(Formatter):
 
 
 def legend(figure: Figure) -> None:
-    """One legend above all panels, with each label once."""
-    entries = {
-        label: handle
-        for ax in figure.axes
-        for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
-    }
-    if entries:
-        shown = figure.legend(entries.values(), entries, loc="upper right", ncols=min(len(entries), 6))
-        for handle in shown.legend_handles:
-            if isinstance(handle, Line2D) and handle.get_marker() == "o":
-                handle.set(markersize=5, alpha=1)
+    """One legend above all panels, with each label once. The figure grows if that takes several rows."""
+    pairs = (pair for ax in figure.axes for pair in zip(*ax.get_legend_handles_labels(), strict=True))
+    if not (entries := {label[:110]: handle for handle, label in pairs}):
+        return
+    widths = [8 + len(label) for label in entries]  # in characters, of which a row holds about 160
+    columns = len(entries) if sum(widths) <= 160 else max(1, 140 // max(widths))
+    height = figure.get_figheight()
+    figure.set_figheight(height + 0.2 * (math.ceil(len(entries) / columns) - 1))
+    shrink = height / figure.get_figheight()
+    for ax in figure.axes:
+        left, bottom, width, tall = ax.get_position().bounds
+        ax.set_position((left, bottom * shrink, width, tall * shrink))
+    for handle in figure.legend(entries.values(), entries, loc="upper right", ncols=columns).legend_handles:
+        if isinstance(handle, Line2D) and handle.get_marker() == "o":
+            handle.set(markersize=5, alpha=1)
 
 
 def save(figure: Figure, folder: Path, name: str, caption: str) -> Picture:
@@ -165,6 +162,7 @@ HUGE = 1e150  # matplotlib cannot lay out an axis near overflow, where an extrap
 
 
 def drawable(values: Column) -> Column:
+    """The values, with NaN for any that is too large to draw."""
     return np.where(np.abs(values) < HUGE, values, np.nan)
 
 
@@ -176,6 +174,7 @@ def dots(ax: Axes, x: Column, y: Column, colour: str, label: str, zoom: float = 
 
 
 def dots_by_region(ax: Axes, x: Column, y: Column, region: np.ndarray) -> None:
+    """Dots coloured by region, which is an index into `REGION_MARKS`."""
     for code, (label, colour) in enumerate(REGION_MARKS):
         dots(ax, x[region == code], y[region == code], colour, label)
 
@@ -202,6 +201,7 @@ def reference_line(ax: Axes, x: Column, y: Column) -> None:
 
 
 def shade_untrained(ax: Axes, x: Column, trained: tuple[float, float]) -> None:
+    """Shade the parts of a slice that lie outside the training range."""
     for start, end in ((x.min(), trained[0]), (trained[1], x.max())):
         if end - start > 0.01 * (trained[1] - trained[0]):
             ax.axvspan(start, end, color=GREY, alpha=0.09, linewidth=0, label="not trained here")

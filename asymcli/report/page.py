@@ -11,6 +11,7 @@ from asymcli.system.files import write_atomically
 
 
 def write_page(path: Path, template: str, **context: Any) -> None:
+    """Fill a template with `context`, and write the page atomically."""
     environment = Environment(
         loader=PackageLoader("asymcli.report"),
         autoescape=True,

@@ -11,7 +11,7 @@ from asymcli.core.accuracy import STATISTICS
 from asymcli.runs import Run
 
 
-def describe(settings: Mapping[str, Any]) -> str:
+def _describe(settings: Mapping[str, Any]) -> str:
     return ", ".join(f"{key}={value}" for key, value in settings.items())
 
 
@@ -26,7 +26,7 @@ class Cell:
 
     @property
     def label(self) -> str:
-        return describe(self.settings | {"seed": self.seed})
+        return _describe(self.settings | {"seed": self.seed})
 
     @property
     def status(self) -> str:
@@ -53,7 +53,7 @@ class Group:
 
     @property
     def label(self) -> str:
-        return describe(self.settings)
+        return _describe(self.settings)
 
     @property
     def runs(self) -> list[Run]:
@@ -140,7 +140,7 @@ class Sweep:
         for group in self.groups():
             if group.runs:
                 others = {key: value for key, value in group.settings.items() if key != "samples"}
-                by_label.setdefault(describe(others), []).append(group)
+                by_label.setdefault(_describe(others), []).append(group)
         return [Series(label, sorted(groups, key=lambda g: g.samples)) for label, groups in by_label.items()]
 
     def as_json(self) -> dict[str, Any]:

@@ -1,16 +1,23 @@
 """From what a user types to a run: an id, a folder, a name, a unique prefix or `latest`."""
 
 import os
+import shlex
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from asymcli.core.errors import InputError, suggestion
+from asymcli.core.wording import first_few
 from asymcli.runs.run import ENVIRONMENT, METRICS, MODEL, Run, id_start
+from asymcli.system.progress import log
 
 PathLike = str | os.PathLike[str]
 
+_LISTED = ("finished", "passed", "model", "loss", "samples", "price", "seconds")
+
 
 def runs_folder(runs_dir: PathLike | None = None) -> Path:
+    """Where runs are kept: `runs_dir`, else `$ASYMCLI_RUNS`, else `./runs`."""
     folder = Path(runs_dir or os.environ.get("ASYMCLI_RUNS") or "runs").expanduser().resolve()
     if folder.is_file():
         raise InputError(f"{folder}: runs are kept in a folder, and this is a file")
@@ -18,17 +25,34 @@ def runs_folder(runs_dir: PathLike | None = None) -> Path:
 
 
 def label_cache(runs_dir: PathLike | None = None) -> Path:
+    """The folder of cached labels, beside the runs."""
     return runs_folder(runs_dir) / ".cache"
 
 
 def all_runs(runs_dir: PathLike | None = None) -> list[Run]:
-    """Finished or not, by id."""
+    """Every run in the folder, finished or not, in order of id."""
     paths = sorted(runs_folder(runs_dir).glob("[!.]*"))
     return [Run(path) for path in paths if _is_run(path)]
 
 
+def list_runs(runs_dir: PathLike | None = None) -> list[dict[str, Any]]:
+    """Each run's status and errors, in the order that they finished, with unfinished runs last."""
+    rows = []
+    for run in all_runs(runs_dir):
+        try:
+            metrics = run.metrics if run.finished else {}
+            status = {True: "passed", False: "failed", None: "done"}[run.passed] if metrics else "unfinished"
+        except InputError as error:
+            log.warning("%s", error)
+            metrics, status = {}, "unreadable"
+        name = next(iter(known_names([run])), None)
+        row: dict[str, Any] = {"run": run.id, "name": name, "path": str(run.path), "status": status}
+        rows.append(row | {key: metrics.get(key) for key in _LISTED})
+    return sorted(rows, key=lambda row: (not row["finished"], row["finished"] or ""))
+
+
 def known_names(runs: list[Run]) -> list[str]:
-    """For lists and hints, so a run that cannot be read is passed over."""
+    """The names that the runs' configs gave them. A run that cannot be read is passed over."""
     names = set()
     for run in runs:
         with suppress(InputError):
@@ -37,7 +61,7 @@ def known_names(runs: list[Run]) -> list[str]:
 
 
 def find_run(name: PathLike | Run, runs_dir: PathLike | None = None) -> Run:
-    """A finished run, in a format that we can read."""
+    """The finished run that `name` means. It must be in a format that we can read."""
     run = _meant(name, runs_dir, finished=True)
     if not run.finished:
         raise InputError(f"run {run.id} has not finished; if it was stopped, `{resume_command(run)}` goes on")
@@ -46,6 +70,7 @@ def find_run(name: PathLike | Run, runs_dir: PathLike | None = None) -> Run:
 
 
 def find_unfinished(name: PathLike | Run, runs_dir: PathLike | None = None) -> Run:
+    """The stopped run that `name` means, to resume it."""
     run = _meant(name, runs_dir, finished=False)
     if run.finished:
         raise InputError(f"run {run.id} has already finished, so there is nothing to resume")
@@ -53,8 +78,7 @@ def find_unfinished(name: PathLike | Run, runs_dir: PathLike | None = None) -> R
 
 
 def resume_command(run: Run) -> str:
-    import shlex
-
+    """The shell command that resumes this run."""
     name = run.id if run.path.parent == runs_folder() else str(run.path)
     return f"asymcli train --resume {shlex.quote(name)}"
 
@@ -69,7 +93,7 @@ def _newest(runs: list[Run]) -> Run:
 
 
 def _meant(given: PathLike | Run, runs_dir: PathLike | None, *, finished: bool) -> Run:
-    """Of the runs that share a name, the newest that is `finished` or not, if there is such a one."""
+    """Of the runs with this name, the newest whose state matches `finished`, else the newest of all."""
     if isinstance(given, Run):
         return given
     text, folder = os.fspath(given), runs_folder(runs_dir)
@@ -88,13 +112,13 @@ def _meant(given: PathLike | Run, runs_dir: PathLike | None, *, finished: bool) 
 
 
 def _by_prefix(text: str, runs: list[Run], folder: Path) -> Run:
-    """It must reach past a name into the date: `spx` is another product than `spx-autocall`."""
+    """A prefix must reach past the name into the date, so that `spx` never finds `spx-autocall`."""
     begun = [run for run in runs if run.id.startswith(text)]
     matches = [run for run in begun if not run.name or len(text) > len(id_start(run.name)) + 1]
     if len(matches) == len(begun) == 1:
         return matches[0]
     if matches:
-        some = ", ".join(run.id for run in begun[:5]) + (", …" if len(begun) > 5 else "")
+        some = first_few([run.id for run in begun])
         raise InputError(f"'{text}' is the start of {len(begun)} runs' ids: {some}")
     if Path(text).exists():
         raise InputError(f"{text}: not the folder of a run")

@@ -18,11 +18,11 @@ _FACTS = ("rounds", "misses", "caution", "fit_seconds", "validate_seconds", "fir
 
 @dataclass(frozen=True)
 class LoopState:
+    """The labels, models and record of an adaptive run after a round."""
+
     splits: Splits
     models: tuple[Model, ...] = ()  # the last round's, and then its rivals
-    rounds: list[dict[str, Any]] = field(
-        default_factory=list
-    )  # each one's labels, and its shortfall if known
+    rounds: list[dict[str, Any]] = field(default_factory=list)  # labels, and error over limit as `shortfall`
     misses: int = 0  # verdicts that failed, after which the run went on
     caution: float = 1.0  # how many times too low they showed the forecast to be
     fit_seconds: float = 0.0
@@ -42,21 +42,17 @@ class LoopState:
         }
 
     def expected_ratio(self) -> float:
-        """This round's error over its limit, if errors fall as 1/labels². One bad round is passed over."""
-        known, size = (
-            [each for each in self.rounds[-2:] if each["shortfall"] is not None],
-            len(self.splits.train),
-        )
-        return float(
-            min((each["shortfall"] * (each["labels"] / size) ** 2 for each in known), default=math.inf)
-        )
+        """Forecast error over limit if errors fall as 1/labels², from the better of the last two rounds."""
+        known = [each for each in self.rounds[-2:] if each["shortfall"] is not None]
+        ratios = [each["shortfall"] * (each["labels"] / len(self.splits.train)) ** 2 for each in known]
+        return float(min(ratios, default=math.inf))
 
     def checkpoint(self, folder: Path) -> Path:
-        """For this round's fit."""
+        """The checkpoint file of this round's fit."""
         return folder / str(len(self.rounds)) / CHECKPOINT
 
     def stored(self, folder: Path, *, anew: bool = False) -> "LoopState":
-        """As it reads back, once saved in place of the one before. That goes only when this is whole.
+        """Save this state, then delete the earlier one, and return the state as read back.
 
         A resumed run keeps the state that it finds, with its checkpoint, unless it is to be saved `anew`.
         """
@@ -82,6 +78,4 @@ class LoopState:
     def _read(cls, own: Path) -> "LoopState":
         facts = read_record(own / "facts.json", "rounds")
         models = tuple(map(read_model, sorted(own.glob(f"*-{MODEL}"))))
-        return cls(
-            Splits.load(own / LABELS), models, **{name: facts[name] for name in _FACTS if name in facts}
-        )
+        return cls(Splits.load(own / LABELS), models, **{key: facts[key] for key in _FACTS if key in facts})

@@ -105,7 +105,7 @@ class Run(Evaluation):
 
     @property
     def name(self) -> str | None:
-        """Its config's, if that gave one."""
+        """The `name` in its config, if there is one."""
         return self.environment.get("name") if (self.path / ENVIRONMENT).is_file() else None
 
     @property
@@ -113,26 +113,23 @@ class Run(Evaluation):
         return self.path / MODEL
 
     def output(self, name: str) -> "Run":
-        """That of one of the config's `outputs`."""
+        """The run of one of the config's `outputs`."""
         return Run(self.path / OUTPUTS / name)
 
     def miss(self) -> str | None:
-        """How it missed its tolerance, in training or in a later evaluation inside its domain, if it did."""
+        """A sentence if it missed its tolerance, in training or in a later evaluation inside its domain."""
         if self.passed is False:
             return f"run {self.id} missed its tolerance"
         for path in sorted((self.path / EVALS).glob(f"*/{METRICS}")) if self.passed else ():
             later = read_record(path, "passed", "verdict")
-            # Format 1 does not say, but a miss of the run's own limits with no point outside is one.
-            same = [
-                [(line["name"], line["limit"]) for line in each["verdict"]] for each in (later, self.metrics)
-            ]
-            if later.get(
-                "refutes", later["passed"] is False and not later["outside_domain"] and same[0] == same[1]
-            ):
+            # Format 1 has no `refutes`. There it is a miss of the run's own limits with no point outside.
+            is_miss = later["passed"] is False and not later["outside_domain"]
+            if later.get("refutes", is_miss and _limits(later) == _limits(self.metrics)):
                 return f"run {self.id} missed its tolerance in evaluation {path.parent.name}"
         return None
 
     def surrogate(self, *, force: bool = False) -> "Surrogate":
+        """The validated surrogate. One that missed its tolerance needs `force`."""
         from asymcli.serving.surrogate import Surrogate
 
         surrogate = Surrogate.load(self.model_path)
@@ -143,5 +140,10 @@ class Run(Evaluation):
         return surrogate
 
 
+def _limits(metrics: dict[str, Any]) -> list[tuple[str, float]]:
+    return [(line["name"], line["limit"]) for line in metrics["verdict"]]
+
+
 def refusal(miss: str) -> InputError:
+    """The error for using a run that missed its tolerance."""
     return InputError(f"{miss}; to use it all the same, give --force, or force=True in Python")

@@ -10,12 +10,14 @@ from asymcli.runs.run import read_record
 from asymcli.runs.writing import whole_folder, write_record
 
 _DATASETS = ("train", "test", "edges", "failed", "seen")
-_FACTS = ("tested_on", "notes", "hashes", "pricer_seconds", "label_seconds")
-_LATER_FACTS = ("pricer_calls", "anchor_range", "probing", "tail_spans", "reused", "test_calls")
+_FACTS = ("tested_on", "notes", "hashes", "pricer_seconds", "label_seconds")  # which every format has
+_FACTS_SINCE = ("pricer_calls", "anchor_range", "probing", "tail_spans", "reused", "test_calls")
 
 
 @dataclass(frozen=True)
 class Splits:
+    """A run's training labels, its test sets, and the record of how they were got."""
+
     train: Dataset
     test: Dataset
     tested_on: str  # what the test points are, in words
@@ -34,10 +36,8 @@ class Splits:
     test_calls: int = 0  # those that the test points, faces and corners took
 
     def of_output(self, name: str) -> "Splits":
-        """With that output's columns in front."""
-        sets: dict[str, Any] = {
-            key: each.of_output(name) for key in _DATASETS if (each := getattr(self, key))
-        }
+        """The same labels, with that output as their price."""
+        sets = {key: each.of_output(name) for key in _DATASETS if (each := getattr(self, key))}
         return replace(self, **sets)
 
     def priced(self) -> Dataset:
@@ -49,9 +49,7 @@ class Splits:
             for name in _DATASETS:
                 if (dataset := getattr(self, name)) is not None:
                     dataset.save(scratch / f"{name}.safetensors")
-            write_record(
-                scratch / "facts.json", {name: getattr(self, name) for name in _FACTS + _LATER_FACTS}
-            )
+            write_record(scratch / "facts.json", {key: getattr(self, key) for key in _FACTS + _FACTS_SINCE})
 
     @classmethod
     def load(cls, folder: Path) -> "Splits":
@@ -60,4 +58,4 @@ class Splits:
         sets: dict[str, Any] = {
             name: Dataset.load(path) for name, path in paths.items() if name in _DATASETS[:2] or path.exists()
         }
-        return cls(**sets, **{name: facts[name] for name in _FACTS + _LATER_FACTS if name in facts})
+        return cls(**sets, **{name: facts[name] for name in _FACTS + _FACTS_SINCE if name in facts})

@@ -16,6 +16,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from filelock import FileLock, Timeout
 
 from asymcli import __version__
@@ -24,9 +25,11 @@ from asymcli.runs.run import EVALS, FORMAT, HISTORY, METRICS, Evaluation, Run, i
 from asymcli.system.files import write_atomically
 
 _LIBRARIES = ("numpy", "scipy", "torch", "numba", "pyarrow", "safetensors", "pydantic")
+_HISTORY_COLUMNS = ("step", "seconds", "loss", "validation_rmse")
 
 
 def describe_environment() -> dict[str, Any]:
+    """The versions and the machine, for `environment.json`."""
     versions = {"asymcli": __version__, "python": platform.python_version()}
     return {
         "versions": versions | {name: metadata.version(name) for name in _LIBRARIES},
@@ -39,37 +42,45 @@ def describe_environment() -> dict[str, Any]:
 
 
 def now() -> str:
-    """Text that sorts in the order of time."""
+    """The time in UTC, as text that sorts in order."""
     return datetime.now(UTC).isoformat(timespec="microseconds")
 
 
 def slug(subject: str) -> str:
+    """A short form of `subject` that is safe in a folder's name."""
     return re.sub(r"[^a-z0-9]+", "-", subject.lower())[:24].strip("-") or "run"
 
 
 def new_id(subject: str, name: str | None = None) -> str:
-    return (
-        f"{id_start(name) if name else slug(subject)}-{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
-    )
+    """A new run's id: its name or subject, the time, and four random characters."""
+    start = id_start(name) if name else slug(subject)
+    return f"{start}-{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
 
 
 def write_record(path: Path, record: Mapping[str, Any]) -> None:
+    """Write a JSON file that carries the format number."""
     write_atomically(path, json.dumps({"format": FORMAT, **record}, indent=2, allow_nan=False) + "\n")
 
 
 def write_history(run: Run, history: Sequence[Mapping[str, Any]]) -> None:
+    """Write the fit's progress as `history.csv`."""
     text = io.StringIO()
-    writer = csv.DictWriter(text, ["step", "seconds", "loss", "validation_rmse"], lineterminator="\n")
+    writer = csv.DictWriter(text, _HISTORY_COLUMNS, lineterminator="\n")
     writer.writeheader()
     writer.writerows(history)
     write_atomically(run.path / HISTORY, text.getvalue())
 
 
+def read_history(folder: Path) -> dict[str, np.ndarray]:
+    """The columns of a run's `history.csv`, with NaN for an empty cell."""
+    rows = list(csv.DictReader((folder / HISTORY).read_text("utf-8").splitlines()))
+    return {name: np.array([float(row[name] or "nan") for row in rows]) for name in _HISTORY_COLUMNS}
+
+
 @contextmanager
 def _scratch_folder(parent: Path) -> Iterator[Path]:
     scratch = parent / f".{secrets.token_hex(6)}.partial"
-    parent.mkdir(parents=True, exist_ok=True)
-    scratch.mkdir()
+    scratch.mkdir(parents=True)
     try:
         yield scratch
     finally:
@@ -86,7 +97,7 @@ def whole_folder(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def metrics_last(folder: Path) -> Iterator[Path]:
-    """Yield a scratch folder whose content then moves into `folder`, the mark of a finished one last."""
+    """Yield a scratch folder whose content then moves into `folder`, with `metrics.json` last."""
     with _scratch_folder(folder) as scratch:
         yield scratch
         for item in sorted(scratch.iterdir(), key=lambda item: item.name == METRICS):

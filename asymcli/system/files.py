@@ -23,11 +23,13 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
+    """Write a file so that it is either whole or as it was."""
     with atomic(path) as scratch:
         scratch.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
 def sha256(path: Path) -> str:
+    """The hash of a file's content, in hexadecimal."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -40,7 +42,7 @@ def own_source(*folders: str) -> list[str]:
 
 
 def changed_files(hashes: Mapping[str, str]) -> str:
-    """In words; empty if none has changed."""
+    """A sentence on the files that no longer have these hashes; empty if all do."""
     changes = [
         f"{path} has changed since the run began" if Path(path).is_file() else f"{path} is gone"
         for path, digest in hashes.items()

@@ -19,6 +19,8 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class Workers:
+    """Where work runs: on `jobs` local cores, or on a Dask cluster."""
+
     jobs: int | None = None  # None for every core
     scheduler: str | None = None  # a Dask scheduler's address
 
@@ -44,18 +46,13 @@ def as_finished(
     else:
         from joblib import Parallel, delayed
 
-        in_processes = {
-            "backend": "loky",
-            "initializer": _obey,
-            "initargs": (os.getpid(),),
-            "max_nbytes": None,
-        }
+        loky = {"backend": "loky", "initializer": _obey, "initargs": (os.getpid(),), "max_nbytes": None}
         parallel = Parallel(
             n_jobs=workers.count(),
             return_as="generator_unordered",
             batch_size=1,
             pre_dispatch="n_jobs",
-            **(in_processes if processes else {"backend": "threading"}),
+            **(loky if processes else {"backend": "threading"}),
         )
         results = parallel(delayed(function)(item) for item in items)
         try:

@@ -17,6 +17,7 @@ Display = Callable[[str, int | None], AbstractContextManager[Advance]]
 
 
 def silent(title: str, total: int | None) -> AbstractContextManager[Advance]:
+    """The display that shows nothing."""
     return nullcontext(lambda units, status: None)
 
 
@@ -24,12 +25,13 @@ _display: ContextVar[Display] = ContextVar("display", default=silent)
 
 
 def task(title: str, total: int | None) -> AbstractContextManager[Advance]:
-    """`with task("Labelling", 1000) as advance: advance(100, "")`"""
+    """Report progress, as in `with task("Labelling", 1000) as advance: advance(100, "")`."""
     return _display.get()(title, total)
 
 
 @contextmanager
 def shown_by(display: Display) -> Iterator[None]:
+    """Show the progress of the block with `display`."""
     token = _display.set(display)
     try:
         yield

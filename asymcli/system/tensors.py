@@ -28,6 +28,7 @@ def _digest(arrays: Mapping[str, np.ndarray], description: Any) -> str:
 
 
 def write_tensors(path: Path, arrays: Mapping[str, np.ndarray], description: Any = None) -> None:
+    """Write the arrays and the description atomically, with a hash of both."""
     # safetensors stores an array's memory as it lies, whatever its strides.
     packed = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     # One metadata key, because safetensors orders several at random and equal content must hash equally.

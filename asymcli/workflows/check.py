@@ -11,7 +11,7 @@ def check(config: Source, overrides: Sequence[str] = ()) -> dict[str, Any]:
     """The config in full, or an `InputError` that lists its mistakes. No pricer is called."""
     loaded = load_config(config, overrides)
     if loaded.sweep:
-        from asymcli.workflows.sweep import sweep_problems
+        from asymcli.sweeping import sweep_problems
 
         if problems := sweep_problems(config, overrides):
             raise mistakes("the sweep", problems)

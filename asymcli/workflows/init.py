@@ -3,24 +3,27 @@
 import os
 import shlex
 from pathlib import Path
-from typing import NamedTuple
 
-from asymcli.config.sources import bundled_configs, commands, description, starters
+from asymcli.config.sources import bundled_configs, starters
 from asymcli.core.errors import InputError, suggestion
 from asymcli.system.files import write_atomically
 
 
-class Copied(NamedTuple):
-    files: list[Path]  # the config first
-    commands: list[str]
-
-
 def descriptions() -> dict[str, str]:
-    return {name: description(path) for name, path in (starters() | bundled_configs()).items()}
+    """What can be copied, by name. Each config's first comment describes it."""
+    return {name: _comments(path, "#")[0] for name, path in (starters() | bundled_configs()).items()}
 
 
-def copy_config(name: str, output: Path | None = None) -> Copied:
-    """To the file or into the folder `output`, with the files that it needs beside it. None is replaced."""
+def _comments(config: Path, start: str) -> list[str]:
+    lines = config.read_text("utf-8").splitlines()
+    return [line.removeprefix(start).strip() for line in lines if line.startswith(start)]
+
+
+def copy_config(name: str, output: Path | None = None) -> tuple[list[Path], list[str]]:
+    """Copy a config, with the files that it needs, to the file or folder `output`. Nothing is replaced.
+
+    Returns the new files, the config first, and the commands to run next, which a config lists as `# $ …`.
+    """
     known = starters() | bundled_configs()
     source = known.get(name.removesuffix(".yaml"))
     if source is None:
@@ -43,5 +46,6 @@ def copy_config(name: str, output: Path | None = None) -> Copied:
     for path, copy in copies.items():
         write_atomically(copy, path.read_bytes())
     places = {path.name: str(copy) for path, copy in copies.items()}
-    lines = [shlex.join(places.get(word, word) for word in line.split()) for line in commands(source)]
-    return Copied(list(copies.values()), lines)
+    usual = f"asymcli {'sweep' if source.stem.startswith('sweep') else 'train'} {source.name}"
+    commands = [line.split() for line in _comments(source, "# $ ") or [usual]]
+    return list(copies.values()), [shlex.join(places.get(word, word) for word in words) for words in commands]

@@ -43,9 +43,7 @@ def train(
         raise InputError("--prices answers a run's request, so name that run with --resume")
     if resume is not None:
         if config is not None or overrides or from_run:
-            raise InputError(
-                "a resumed run keeps its own config: give neither a config nor overrides nor --from"
-            )
+            raise InputError("a resumed run keeps its own config: give no config, overrides or --from")
         run = lookup.find_unfinished(resume, runs_dir)
         settings = load_stored(run.path / files.REQUESTED)
         cache = cache and run.environment["cache"]
@@ -58,10 +56,8 @@ def train(
         folder = runs_folder(runs_dir) / writing.new_id(settings.subject(), settings.name)
         origin = None if from_run is None else str(lookup.find_run(from_run, runs_dir).path)
         run = begin(folder, settings, settings.source_hashes(), cache, origin)
-    is_external = isinstance(settings.pricer, External)
-    labeller = (
-        None if is_external else labeller_for(settings, workers, label_cache(runs_dir) if cache else None)
-    )
+    cached = label_cache(runs_dir) if cache else None
+    labeller = None if isinstance(settings.pricer, External) else labeller_for(settings, workers, cached)
     try:
         with writing.sole_writer(run), threads.limited(jobs):
             if resume is not None:
@@ -69,9 +65,7 @@ def train(
             try:
                 carry_out(run, settings, labeller, prices)
             except StaleLabels:  # a change so local that the first checks missed it
-                log.info(
-                    "The function no longer gives the labels that were taken over, so they are made anew."
-                )
+                log.info("The function no longer gives the labels that were reused, so they are made anew.")
                 for stale in (files.LABELS, ROUNDS, files.OUTPUTS):
                     shutil.rmtree(run.path / stale, ignore_errors=True)
                 (run.path / files.CHECKPOINT).unlink(missing_ok=True)
@@ -97,16 +91,13 @@ def _is_worthless(run: Run, error: BaseException) -> bool:
 def _check_resumable(run: Run, labeller: Labeller | None) -> None:
     lookup.find_unfinished(run)  # again, now that no one else can finish it
     writing.clear_leftovers(run)
+    labels = run.path / files.LABELS
     if changed := changed_files(run.environment["hashes"]):
         # Stored rows are all that a run needs of a data file, but validation calls a pricer again.
-        if labeller or not (run.path / files.LABELS).exists():
+        if labeller or not labels.exists():
             raise InputError(f"run {run.id} cannot go on: {changed}; restore it, or train anew")
         log.warning("%s; going on with the rows that the run stored", changed)
-    if (
-        labeller
-        and (run.path / files.LABELS).exists()
-        and not labeller.confirms(Splits.load(run.path / files.LABELS).train)
-    ):
+    if labeller and labels.exists() and not labeller.confirms(Splits.load(labels).train):
         raise InputError(
             f"run {run.id} cannot go on: the function no longer gives the labels that it stored, so something"
             " that it reads has changed; restore that, or train anew"

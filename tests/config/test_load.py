@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 from asymcli.config.load import load_config
-from asymcli.config.sources import bundled_configs, description
+from asymcli.config.sources import bundled_configs
 from asymcli.config.yaml_text import dump_yaml, parse_yaml
 from asymcli.core.errors import InputError
+from asymcli.workflows.init import descriptions
 
 INPUTS = {"spot": [50, 150], "strike": 100, "maturity": 1, "vol": 0.2}
 CALL = {"pricer": "black-scholes", "inputs": INPUTS}
@@ -35,7 +36,7 @@ def test_a_pricer_and_inputs_are_enough():
 def test_a_bundled_config_is_described_and_survives_being_written_out(name):
     config = load_config(name)
     assert load_config(parse_yaml(dump_yaml(config.as_data()), name)) == config
-    assert description(bundled_configs()[name])
+    assert descriptions()[name]
 
 
 def test_every_mistake_is_in_one_message_with_the_nearest_key():

@@ -9,8 +9,7 @@ from matplotlib.image import imread
 import asymcli
 from asymcli.core.wording import duration, number
 from asymcli.report.charts import chart_style, log_axis, panels
-from asymcli.report.run_report import write_report
-from asymcli.report.stored import Stored
+from asymcli.report.run_report import Stored, write_report
 from asymcli.system.tensors import write_tensors
 from asymcli.workflows.evaluate import evaluate
 

@@ -8,8 +8,8 @@ from scipy.stats import norm
 from typer.testing import CliRunner
 
 import asymcli
+from asymcli import comparison as module
 from asymcli.cli.app import app
-from asymcli.workflows import compare as module
 
 pytestmark = pytest.mark.usefixtures("no_report")
 
@@ -96,7 +96,7 @@ def test_runs_from_files_meet_on_rows_that_neither_trained_on(tmp_path, scored):
     lines = (tmp_path / "prices.csv").read_text().splitlines()
     (tmp_path / "prices.csv").unlink()
     result = asymcli.compare(*runs)
-    all_splits = [module.Entrant.of(run).splits for run in runs]
+    all_splits = [module.Candidate.of(run).splits for run in runs]
     held_out = set.intersection(*(set(each.test.rows) for each in all_splits))
     assert set(scored[0].rows) == held_out and result.points == len(held_out) > 0
     assert "too few to rank them" in result.notes[-1]

@@ -179,7 +179,7 @@ def test_a_cluster_that_lacks_our_files_and_loses_a_worker_gives_the_local_resul
         shutil.rmtree(tmp_path / "code", ignore_errors=True)
         return gather(*arguments)
 
-    monkeypatch.setattr("asymcli.workflows.sweep.gather", gather_without_files)
+    monkeypatch.setattr("asymcli.sweeping.gather", gather_without_files)
     (tmp_path / "kill").touch()
     remote = asymcli.sweep(config, **grid, scheduler=address, runs_dir=tmp_path / "remote")
     assert sorted(worker.poll() or 0 for worker in workers) == [-9, 0]

@@ -2,8 +2,7 @@ import pytest
 
 from asymcli.config.sources import bundled_configs
 from asymcli.core.errors import InputError
-from asymcli.sweeping import plan_cells
-from asymcli.workflows.sweep import sweep_problems
+from asymcli.sweeping import plan_cells, sweep_problems
 
 TOY = {"pricer": "toy", "inputs": {"x": [-10, 10]}, "samples": 512, "seed": 7}
 GRID = TOY | {"sweep": {"samples": [64, 128], "loss": ["vml", "dml"]}}
