@@ -25,7 +25,7 @@ shocks: {spot: {column: move, kind: absolute}}
 }
 COMMANDS = [
     "train call.yaml samples=64 optimizer.steps=3 test.samples=32",
-    "calibrate latest quotes.csv spot=100",
+    "calibrate latest quotes.csv spot=100 rate=0",
     "risk book.yaml",
     *(f"export latest -o call.{suffix}" for suffix in ("c", "xlsx", "onnx")),
 ]
