@@ -1,8 +1,8 @@
 """Each mechanism of fitting and of the adaptive loop, taken out in turn on the scorecard's products.
 
-`python -m benchmarks.ablations fits|loop [NAME ...]`. A figure is the geometric mean, over products, of the
-result without the mechanism over that with it, and ± is one standard error. The first row changes only the
-seed. Products that a model's own claims fit exactly say nothing, and are left out.
+`python -m benchmarks.ablations fits|loop [NAME ...]`. A figure is the median, over products, of the result
+without the mechanism over that with it, and then on how many products it was higher. The first row changes
+only the seed. Products that a model's own claims fit exactly say nothing, and are left out.
 """
 
 import sys
@@ -30,10 +30,9 @@ from benchmarks.scorecard.run import true_max
 
 Case = tuple[str, int]
 
-EXACT = [("smooth", seed) for seed in (200, 201, 203, 205, 207)] + [("kinked", 205), ("dates", 201)]
-EXACT += [("dates", 204), ("stocks", 201), ("stocks", 204), ("stocks", 203)]
-NOISY = [("simulated", seed) for seed in range(200, 211)]
-UNSTATED = [("unstated", seed) for seed in range(200, 211)]  # the same labels, as a file with no `std`
+EXACT = [("smooth", seed) for seed in (200, 201, 203, 205, 207, 209, 211)] + [("dates", 204), ("dates", 207)]
+NOISY = [("simulated", seed) for seed in range(200, 209)]
+UNSTATED = [("unstated", seed) for seed in range(200, 209)]  # the same labels, as a file with no `std`
 BOUNDED = [("kinked", seed) for seed in (201, 205, 207, 211, 213, 217)]
 
 
@@ -112,9 +111,7 @@ def main(kind: str, *names: str) -> None:
             usual = list(map(whole, cases))
             with removed():
                 logs = np.log([measure(case, int(removed is nullcontext)) for case in cases]) - np.log(usual)
-            figures = (
-                f"{np.exp(each.mean()):.2f} ± {each.std() / np.sqrt(len(cases) - 1):.2f}" for each in logs.T
-            )
+            figures = (f"{np.exp(np.median(x)):.2f}; {np.sum(x > 0.01)} of {len(x)}" for x in logs.T)
             rows.append([name, ", ".join(dict.fromkeys(family for family, _ in cases)), *figures])
             print(rows[-1], np.exp(logs[:, 0]).round(2), flush=True)
     publish("part" if names else f"ablations-{kind}", ["without", "families", *header], rows)

@@ -21,19 +21,23 @@ _MOST_PAIRED = 12  # inputs, among whose pairs an exercise value is sought
 
 
 def find_supports(labels: Dataset) -> Supports:
-    """An exercise value, and the lowest or the highest price if several labels have exactly it.
-
-    Zero is left out, as an option far out of the money reaches it smoothly, by underflow.
-    """
+    """A floor, which is an exercise value or else the lowest price, and a cap, which is the highest."""
     if labels.noise.present:
         return None, None
+    few, low, high = sample_of(labels, 4096), float(labels.price.min()), float(labels.price.max())
+    floors = [_exercise_value(few), (Term(low),) if low else None]  # zero is mostly reached by underflow
+    floor = next((each for each in floors if each and _rests_on(few, each)), None)
+    return floor, (Term(high),) if _rests_on(few, (Term(high),)) else None
 
-    def plateau(price: float) -> Formula | None:
-        is_common = _FEWEST_RESTING <= np.count_nonzero(labels.price == price) < 0.75 * len(labels)
-        return (Term(price),) if price and is_common else None
 
-    floor = _exercise_value(sample_of(labels, 4096)) or plateau(float(labels.price.min()))
-    return floor, plateau(float(labels.price.max()))
+def _rests_on(labels: Dataset, bound: Formula) -> bool:
+    """Whether the price comes down to the bound, neither by a jump nor ever more slowly, and then stays.
+
+    A price that only tends to it, as a European option's does, has gaps of every order of magnitude.
+    """
+    gaps = np.abs(labels.price - evaluate(bound, labels.inputs)) / spread(labels.price)
+    on, creeping, near = np.histogram(gaps, [0.0, 1e-8, 1e-4, 0.1])[0]
+    return bool(_FEWEST_RESTING <= on < 0.75 * len(labels) and creeping < on and near)
 
 
 def _exercise_value(labels: Dataset) -> Formula | None:

@@ -103,6 +103,7 @@ def select(task: Task, usual: Recipe, checkpoint: Path | None) -> tuple[Fitted, 
         for each in tried
         if task.is_small_file and (each.score or np.inf) < _BLENDED * (tried[0].score or 0.0)
     ]
+    near = list({each.score: each for each in near[::-1]}.values())[::-1]  # two recipes may give one fit
     if near[1:]:
         best, reason = (
             _blend(task, best, near),

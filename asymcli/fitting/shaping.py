@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from asymcli.core.accuracy import rms
 from asymcli.core.errors import InputError
 from asymcli.core.names import Roles
 from asymcli.fitting.coordinates import sample_of, spread
@@ -161,7 +162,8 @@ def choose_shape(model: str, labels: Dataset, structure: Structure, kind: str) -
     if is_open and not structure.levels and (floor := supports[0]) and floor[1:] and not supports[1]:
         form, is_open = AboveFloor(floor, 0.5 * spread(labels.price)), False
     if guided and structure.has_pieces:
-        payoff = find_payoff(labels, structure, supports)
+        payoffs = [find_payoff(labels, structure, each) for each in dict.fromkeys([(None, None), supports])]
+        payoff = min(payoffs, key=lambda each: rms(each.price(each.terms(point, {}), 0.0) - labels.price))
         features = replace(features, pieces=payoff.pieces)
         form = payoff if is_open and is_worth_holding(payoff, labels) else form
     elif kind == "auto":

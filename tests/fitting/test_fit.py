@@ -205,7 +205,12 @@ def test_a_few_noisy_labels_are_smoothed_and_not_interpolated():
 
 def test_a_diverged_fit_is_a_failure_and_not_a_model():
     with pytest.raises(asymcli.FitError, match="diverged"):
-        fitted("toy", "samples=256", "model=dnn", "optimizer={type: adam, epochs: 5, learning_rate: 1e6}")
+        fitted(
+            "toy",
+            "samples=256",
+            "model={type: dnn, features: raw}",
+            "optimizer={type: adam, epochs: 5, learning_rate: 1e6}",
+        )
 
 
 def test_more_noisy_labels_than_a_round_surveys_bring_no_bias():

@@ -54,6 +54,14 @@ def prices_of(result):
     return result.surrogate.function.price(labels_of(500, seed=1).inputs)
 
 
+def test_skewed_noise_does_not_bias_the_level():
+    labels = labels_of(4096)
+    rare = 30.0 * (np.random.default_rng(2).random(4096) < 0.02)
+    labels = replace(labels, price=labels.price + rare - rare.mean(), noise=Noise("present"))
+    errors = prices_of(fit(labels, BOX, Structure(), quick(200))) - labels_of(500, seed=1).price
+    assert abs(errors.mean()) < 0.05
+
+
 def error_of(result):
     return rms(prices_of(result) - labels_of(500, seed=1).price)
 

@@ -14,7 +14,7 @@ def test_the_kernel_and_the_noise_follow_the_labels():
     assert Posterior(x, SMOOTH[:80]).noise < 1e-4
     noisy = Posterior(x, SMOOTH[:80] + np.random.default_rng(1).normal(0, 0.1, 80))
     assert noisy.noise == pytest.approx(0.1, rel=0.2)
-    mean, std = noisy.predict(X[:, 80:])
+    mean, std, _ = noisy.predict(X[:, 80:])
     assert np.sqrt(np.mean((mean - SMOOTH[80:]) ** 2)) < 0.07 and std.min() > noisy.noise
 
 

@@ -45,6 +45,15 @@ def test_a_small_file_gets_the_model_that_suits_it(price, inputs, count, noise, 
     assert np.array_equal(again.price(test.inputs, outside="extrapolate"), prices)
 
 
+def test_a_blend_of_close_rivals_beats_a_plain_process_and_keeps_its_bounds():
+    labels, test = file_of(call, 3, 80, seed=2, noise=1.0), file_of(call, 3, 500, seed=1)
+    labels, bounded = replace(labels, noise=Noise("present")), Structure(lower=((),))
+    blend, process = (fit(labels, None, bounded, Recipe(**keys)).model for keys in ({}, {"model": Gpr()}))
+    assert blend.type == "blend" and sum(blend.shape.form.weights) == pytest.approx(1.0)
+    assert rms(blend.price(test.inputs) - test.price) < rms(process.price(test.inputs) - test.price)
+    assert blend.price(test.inputs).min() >= 0.0 > blend.fitted(test.inputs).min()
+
+
 def test_a_fold_keeps_its_groups_whole():
     labels = replace(file_of(call, 3, 60), groups=np.arange(60) % 20)
     assert (folds(labels, 8).reshape(3, 20) == folds(labels, 8)[:20]).all()
@@ -94,7 +103,7 @@ def test_a_candidate_that_fails_is_recorded_and_passed_over(monkeypatch):
     choice = fit(labels, None, Structure(), Recipe()).choices[-1]
     *scored, failed = choice.options
     assert (failed.score, failed.note) == (None, "SVD did not converge")
-    assert choice.chosen == min(scored, key=lambda each: each.score).name
+    assert choice.chosen.startswith("a blend") and scored[0] == min(scored, key=lambda each: each.score)
     with pytest.raises(asymcli.FitError, match="SVD did not converge"):
         fit(labels, None, Structure(), Recipe(Dnn()))
 

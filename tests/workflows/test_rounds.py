@@ -180,12 +180,13 @@ def test_a_comparison_shares_no_point_with_a_later_verdict(monkeypatch, blind):
     assert set(drawn[0][0]["s"]).isdisjoint(splits(run).test.inputs["s"])
 
 
-def test_many_labels_go_to_one_deep_network_with_the_features_that_won(monkeypatch):
+def test_many_labels_go_to_an_ensemble_with_the_features_that_won(monkeypatch):
     monkeypatch.setattr(schedule, "_MANY", 40)
+    monkeypatch.setattr(schedule, "_TELLING", 40)
     run = train(config("spread", {"max": 1e-4}, cost=0.1, samples=400))
     searched = [each["searched"] for each in run.metrics["adaptive"]["rounds"]]
     assert searched[0] and not searched[-1]
-    assert len(asymcli.load(run).function.core.hidden) == 4
+    assert len(asymcli.load(run).function.members) > 1
     assert true_errors(run, desk.spread).max() < 1e-4
 
 
