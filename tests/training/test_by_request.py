@@ -57,7 +57,7 @@ def test_a_product_with_kinks_is_probed_and_truly_passes_within_its_requests(tmp
     assert asymcli.load(run).price(points) == pytest.approx(spread(points), abs=0.01)
 
 
-def test_the_verdict_rests_on_answers_and_not_on_guesses(tmp_path):
+def test_the_verdict_rests_on_answers_and_not_on_guesses(tmp_path, no_report):
     def with_a_spike(table):
         """Only the last request meets it."""
         is_new = ~table.spot.isin(spots) & (table.maturity == 1.0) & bool(spots)
@@ -86,7 +86,7 @@ def test_several_outputs_share_the_requests_and_each_has_its_verdict(tmp_path):
     assert asymcli.load(run, force=True)["spread"].price(point) == pytest.approx(spread(point), abs=0.2)
 
 
-def test_a_greek_is_judged_in_the_verdicts_own_request(tmp_path):
+def test_a_greek_is_judged_in_the_verdicts_own_request(tmp_path, no_report):
     run, sizes = trained(tmp_path, *SMALL, "tolerance.greeks.d2_spot.rmse=0.01", "pricer.rounds=2")
     assert run.passed and len(sizes) == 2 and 0.0 < run.metrics["greeks"]["d2_spot"]["rmse"] < 0.01
 
@@ -97,7 +97,7 @@ def test_a_pricer_on_another_days_market_is_refused(tmp_path):
         trained(tmp_path, *SMALL, "tolerance.max=0.2", price=lambda t: spread(t) * 1.05 ** next(days))
 
 
-def test_where_a_price_is_empty_there_is_none_to_serve(tmp_path):
+def test_where_a_price_is_empty_there_is_none_to_serve(tmp_path, no_report):
     run, sizes = trained(
         tmp_path, *SMALL, "pricer.rounds=1", price=lambda t: np.where(t.spot > 120, np.nan, spread(t))
     )

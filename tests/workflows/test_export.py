@@ -2,6 +2,7 @@ import json
 import re
 import shutil
 import subprocess
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from tests.exports.engines import ENGINES, STRICT, c_library, call_batch, in_c
 SAVED = Path(__file__).parents[1] / "models" / "saved"
 
 every_format = pytest.mark.parametrize("suffix", ENGINES)
+loaded = cache(asymcli.load)  # so that each run's surrogate is traced and compiled once
 
 
 def vectors_of(path):
@@ -32,7 +34,7 @@ def vectors_of(path):
 @every_format
 @pytest.mark.parametrize("run", sorted(SAVED.iterdir()), ids=lambda path: path.name)
 def test_a_file_gives_its_vectors_which_are_the_surrogates(run, suffix, tmp_path):
-    path, surrogate = asymcli.export(run, tmp_path / f"model{suffix}"), asymcli.load(run)
+    path, surrogate = asymcli.export(run, tmp_path / f"model{suffix}"), loaded(run)
     points, expected = vectors_of(path)
     assert next(iter(expected)) == "price" and list(expected)[-1] == "in_domain"
     assert ("d2_spot" in expected) == ("spot" in points)
@@ -41,13 +43,15 @@ def test_a_file_gives_its_vectors_which_are_the_surrogates(run, suffix, tmp_path
         for name, levels in surrogate.categories.items()
         if suffix != ".xlsx"
     }
-    served = surrogate.greeks(named, order=2, outside="blank") | {"in_domain": surrogate.in_domain(named)}
+    # The surrogate's second derivatives are slow to compile, and test_saving.py checks them on these runs.
+    served = surrogate.greeks(named, outside="blank") | {"in_domain": surrogate.in_domain(named)}
     rows = [0, 1, -1] if suffix == ".xlsx" else slice(None)
     results = ENGINES[suffix](path, {name: column[rows] for name, column in points.items()}, list(expected))
     for name, values in expected.items():
         tolerance = (1e-8 if surrogate.has_std else 1e-13) * np.abs(np.nan_to_num(values)).max()
         np.testing.assert_allclose(results[name], values[rows], rtol=0, atol=tolerance, err_msg=name)
-        np.testing.assert_allclose(served[name], values, rtol=0, atol=tolerance, err_msg=name)
+        if name != "d2_spot":
+            np.testing.assert_allclose(served[name], values, rtol=0, atol=tolerance, err_msg=name)
 
 
 @every_format
@@ -60,7 +64,7 @@ def test_extrapolation_is_an_explicit_choice(suffix, tmp_path):
     }
     results = ENGINES[suffix](path, point, ["price", "in_domain"])
     assert not results["in_domain"][0]
-    expected = asymcli.load(SAVED / "softplus").price(point, outside="extrapolate")
+    expected = loaded(SAVED / "softplus").price(point, outside="extrapolate")
     assert results["price"] == pytest.approx(expected, rel=1e-14)
 
 
@@ -72,7 +76,7 @@ def test_outputs_are_those_asked_for_in_their_order(suffix, tmp_path):
     points, expected = vectors_of(path)
     assert list(expected) == wanted
     first = {name: column[:1] for name, column in points.items()}
-    vanna = asymcli.load(SAVED / "softplus").greeks(first, order=2, cross=True)["d2_spot__vol"]
+    vanna = loaded(SAVED / "softplus").greeks(first, order=2, cross=True)["d2_spot__vol"]
     assert ENGINES[suffix](path, first, wanted)["d2_vol__spot"] == pytest.approx(vanna, rel=1e-12)
 
 

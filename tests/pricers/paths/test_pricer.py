@@ -168,9 +168,11 @@ def test_an_engine_needs_no_file_and_its_identity_follows_what_the_function_read
 
 
 def test_a_plan_spends_its_seconds_and_keeps_what_the_user_chose():
-    pricer, samples = payoff("geometric_asian", None).planned(OPTION, None, 30.0)
+    pricer, samples = (
+        payoff("geometric_asian", None).model_copy(update={"bump": {}}).planned(OPTION, None, 30.0)
+    )
     assert 15 <= samples * pricer.seconds_per_label() <= 30 and pricer.test_paths > pricer.paths
-    pricer, samples = payoff("geometric_asian", 1024).planned(OPTION, 500, 30.0)
+    pricer, samples = payoff("call", 1024).planned(OPTION, 500, 30.0)
     assert (pricer.paths, samples, pricer.bump) == (1024, 500, {})
 
 
