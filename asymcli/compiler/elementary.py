@@ -18,7 +18,7 @@ _LOG_2_HIGH, _LOG_2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
 
 
 def _polynomial(coefficients: Sequence[float], x: Traced) -> Traced:
-    """Highest first."""
+    """Horner's rule, with the highest coefficient first."""
     total = coefficients[0] * x + coefficients[1]
     for coefficient in coefficients[2:]:
         total = total * x + coefficient
@@ -32,7 +32,7 @@ def _in_octaves(x: Traced, octave: float) -> tuple[Traced, Traced]:
 
 
 def exp(node: Node) -> Node:
-    """Zero where the result would be subnormal."""
+    """`2^k · exp(x − k · log 2)`, the second by Taylor's series. It is zero where it would be subnormal."""
     x = ops.minimum(ops.maximum(Traced(node), -708.4), 710.0)
     k, half_power = _in_octaves(x, _LOG_2)
     rest = x - k * _LOG_2_HIGH - k * _LOG_2_LOW

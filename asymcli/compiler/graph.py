@@ -20,11 +20,20 @@ from typing import Any
 
 import numpy as np
 
+from asymcli.maths.black import normal_cdf
+
 CONDITIONS = frozenset(["less", "less_equal", "equal", "and", "or", "not"])
+
+_IN_NUMPY: dict[str, Callable[..., Any]] = {
+    **{op: getattr(np, f"logical_{op}") for op in ("and", "or", "not")},
+    **{"sub": np.subtract, "mul": np.multiply, "div": np.divide, "ndtr": normal_cdf},
+}
 
 
 @dataclass(frozen=True, eq=False)
 class Node:
+    """One operation on other nodes, as in the table above. Nodes are compared by identity."""
+
     op: str
     args: tuple["Node", ...] = ()
     rows: int = 1
@@ -42,8 +51,46 @@ def ancestry(nodes: Iterable[Node]) -> list[Node]:
     return sorted(seen, key=lambda node: node.serial)
 
 
+def descendants(
+    nodes: Iterable[Node], is_source: Callable[[Node], bool], stops: Collection[str] = ()
+) -> set[Node]:
+    """The sources, and all that depends on one other than through the operations in `stops`.
+
+    Each of `nodes` must come after its arguments.
+    """
+    found: set[Node] = set()
+    for node in nodes:
+        if is_source(node) or not (node.op in stops or found.isdisjoint(node.args)):
+            found.add(node)
+    return found
+
+
+@np.errstate(all="ignore")
+def evaluate(nodes: Iterable[Node], inputs: Mapping[Any, Any]) -> dict[Node, Any]:
+    """Each node's value by NumPy, which broadcasts to (rows, points). Each must come after its arguments."""
+    values: dict[Node, Any] = {}
+    for node in nodes:
+        args = [values[arg] for arg in node.args]
+        match node.op:
+            case "input":
+                values[node] = inputs[node.data]
+            case "constant":
+                values[node] = node.data[:, None] if node.rows > 1 else node.data
+            case "matmul":
+                values[node] = node.data @ args[0]
+            case "stack":
+                values[node] = np.vstack(np.broadcast_arrays(*args))
+            case "row":
+                values[node] = args[0][node.data]
+            case op:
+                values[node] = (_IN_NUMPY.get(op) or getattr(np, op))(*args)
+    return values
+
+
 @dataclass(frozen=True)
 class Graph:
+    """The names of a function's inputs, in order, and the node of each output."""
+
     inputs: tuple[str, ...]
     outputs: dict[str, Node]
 
@@ -52,7 +99,7 @@ class Graph:
         return ancestry(self.outputs.values())
 
     def rebuilt(self, replace: Callable[[Node], Node]) -> "Graph":
-        """`replace` sees each node after its arguments have been replaced."""
+        """The graph with `replace` applied to each node, after its arguments have been replaced."""
         new: dict[Node, Node] = {}
         for node in self.nodes:
             new[node] = replace(Node(node.op, tuple(new[arg] for arg in node.args), node.rows, node.data))
@@ -75,7 +122,7 @@ class Graph:
         return self.rebuilt(marked)
 
     def merged(self) -> "Graph":
-        """With nothing computed twice."""
+        """The graph with common subexpressions merged, so that nothing is computed twice."""
         first: dict[tuple, Node] = {}
 
         def earliest(node: Node) -> Node:
@@ -85,7 +132,7 @@ class Graph:
         return self.rebuilt(earliest)
 
     def rolled(self, ops: Collection[str], fewest: int) -> "Graph":
-        """With the single rows that take one of `ops` at the same depth stacked, to take it in one loop."""
+        """The graph with `fewest` or more single rows that take one of `ops` at one depth made one loop."""
         depths: dict[Node, int] = {}
         groups: dict[tuple[int, bool, str], list[Node]] = defaultdict(list)
         for node in self.nodes:
@@ -104,5 +151,5 @@ class Graph:
         return Graph(self.inputs, {name: new[node] for name, node in self.outputs.items()})
 
     def expanded(self, formulas: Mapping[str, Callable[..., Node]]) -> "Graph":
-        """With each operation that `formulas` names written out in others."""
+        """The graph with each operation that `formulas` names written out in simpler ones."""
         return self.rebuilt(lambda node: formulas[node.op](*node.args) if node.op in formulas else node)

@@ -46,6 +46,8 @@ def _unfused(node: Node) -> Node:
 
 
 class Assembly(Program):
+    """A graph's LLVM `text`, with the `numbers` that it reads and the vectors of `work` that it needs."""
+
     def __init__(self, graph: Graph, lanes: int, tile: int) -> None:
         super().__init__()
         self.lanes, self.tile = lanes, tile
@@ -101,9 +103,8 @@ class Assembly(Program):
                 weights = self._set(f"load {kind}, ptr {self._at('double', start, 0, self.tile)}, align 8")
                 term = self._set(f"fmul contract {kind} {weights}, {x}")
                 totals.append(self._set(f"fadd contract {kind} {total}, {term}"))
-            self.lines.append(
-                f"store {kind} {totals[0]}, ptr {self._offset('double', '%target', row)}, align 8"
-            )
+            target = self._offset("double", "%target", row)
+            self.lines.append(f"store {kind} {totals[0]}, ptr {target}, align 8")
 
     @contextmanager
     def _function(self, signature: str) -> Iterator[None]:

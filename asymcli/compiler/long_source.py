@@ -18,6 +18,8 @@ _PARAMETERS = "ptr noalias %numbers, ptr noalias %points, ptr noalias %work"
 
 
 class SummingAssembly(Assembly):
+    """Assembly that adds each output to a running sum, as a Monte Carlo mean needs."""
+
     def __init__(self, graph: Graph, lanes: int, stride: int) -> None:
         self._stride, self._parts = stride, list[str]()
         self._graph = graph.expanded(elementary.FORMULAS).merged()
@@ -77,9 +79,7 @@ class SummingAssembly(Assembly):
             return self.load(self._places[node])
         if node.data in self._shared:
             return self.number(self._shared[node.data])
-        singles, address = (
-            f"<{self.lanes} x float>",
-            self._offset("float", "%points", node.data * self._stride),
-        )
+        singles = f"<{self.lanes} x float>"
+        address = self._offset("float", "%points", node.data * self._stride)
         value = self._set(f"load {singles}, ptr {address}, align 4")
         return self._set(f"fpext {singles} {value} to {self._vector}")

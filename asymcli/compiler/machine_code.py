@@ -12,17 +12,15 @@ from typing import Any
 import numpy as np
 
 from asymcli import threads
-from asymcli.compiler.graph import Graph, Node
+from asymcli.compiler.graph import Graph, evaluate
 from asymcli.compiler.llvm_source import Assembly
 from asymcli.compiler.program import kind_of
+from asymcli.core.box import take
 from asymcli.core.errors import AsymcliError
 
 _VECTORS = 4  # side by side, so that one's arithmetic fills the time that another waits for a result
 _CACHE_LINE = 64
 _DENIED = "executable memory is denied, as by systemd's MemoryDenyWriteExecute or SELinux"
-_IN_NUMPY = {"sub": "subtract", "mul": "multiply", "div": "divide"} | {
-    op: f"logical_{op}" for op in ("and", "or", "not")
-}
 
 # A child forked in the middle of a compilation would inherit LLVM's locks, held for ever.
 _compiling = threading.Lock()
@@ -34,7 +32,7 @@ if hasattr(os, "register_at_fork"):
 
 @cache
 def processor() -> tuple[str, str]:
-    """Its name and features, as LLVM spells them."""
+    """This processor's name and features, as LLVM spells them."""
     with _compiling:
         import llvmlite.binding as llvm  # late: it is large, and many commands compile nothing
 
@@ -96,25 +94,9 @@ def _interpret(graph: Graph, inputs: Sequence[np.ndarray], outputs: Sequence[np.
     """Fill the outputs by NumPy alone, in blocks whose arrays take about 32 MB in all."""
     nodes, columns = graph.nodes, dict(zip(graph.inputs, inputs, strict=True))
     for block in threads.blocks(len(outputs[0]), max(2**22 // sum(node.rows for node in nodes), 1)):
-        values: dict[Node, np.ndarray] = {}
-        for node in nodes:
-            args = [values[arg] for arg in node.args]
-            with np.errstate(all="ignore"):
-                match node.op:
-                    case "input":
-                        values[node] = columns[node.data][None, block]
-                    case "constant":
-                        values[node] = node.data[:, None]
-                    case "matmul":
-                        values[node] = node.data @ args[0]
-                    case "stack":
-                        values[node] = np.vstack(np.broadcast_arrays(*args))
-                    case "row":
-                        values[node] = args[0][None, node.data]
-                    case op:
-                        values[node] = getattr(np, _IN_NUMPY.get(op, op))(*args)
+        values = evaluate(nodes, take(columns, block))
         for output, node in zip(outputs, graph.outputs.values(), strict=True):
-            output[block] = values[node][0]
+            output[block] = values[node]
 
 
 class _Kernel:
@@ -131,32 +113,31 @@ class _Kernel:
 
 
 class PointKernel(_Kernel):
-    """One point at a time, with the least delay."""
+    """A graph's machine code for one point at a time, with the least delay."""
 
     def __init__(self, graph: Graph) -> None:
         # As many rows of a matrix at once as fill four registers, unless most would be padding.
         widest = max((node.rows for node in graph.nodes if kind_of(node) == "product"), default=2)
-        super().__init__(
-            graph, lanes=1, tile=min(_VECTORS * vector_width(), 2 ** max(widest.bit_length() - 1, 1))
-        )
+        tile = min(_VECTORS * vector_width(), 2 ** max(widest.bit_length() - 1, 1))
+        super().__init__(graph, lanes=1, tile=tile)
         # Too brief to give up the interpreter, or to check arguments that are all pointers already.
         self._run = ctypes.PYFUNCTYPE(None)(self._address)
         self._pack = struct.Struct(f"{len(graph.inputs)}d").pack
         self._memory = ctypes.c_double * self._work
 
     def at(self, values: Iterable[float]) -> Any:
-        """An array that begins with the outputs."""
+        """An array that begins with the outputs at these inputs, both in the graph's order."""
         memory = self._memory()
         if self._interpreted:
             results = np.ctypeslib.as_array(memory)[: len(self.outputs), None]
             _interpret(self._interpreted, [np.array([value], float) for value in values], list(results))
-            return memory
-        self._run(self._numbers_at, self._pack(*values), memory)
+        else:
+            self._run(self._numbers_at, self._pack(*values), memory)
         return memory
 
 
 class BatchKernel(_Kernel):
-    """Columns of points, on the widest vectors. Other threads run meanwhile."""
+    """A graph's machine code for columns of points, on the widest vectors. It releases the GIL."""
 
     def __init__(self, graph: Graph) -> None:
         self.lanes = _VECTORS * vector_width()
@@ -165,7 +146,7 @@ class BatchKernel(_Kernel):
         self._run = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3)(self._address)
 
     def fill(self, inputs: Sequence[np.ndarray], outputs: Sequence[np.ndarray]) -> None:
-        """All are contiguous float64 arrays of one length."""
+        """Compute the outputs in place. All are contiguous float64 arrays of shape (points,)."""
         if self._interpreted:
             _interpret(self._interpreted, inputs, outputs)
             return

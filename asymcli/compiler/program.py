@@ -19,6 +19,7 @@ _LONG = 8  # times the matrix's other side
 
 
 def kind_of(node: Node) -> str:
+    """How a node is computed: "each" row by row, a "product", or a tall "spread" or wide "gather" one."""
     if node.op == "matmul":
         rows, columns = node.data.shape
         return "spread" if rows > _LONG * columns else "gather" if columns > _LONG * rows else "product"
@@ -26,7 +27,7 @@ def kind_of(node: Node) -> str:
 
 
 def is_looped(node: Node) -> bool:
-    """Whether it comes to be a row at a time."""
+    """Whether the node is computed inside a loop, one row at a time."""
     return node.rows > 1 and kind_of(node) in ("each", "spread", "constant")
 
 
@@ -40,6 +41,7 @@ class Stage:
 
 
 def schedule(graph: Graph) -> list[Stage]:
+    """Put each node in the earliest stage at which its arguments are ready."""
     nodes = graph.nodes
     kept = {node.args[0] for node in nodes if kind_of(node) in ("product", "spread", "row")}
     ready: dict[Node, int] = {}

@@ -1,13 +1,13 @@
 """Reverse mode: dual numbers trace a function's linear part, and that part is then run backwards.
 
-So every slope is still stated once, where `Dual` finds it, and only linear operations need a rule here.
+So every derivative is still stated once, where `Dual` finds it, and only linear operations need a rule here.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from asymcli.compiler.graph import Node, ancestry
+from asymcli.compiler.graph import Node, ancestry, descendants
 from asymcli.compiler.tracing import Traced, number, variable
 from asymcli.maths import ops
 from asymcli.maths.dual import Dual, Point, Value, split
@@ -16,7 +16,7 @@ Branches = tuple[tuple[Node, bool], ...]
 """Conditions, each with the truth that it must have."""
 
 
-class _Share(NamedTuple):
+class _Adjoint(NamedTuple):
     """Part of the result's derivative in a node, or in one of its rows.
 
     It counts only on its branches. Zeroing it as late as can be keeps out a NaN from a branch not taken.
@@ -33,22 +33,22 @@ def _zero_unless(value: Value, branches: Branches) -> Value:
     return value
 
 
-def _total(node: Node, shares: Sequence[_Share]) -> _Share:
+def _total(node: Node, shares: Sequence[_Adjoint]) -> _Adjoint:
     common = tuple(each for each in shares[0].branches if all(each in share.branches for share in shares))
     parts: dict[int | None, Value] = defaultdict(float)
     for value, branches, row in shares:
         parts[row] += _zero_unless(value, tuple(each for each in branches if each not in common))
     whole = parts.pop(None, 0.0)
-    return _Share(whole + ops.stack([parts[row] for row in range(node.rows)]) if parts else whole, common)
+    return _Adjoint(whole + ops.stack([parts[row] for row in range(node.rows)]) if parts else whole, common)
 
 
-def _passed_back(node: Node, total: _Share, linear: set[Node]) -> Iterator[tuple[Node, _Share]]:
+def _passed_back(node: Node, total: _Adjoint, linear: set[Node]) -> Iterator[tuple[Node, _Adjoint]]:
     for place, arg in enumerate(node.args):
         if arg not in linear:
             continue
         value, branches, _ = total
         if node.op == "row":
-            yield arg, _Share(value, branches, node.data)
+            yield arg, _Adjoint(value, branches, node.data)
             continue
         if node.op == "mul":
             value = value * Traced(node.args[1 - place])
@@ -62,7 +62,7 @@ def _passed_back(node: Node, total: _Share, linear: set[Node]) -> Iterator[tuple
             value = _zero_unless(value, ((node.args[0], place == 1),))
         elif node.op != "add":
             raise TypeError(f"'{node.op}' is not linear")
-        yield arg, _Share(ops.column_sums(value) if value.node.rows > arg.rows else value, branches)
+        yield arg, _Adjoint(ops.column_sums(value) if value.node.rows > arg.rows else value, branches)
 
 
 def gradient(
@@ -73,11 +73,9 @@ def gradient(
     seeded = {name: Dual(point[name], {"step": step}, 1) for name, step in steps.items()}
     value, change = split(function({**point, **seeded}), 1)
     result = number(change.get("step", 0.0))
-    nodes, linear = ancestry([result]), {step.node for step in steps.values()}
-    for node in nodes:
-        if not linear.isdisjoint(node.args):
-            linear.add(node)
-    shares = defaultdict(list, {result: [_Share(Traced(number(1.0)), ())]})
+    nodes = ancestry([result])
+    linear = descendants(nodes, {step.node for step in steps.values()}.__contains__)
+    shares = defaultdict(list, {result: [_Adjoint(Traced(number(1.0)), ())]})
     for node in reversed(nodes):
         if node in linear and node.args:
             for arg, share in _passed_back(node, _total(node, shares[node]), linear):

@@ -23,6 +23,7 @@ def number(value: Value) -> Node:
 
 
 def condition(value: Value) -> Node:
+    """The node of a value's truth. A number is true where it is above zero."""
     if isinstance(value, Traced) and value.node.op in CONDITIONS:
         return value.node
     return (Traced(number(value)) > 0.0).node
@@ -117,6 +118,7 @@ class Traced:
 
 
 def variable(name: str | None) -> Traced:
+    """A new input of a graph, with one row."""
     return Traced(Node("input", data=name))
 
 

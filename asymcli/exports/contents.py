@@ -23,12 +23,15 @@ def _slope_along(model: Model, direction: Point, point: Point) -> Value:
 
 
 def traced_point(model: Model, inputs: Sequence[str]) -> dict[str, Value]:
-    """Any other input is at its trained value."""
+    """A point with a graph variable for each of `inputs`, and any other input at its fixed value."""
     return model.domain.fixed | {name: variable(name) for name in inputs}
 
 
 def quantities(model: Model, point: Point, wanted: Sequence[Quantity]) -> dict[str, Value]:
-    """Each by name, then `in_domain`. One backward pass gives the slopes, and one each row of the Hessian."""
+    """The wanted prices and Greeks by name, then `in_domain`, at a traced point.
+
+    One reverse pass gives all first derivatives, and one more gives each row of the Hessian.
+    """
     rows: dict[tuple[str, ...], list[str]] = {}
     for quantity in wanted:
         if quantity.order:
@@ -47,7 +50,7 @@ def quantities(model: Model, point: Point, wanted: Sequence[Quantity]) -> dict[s
 
 
 def graph_of(inputs: Sequence[str], results: Mapping[str, Value]) -> Graph:
-    """Each output is a number: a condition gives 1 or 0."""
+    """The graph of these traced results. A condition among them gives 1 or 0."""
     return Graph(tuple(inputs), {name: number(value) for name, value in results.items()}).merged()
 
 
@@ -71,6 +74,8 @@ class Output(NamedTuple):
 
 @dataclass(frozen=True)
 class Contents:
+    """What to export: the models, which inputs and outputs, and what a point outside the domain gives."""
+
     models: Mapping[str, Model]  # those that the outputs are of; they have the same inputs
     inputs: tuple[str, ...]
     outputs: tuple[Output, ...]

@@ -51,9 +51,8 @@ class _Builder:
 
     def tensor(self, node: Node, args: list[str], row_shape: str) -> str:
         if node.op == "input":
-            return self.call(
-                "Unsqueeze", self.call("Cast", node.data, to=TensorProto.DOUBLE), self.constant([0])
-            )
+            column = self.call("Cast", node.data, to=TensorProto.DOUBLE)
+            return self.call("Unsqueeze", column, self.constant([0]))
         if node.op == "constant":
             return self.constant(node.data[:, None])
         if node.op == "matmul":
@@ -66,7 +65,7 @@ class _Builder:
 
 
 def onnx_file(contents: Contents) -> bytes:
-    """Each entry of the description is JSON in the metadata."""
+    """The content of an ONNX file. Each entry of the description is JSON in its metadata."""
     graph, builder = _needing_float64(contents.graph()), _Builder()
     row_shape = builder.call("Shape", builder.call("Unsqueeze", graph.inputs[0], builder.constant([0])))
     tensors: dict[Node, str] = {}

@@ -34,7 +34,7 @@ def _touches(model: Model, point: Columns) -> Iterator[tuple[str, Value]]:
 
 
 def _at_other_spots(model: Model, point: Columns, count: int) -> tuple[Columns, Value]:
-    """So many of the points, repeated if need be, each scaled by a ratio of its own; and those ratios."""
+    """`count` of the points, each scaled to another spot, and the ratio by which each was scaled."""
     if not model.anchor:
         return point, 1.0
     trained = model.domain.fixed[model.anchor]
@@ -45,7 +45,7 @@ def _at_other_spots(model: Model, point: Columns, count: int) -> tuple[Columns, 
 
 
 def points_for(contents: Contents, tested: Columns) -> Columns:
-    """The `tested` points; some at other spots; then exact touches; and last a few out of range."""
+    """The test vectors' inputs: `tested`, some at other spots, some on each jump, and a few out of range."""
     model, count = contents.models[contents.price.of], len(next(iter(tested.values())))
     point = {name: column * np.ones(count) for name, column in (tested | model.domain.fixed).items()}
     parts = [point, _at_other_spots(model, point, _TOUCHES)[0]] if model.anchor else [point]
@@ -86,6 +86,7 @@ def _by_numpy(contents: Contents, points: Columns) -> Columns:
 
 
 def by_machine_code(contents: Contents, points: Columns) -> Columns:
+    """Each output of the exported graph at these points, as compiled here."""
     kernel = BatchKernel(contents.graph())
     inputs = [points[name].astype(float) for name in contents.inputs]
     results = {name: np.empty_like(inputs[0]) for name in kernel.outputs}
@@ -94,10 +95,9 @@ def by_machine_code(contents: Contents, points: Columns) -> Columns:
 
 
 def checked(contents: Contents, points: Columns, actual: Mapping[str, np.ndarray]) -> Columns:
-    """NumPy's results at the points, if they are the `actual` ones."""
-    blocks = threads.blocks(
-        len(actual[IN_DOMAIN]), min(model.core_rows for model in contents.models.values())
-    )
+    """NumPy's results at the points. It is an error if the `actual` ones differ by more than rounding."""
+    rows = min(model.core_rows for model in contents.models.values())
+    blocks = threads.blocks(len(actual[IN_DOMAIN]), rows)
     parts = [_by_numpy(contents, take(points, block)) for block in blocks]
     expected = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     tolerances = {}
@@ -106,12 +106,10 @@ def checked(contents: Contents, points: Columns, actual: Mapping[str, np.ndarray
         widths = {name: high - low for name, (low, high) in model.domain.trained.items()}
         widths |= {name: abs(value) for name, value in model.domain.fixed.items()}
         # A Greek's scale is its own size, or what moves the price by its scale across the input's range.
-        scale = max(
-            _size(expected[each.name]),
-            _size(price) / math.prod(widths[name] for name in each.quantity.inputs),
-        )
-        has_process = model.type in ("gpr", "black-gpr", "blend")  # whose large weights cancel
-        tolerances[each.name] = scale * (1e-8 if has_process else 1e-10)
+        across = math.prod(widths[name] for name in each.quantity.inputs)
+        scale = max(_size(expected[each.name]), _size(price) / across)
+        is_gp = model.type in ("gpr", "black-gpr", "blend")  # whose large weights cancel
+        tolerances[each.name] = scale * (1e-8 if is_gp else 1e-10)
     for name, values in actual.items():
         close = np.isclose(values, expected[name], rtol=0.0, atol=tolerances.get(name, 0.0), equal_nan=True)
         if not close.all():

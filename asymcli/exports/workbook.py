@@ -60,9 +60,8 @@ def _with_cells(graph: Graph) -> Iterator[Node]:
     for node in nodes:
         for arg in node.args:
             # A product reads a range, and an argument of one row is repeated in each of its user's.
-            uses[arg] += (
-                2 if node.op == "matmul" else node.rows if arg.rows == 1 and node.op != "stack" else 1
-            )
+            repeats = node.rows if arg.rows == 1 and node.op != "stack" else 1
+            uses[arg] += 2 if node.op == "matmul" else repeats
     operations: dict[Node, int] = {}
     for node in nodes:
         operations[node] = 1 + sum(operations[arg] for arg in node.args)
@@ -73,6 +72,8 @@ def _with_cells(graph: Graph) -> Iterator[Node]:
 
 
 class Row:
+    """The layout and formulas of a worksheet's row: inputs, outputs, then the cells of the workings."""
+
     def __init__(self, graph: Graph, categories: Mapping[str, Sequence[str]]) -> None:
         self._graph, self._categories = graph, categories
         self.numbers: list[Sequence[float | str]] = []  # the rows of their sheet, complete after `formulas`
@@ -167,7 +168,7 @@ def _check_size(row: Row, contents: Contents) -> None:
 
 
 def workbook_file(contents: Contents, examples: Iterable[Sequence[float | str]]) -> bytes:
-    """With a row for each example, whose categories are text."""
+    """The content of an xlsx file, with a row for each example. An example's categories are text."""
     graph = contents.graph()
     row = Row(graph, contents.categories)
     _check_size(row, contents)

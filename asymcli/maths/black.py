@@ -23,10 +23,12 @@ _TAIL = (
 
 
 def normal_pdf(x: Value) -> Value:
+    """The standard normal density, exp(−x² / 2) / √(2π)."""
     return ops.exp(-0.5 * x * x) * (1.0 / math.sqrt(2.0 * math.pi))
 
 
 def normal_cdf(x: Value) -> Value:
+    """The standard normal distribution function N(x), accurate far into its lower tail."""
     if type(x) is float:
         return 0.5 * math.erfc(-x * math.sqrt(0.5))
     if isinstance(x, Dual):

@@ -1,6 +1,6 @@
 """Finite differences: where the nodes go, and the derivatives of the polynomial through them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -45,3 +45,8 @@ class Stencil:
 
     def slopes(self, values: Column) -> dict[str, Column]:
         return {name: self.derivative(values, name) for name in self.rows}
+
+    def slopes_of(self, price: Callable[[Points], Column]) -> dict[str, Column]:
+        """The same from one call of `price` at all the points, so that neighbours can share its work."""
+        values = price({name: rows.ravel() for name, rows in self.points.items()})
+        return self.slopes(values.reshape(next(iter(self.points.values())).shape))

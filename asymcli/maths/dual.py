@@ -22,6 +22,8 @@ def _times(a: Value, b: Value) -> Value:
 
 
 class Dual:
+    """A `value` and its `partials` by name. Arithmetic carries them along by the chain rule."""
+
     __slots__ = ("level", "partials", "value")
     __array_ufunc__ = None  # makes `ndarray * Dual` call our reflected operator
 

@@ -81,6 +81,7 @@ def maximum(a: Value, b: Value) -> Value:
 
 
 def minimum(a: Value, b: Value) -> Value:
+    """The smaller value, with ties and NaN as in `maximum`."""
     if type(a) is float and type(b) is float:
         return b if a > b else a
     if type(a) is np.ndarray and isinstance(b, float | np.ndarray):
@@ -125,4 +126,5 @@ def matmul(matrix: Value, x: Value) -> Value:
 
 
 def column_sums(x: Value) -> Value:
+    """The sum of each column: shape (rows, points) becomes (points,)."""
     return linear(lambda array: namespace(array).sum(array, axis=0), x)

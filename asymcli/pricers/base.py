@@ -10,7 +10,7 @@ from pydantic import Field, ValidationError
 from asymcli.core.box import Box, Column, Points
 from asymcli.core.errors import InputError
 from asymcli.core.settings import Count, Positive, Settings
-from asymcli.pricers.engine import BuiltIn, Engine, Prices
+from asymcli.pricers.engine import Engine, Prices
 from asymcli.structure import Structure
 
 ANY_OTHER = "**"
@@ -18,7 +18,7 @@ ANY_OTHER = "**"
 
 
 class Parameter(NamedTuple):
-    """`kind` is what it is declared as, or what its default is. Only a `float` is passed as a column."""
+    """Something that a trade may set. `kind` is its type, if known; only a `float` is passed as a column."""
 
     kind: Literal["float", "int", "str", "bool"] | None
     required: bool
@@ -73,6 +73,7 @@ class Pricer(Settings):
         return []
 
     def labels_per_call(self) -> int:
+        """How many rows one call prices."""
         return math.prod(self.per_call.values())
 
     def cheap_derivatives(self) -> bool:
@@ -88,7 +89,7 @@ class Pricer(Settings):
         return self.seconds_per_label()
 
     def checked(self, points: Points, box: Box, *, derivatives: bool = True) -> "Pricer":
-        """A copy that has been tried at these points, its derivatives against differences, if it needs it."""
+        """A copy that has been tried at these points, if it needs that, and its derivatives checked."""
         return self
 
     def planned(
@@ -118,7 +119,7 @@ class Pricer(Settings):
         }
 
     def with_settings(self, settings: Mapping[str, Any]) -> "Pricer":
-        """Words are taken in any letter case."""
+        """A copy with these settings changed. Words are taken in any letter case."""
         words = {name: value.lower() for name, value in settings.items() if isinstance(value, str)}
         try:
             return self.model_validate({**dict(self), **settings, **words}) if settings else self
@@ -129,11 +130,12 @@ class Pricer(Settings):
             ) from None
 
     def subject(self) -> str:
+        """A short name for what is priced, from which a run is named."""
         return self.type
 
     def engine(self, box: Box | None, steps: Mapping[str, float] | None = None) -> Engine:
-        """`steps` are for finite differences, if it takes any that are not its own."""
-        return BuiltIn(self)
+        """What labels blocks of rows with this pricer. `steps` are those of any finite differences."""
+        return Engine(self)
 
     def given_steps(self) -> Mapping[str, float]:
         """The steps for finite differences that its settings fix."""

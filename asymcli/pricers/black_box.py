@@ -1,13 +1,18 @@
 """What the user's own pricers share, whether a function, a program or files exchanged by hand."""
 
+import os
+import signal
+import subprocess
+import sys
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Literal, Self
+from contextlib import suppress
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, JsonValue
 
 from asymcli.core.box import Box, Points
 from asymcli.core.errors import InputError, suggestion
-from asymcli.core.settings import Positive
+from asymcli.core.settings import Positive, Whole
 from asymcli.pricers.base import Pricer, Prices
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
@@ -15,9 +20,10 @@ ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_
 
 
 class BlackBox(Pricer):
-    """It takes whatever inputs the config names, and only its prices say anything about it."""
+    """A pricer whose code we cannot see. It takes whatever inputs the config names."""
 
     opaque: ClassVar[bool] = True
+    names_outputs: ClassVar[bool] = True
     args: dict[str, JsonValue] = Field(default_factory=dict)
     bump: dict[str, Positive] = Field(default_factory=dict)  # in the input's own units
     on_failure: Literal["stop", "skip"] = "stop"
@@ -55,3 +61,25 @@ class BlackBox(Pricer):
 
     def given_steps(self) -> Mapping[str, float]:
         return self.bump
+
+
+class Called(BlackBox):
+    """A black box that runs in a process of its own, which may fail or hang."""
+
+    depends_on: tuple[str, ...] = ()
+    timeout: Positive | None = None  # seconds for one call
+    retries: Annotated[Whole, Field(ge=0, le=100)] = 2
+
+
+def kill_group(process: "subprocess.Popen[bytes]") -> None:
+    """End a process that leads its own session, and every program that it started."""
+    if sys.platform != "win32":
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+    process.kill()
+    process.wait()
+
+
+def exit_text(code: int) -> str:
+    """A process's return code in words, such as "exit status 7" or "Killed"."""
+    return str(signal.strsignal(-code)) if code < 0 else f"exit status {code}"

@@ -49,6 +49,8 @@ class Lognormal(Pricer):
 
 
 class BlackScholes(Lognormal):
+    """A European or digital option by the Black–Scholes formula, with exact derivatives."""
+
     type: Literal["black-scholes"] = "black-scholes"
 
     def structure(self, box: Box) -> Structure:

@@ -6,8 +6,7 @@ from asymcli.pricers.base import Pricer
 from asymcli.pricers.black_scholes import BlackScholes
 from asymcli.pricers.fourier.heston import Heston
 from asymcli.pricers.fourier.variance_gamma import VarianceGamma
-from asymcli.pricers.one_step.basket import Basket
-from asymcli.pricers.one_step.mc_regression import McRegression
+from asymcli.pricers.one_step import Basket, McRegression
 from asymcli.pricers.outside.command import Command
 from asymcli.pricers.outside.external import External
 from asymcli.pricers.paths.pricer import PathsPricer

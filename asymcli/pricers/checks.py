@@ -69,6 +69,5 @@ def _first_joint_problem(pricer: Pricer, points: Points, start: int, stop: int) 
     if stop - start == 1:
         return start, problems[0].removeprefix("inputs.")
     middle = (start + stop) // 2
-    return _first_joint_problem(pricer, points, start, middle) or _first_joint_problem(
-        pricer, points, middle, stop
-    )
+    earlier = _first_joint_problem(pricer, points, start, middle)
+    return earlier or _first_joint_problem(pricer, points, middle, stop)

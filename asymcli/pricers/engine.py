@@ -3,7 +3,7 @@
 import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -14,15 +14,14 @@ from asymcli.core.names import Quantity, column_name
 if TYPE_CHECKING:
     from asymcli.pricers.base import Pricer
 
-# About the work that a kill may lose on each worker.
-BLOCK_SECONDS = 0.5
+BLOCK_SECONDS = 0.5  # about the work that a kill may lose on each worker
 LARGEST_BLOCK = 2048
 BATCHES = (1, 8, 64, 512, 4096)
 
 
 @dataclass(frozen=True)
 class Prices:
-    """Of a pricer with several outputs, these are the first one's, and `others` has the rest by name."""
+    """A pricer's results, each of shape (points,). With several outputs, `others` has all but the first."""
 
     price: Column
     derivatives: dict[str, Column] = field(default_factory=dict)  # by input name
@@ -49,27 +48,19 @@ class Prices:
 
     def named(self, outputs: Sequence[str]) -> dict[str, Column]:
         """The columns as users name them: with `outputs`, as `put`, `put.d_spot` and `put.std`."""
-        parts = zip(outputs, (replace(self, others={}), *map(self.others.get, outputs[1:])), strict=True)
-        return (
-            {
-                column_name(name, key): column
-                for name, part in parts
-                if part
-                for key, column in part.columns().items()
-            }
-            if outputs
-            else self.columns()
-        )
+        if not outputs:
+            return self.columns()
+        parts = self.others | {outputs[0]: replace(self, others={})}
+        columns = {name: parts[name].columns() for name in outputs if name in parts}
+        return {column_name(name, key): column for name in columns for key, column in columns[name].items()}
 
     @classmethod
     def of_named(cls, columns: Mapping[str, Column], outputs: Sequence[str]) -> "Prices":
         """The inverse of `named`. Every output must be among the columns."""
-        parts = [cls.of(_under(columns, f"{name}.") | {"price": columns[name]}) for name in outputs]
-        return (
-            replace(parts[0], others=dict(zip(outputs[1:], parts[1:], strict=True)))
-            if parts
-            else cls.of(columns)
-        )
+        if not outputs:
+            return cls.of(columns)
+        parts = {name: cls.of(_under(columns, f"{name}.") | {"price": columns[name]}) for name in outputs}
+        return replace(parts.pop(outputs[0]), others=parts)
 
 
 def _under(columns: Mapping[str, Column], prefix: str) -> dict[str, Column]:
@@ -97,48 +88,40 @@ class Block:
         return self.seconds / len(self.prices.price)
 
 
-class Engine(Protocol):
+@dataclass(frozen=True)
+class Engine:
+    """Labels blocks of rows with a pricer, and can be sent to another machine.
+
+    This one calls the pricer in its own process. Subclasses call a user's function, program or grid.
+    """
+
+    pricer: "Pricer"
+
     @property
     def per_call(self) -> Collection[str]:
         """The inputs that may differ among the rows of one call."""
+        return self.pricer.per_call
 
     @property
     def timing_batches(self) -> tuple[int, ...]:
-        """Batch sizes to try in turn, up to one at which it is at its quickest."""
+        """The batch sizes to time in turn, up to one at which the pricer is at its quickest."""
+        return BATCHES
 
     def identity(self) -> Any:
-        """JSON that changes whenever the labels could."""
-
-    def block_stop(self, start: int, seconds_per_row: float | None) -> int:
-        """Where the block that begins at `start` ends, given the pace so far."""
-
-    def with_settings(self, settings: Mapping[str, Any]) -> "Engine":
-        """For rows that share these values of the pricer's `parameters`, such as text."""
-
-    def run(self, start: int, points: Points, noise: Column | None, derivatives: Sequence[str]) -> Block:
-        """Training labels if there is `noise`, else the pricer's best prices."""
-
-
-@dataclass(frozen=True)
-class BuiltIn:
-    pricer: "Pricer"
-    timing_batches = BATCHES
-
-    @property
-    def per_call(self) -> Collection[str]:
-        return self.pricer.per_call
-
-    def identity(self) -> Any:
+        """JSON data that changes whenever the labels could. It is the key of their cache."""
         return self.pricer.model_dump(mode="json", exclude={"cost"})
 
     def block_stop(self, start: int, seconds_per_row: float | None) -> int:
+        """Where the block that begins at `start` ends, given the pace so far."""
         size = int(np.clip(BLOCK_SECONDS / self.pricer.seconds_per_label(), 1, LARGEST_BLOCK))
         return next_multiple(start, size)
 
-    def with_settings(self, settings: Mapping[str, Any]) -> "BuiltIn":
-        return BuiltIn(self.pricer.with_settings(settings))
+    def with_settings(self, settings: Mapping[str, Any]) -> Self:
+        """An engine for rows that share these values of the pricer's `parameters`, such as text."""
+        return replace(self, pricer=self.pricer.with_settings(settings))
 
     def run(self, start: int, points: Points, noise: Column | None, derivatives: Sequence[str]) -> Block:
+        """Training labels if there is `noise`, else reference prices. `start` is the first row's number."""
         pricer, began = self.pricer, time.perf_counter()
         prices = (
             pricer.price(points, derivatives) if noise is None else pricer.label(points, noise, derivatives)
@@ -155,7 +138,7 @@ class BuiltIn:
 def call_ends(points: Points, per_call: Collection[str]) -> list[int]:
     """Where each run of rows that differ only in the `per_call` inputs ends."""
     count = len(next(iter(points.values())))
-    changes = np.zeros(max(count - 1, 0), bool) if per_call else np.ones(max(count - 1, 0), bool)
+    changes = np.full(max(count - 1, 0), not per_call)
     for name in points.keys() - set(per_call) if per_call else ():
         changes |= points[name][1:] != points[name][:-1]
     return [*(np.flatnonzero(changes) + 1).tolist(), count]

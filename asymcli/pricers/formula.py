@@ -16,6 +16,7 @@ def as_column(values: Value) -> Value:
 
 
 def failure(cause: str, points: Points, row: int) -> PricerError:
+    """An error that gives the cause, and the inputs of the row at fault."""
     return PricerError(f"{cause} at {describe_row(points, row)}")
 
 

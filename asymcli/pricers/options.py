@@ -1,6 +1,12 @@
-"""The inputs and the structure that option pricers share."""
+"""The inputs, the structure and the steps of finite differences that option pricers share."""
 
-from asymcli.core.box import Box
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from asymcli.core.box import Box, Column, Points
 from asymcli.maths import ops
 from asymcli.maths.black import TINY
 from asymcli.maths.dual import Point, Value
@@ -25,6 +31,7 @@ HESTON_INPUTS = MARKET_INPUTS | {
 
 
 def discount(point: Point, rate: str = "rate") -> Value:
+    """`exp(−rate · maturity)`, for the input that `rate` names."""
     return ops.exp(-point[rate] * point["maturity"])
 
 
@@ -65,6 +72,13 @@ def vanilla_structure(option: Option, box: Box, increasing: tuple[str, ...] = ()
     )
 
 
+def european_structure(
+    option: Option, box: Box, dynamics: Any, increasing: tuple[str, ...] = ()
+) -> Structure:
+    """`vanilla_structure`, with the facts that the option is European and follows the named dynamics."""
+    return replace(vanilla_structure(option, box, increasing), european=option, dynamics=dynamics)
+
+
 def digital_structure(option: Option) -> Structure:
     """What holds for an option that pays 1 if it ends in the money."""
     bond = (Term(1.0, discount="rate"),)
@@ -78,3 +92,28 @@ def digital_structure(option: Option) -> Structure:
         decreasing=("strike", "dividend") if call else ("spot", "rate"),
         asymptotes=_asymptotes(option, bond),
     )
+
+
+def bumps(points: Points, names: Collection[str], share: float = 1e-2) -> dict[str, Column]:
+    """The steps of finite differences in the named inputs of a stochastic volatility model.
+
+    Each is `share` of the distance over which the price bends. The default is well above float32's rounding.
+    """
+    maturity = np.maximum(points["maturity"], 1e-4)
+    variance = np.maximum(0.5 * (points["v0"] + points.get("long_var", points["v0"])), 1e-4)
+    width = 0.3 * np.clip(np.sqrt(variance * maturity), 1e-2, 1.0)
+    least = 1e-3 * np.where(points["spot"] + points["strike"] > 0.0, points["spot"] + points["strike"], 1.0)
+    distances = {
+        **{n: width * np.maximum(points[n], least) for n in ("spot", "strike", "barrier") if n in points},
+        "rate": width / maturity,
+        "dividend": width / maturity,
+        # Those above come first because they share the point's own paths.
+        "maturity": 0.5 * maturity,
+        "v0": variance,
+        "long_var": variance,
+        "kappa": points.get("kappa", 0.0) + 1.0 / maturity,
+        "vol_of_vol": points["vol_of_vol"] + np.minimum(np.sqrt(variance / maturity), 10.0),
+        "rho": np.full_like(maturity, 0.5),
+        "hurst": np.full_like(maturity, 0.1),
+    }
+    return {name: share * distance for name, distance in distances.items() if name in names}

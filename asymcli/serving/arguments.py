@@ -37,9 +37,8 @@ def gather(frame: Any, keywords: Mapping[str, Any], model: Model, outputs: Seque
             given[name] = frame[matches[0]]
             spare.remove(matches[0])
     given |= keywords
-    if spare and (
-        assumed := {name: value for name, value in model.domain.fixed.items() if name not in given}
-    ):
+    assumed = {name: value for name, value in model.domain.fixed.items() if name not in given}
+    if spare and assumed:
         unread = {str(column): _head(frame[column]) for column in columns if column in spare}
         heads = {name: _head(values) for name, values in given.items()}
         if stray := stray_column(unread, assumed, accepted, model, heads, outputs):
@@ -91,9 +90,8 @@ def _numbers(name: str, values: Any, domain: Domain) -> np.ndarray:
         return np.array(values)
     try:
         given = np.asarray(values)
-        if given.dtype.kind in "mMc" or isinstance(
-            given.flat[0] if given.size else 0, np.datetime64 | np.timedelta64
-        ):
+        first = given.flat[0] if given.size else 0
+        if given.dtype.kind in "mMc" or isinstance(first, np.datetime64 | np.timedelta64):
             raise TypeError(
                 "dates, durations and complex numbers have no one meaning here; give a time in years"
             )
@@ -147,9 +145,8 @@ def columns(given: Mapping[str, Any], domain: Domain) -> tuple[dict[str, Value],
         shapes = ", ".join(f"{name} {array.shape}" for name, array in arrays.items() if array.ndim)
         raise InputError(f"the inputs' shapes do not broadcast: {shapes}") from error
     full = shape or (1,)
-    return {
-        name: each if each.shape == full else np.broadcast_to(each, full) for name, each in arrays.items()
-    }, shape
+    arrays |= {name: np.broadcast_to(each, full) for name, each in arrays.items() if each.shape != full}
+    return arrays, shape
 
 
 def rows_of(array: np.ndarray, block: slice) -> np.ndarray:

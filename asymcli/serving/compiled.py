@@ -37,6 +37,8 @@ def _job(graph: Graph) -> Job:
 
 
 class Compiled:
+    """A model's kernels and jobs. Each attribute is a function that compiles one at its first call."""
+
     def __init__(self, model: Model, inputs: Sequence[str], greek_inputs: Sequence[str]) -> None:
         self._model, self._inputs, self._greek_inputs = model, inputs, greek_inputs
         price, first_order = [Quantity()], [Quantity(), *map(Quantity, greek_inputs)]
@@ -54,9 +56,8 @@ class Compiled:
         return Compiled, (self._model, self._inputs, self._greek_inputs)
 
     def _graph(self, wanted: Sequence[Quantity]) -> Graph:
-        return graph_of(
-            self._inputs, quantities(self._model, traced_point(self._model, self._inputs), wanted)
-        )
+        point = traced_point(self._model, self._inputs)
+        return graph_of(self._inputs, quantities(self._model, point, wanted))
 
     def _vols(self) -> Job:
         model, point = self._model, traced_point(self._model, self._inputs)
@@ -76,6 +77,7 @@ class Compiled:
         return Job([IMPLIED_VOL], fill)
 
     def second_order(self, *, cross: bool) -> Job:
+        """Prices with first and second derivatives, from one Hessian–vector product for each input."""
         names, slopes, kernel = self._greek_inputs, self.slopes(), self._hessian_times()
         rows = [
             {other: Quantity(name, other).name for other in (names[place:] if cross else [name])}
@@ -92,15 +94,14 @@ class Compiled:
                     + [ones if each == name else zeros for each in names],
                     [results[row[other]] if other in row else unwanted for other in names],
                 )
-            for name, values in self._model.grounded(
-                point, {name: results[name] for name in outputs}
-            ).items():
+            second = {name: results[name] for name in outputs}
+            for name, values in self._model.grounded(point, second).items():
                 results[name][:] = values
 
         return Job([*slopes.outputs, *outputs], fill)
 
     def uncompiled(self, outputs: Sequence[str], compute: Callable[[Point], Sequence[Any]]) -> Job:
-        """NumPy's work behind the same guard."""
+        """A job that NumPy computes, behind the same domain guard."""
         guard = self.guard()
 
         def fill(point: Columns, results: Columns) -> None:

@@ -10,7 +10,7 @@ from asymcli.core.names import ALIASES, column_name, greek_names
 from asymcli.models.model import Model
 from asymcli.tables.names import name_key
 
-ROWS_SEEN = 64
+ROWS_SEEN = 64  # of a column, to judge what it holds
 _COUNTS = {"id", "index", "row", "no", "quantity", "qty", "notional", "weight", "lots"}
 
 
@@ -28,7 +28,10 @@ def stray_column(
     given: Mapping[str, Column | None],
     named: Collection[str] = (),
 ) -> tuple[str, str] | None:
-    """The first such column and its input. `unread` and `given` hold first values, or None for text."""
+    """The first unread column that may be meant for an `assumed` input, and that input's name.
+
+    `unread` and `given` hold each column's first values, or None for a column of text.
+    """
     outputs = output_keys(inputs, named) - {"implied_vol"}  # which may well be meant as the vol
     for name, value in assumed.items():
         for header, values in unread.items():
@@ -38,17 +41,16 @@ def stray_column(
             # Text is a ticker or a date, and a short column of the assumed value changes nothing.
             if values is None or (len(values) < ROWS_SEEN and np.all(values == value)):
                 continue
+            is_spot = model and name == model.anchor and _COUNTS.isdisjoint(key.split("_"))
             if sounds_like(key, name_key(name)) or (
-                not _COUNTS & set(key.split("_"))
-                and model
-                and name == model.anchor
-                and _would_do(model, values, given)
+                model and is_spot and _fits_as_spot(model, values, given)
             ):
                 return header, name
     return None
 
 
 def sounds_like(key: str, name: str) -> bool:
+    """Whether a column's key holds the input's name or an alias, or is a near miss of its spelling."""
     words = [name, *ALIASES.get(name, ())]
     within = any(
         f"_{word}_" in f"_{key}_" or (word[2:] and key.startswith(word)) for word in words if word[1:]
@@ -56,8 +58,8 @@ def sounds_like(key: str, name: str) -> bool:
     return within or key in words or bool(difflib.get_close_matches(name, [key], 1, 0.75))
 
 
-def _would_do(model: Model, values: Column, given: Mapping[str, Column | None]) -> bool:
-    """Where any spot is taken, so is a row without one, and any column that would do as a spot is suspect."""
+def _fits_as_spot(model: Model, values: Column, given: Mapping[str, Column | None]) -> bool:
+    """Whether these values, taken as spots, would put the given strikes and barriers in range."""
     if not len(values) or not np.all(values > 0):
         return False
     ratio = np.median(values) / model.domain.fixed[str(model.anchor)]

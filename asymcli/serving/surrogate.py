@@ -28,6 +28,7 @@ _NUMBERS = frozenset([float, int, np.float64, np.int64])
 
 
 def domain_text(model: Model) -> dict[str, str]:
+    """Each input's allowed values, in words."""
     text, anchor = model.domain.text(), model.anchor
     if anchor is not None:
         text |= {
@@ -40,7 +41,7 @@ def domain_text(model: Model) -> dict[str, str]:
 
 
 def reason(model: Model, point: Mapping[str, float], typed: Mapping[str, object]) -> str:
-    """`typed` holds each category's value as the caller gave it."""
+    """Why a point is outside the domain. `typed` holds each category's value as the caller gave it."""
     anchor, domain = model.anchor, model.domain
     if anchor is not None and not 0.0 < point[anchor] / domain.fixed[anchor] < math.inf:
         return f"{anchor} = {point[anchor]:.12g} must be positive and finite"
@@ -63,6 +64,7 @@ def reason(model: Model, point: Mapping[str, float], typed: Mapping[str, object]
 
 
 def check_outside(outside: str) -> None:
+    """Raise `InputError` unless `outside` is one of the three choices."""
     if outside not in _OUTSIDE:
         raise InputError(f"outside={outside!r}: {suggestion(str(outside), _OUTSIDE)}")
 
@@ -83,12 +85,11 @@ class Surrogate:
         self.function = function
         self.functions = dict(named or {"": function})  # a lone price has no name, in files and tables
         self.outputs = tuple(name or "price" for name in self.functions)
-        self._parts = {
-            name: Surrogate(each, {name: each}) for name, each in self.functions.items() if self.outputs[1:]
-        }
         self._siblings = self.outputs  # a frame may hold a column for each
-        for part in self._parts.values():
-            part._siblings = self.outputs
+        self._parts: dict[str, Surrogate] = {}
+        for name, each in self.functions.items() if self.outputs[1:] else ():
+            self._parts[name] = Surrogate(each, {name: each})
+            self._parts[name]._siblings = self.outputs
         self.model = function.type
         self.structure = function.structure
         self.axis = domain.axis
@@ -98,17 +99,19 @@ class Surrogate:
         self.inputs = (*self.ranges, *self.categories)
         self.accepted = (*self.inputs, *self.fixed)
         self.greek_inputs = (*self.ranges, *filter(None, [function.anchor]))
-        self.has_std = isinstance(function.core, GaussianProcess)
+        self.has_std = isinstance(function.core, GaussianProcess) and isinstance(function.shape.form, Plain)
         self.has_implied_vol = option_sign(function) is not None
         self._compiled = Compiled(function, self.accepted, self.greek_inputs)
         self._unset: dict[str, Any] = dict.fromkeys(self.inputs) | self.fixed  # in the compiled order
 
     @classmethod
     def load(cls, path: str | Path) -> "Surrogate":
+        """The surrogate in a model file, whatever its verdict. `asymcli.load` checks that too."""
         named = read_models(Path(path))
         return cls(next(iter(named.values())), named)
 
     def save(self, path: str | Path) -> None:
+        """Write a model file with every output."""
         write_models(Path(path), self.functions)
 
     def __getitem__(self, output: str) -> "Surrogate":
@@ -173,6 +176,7 @@ class Surrogate:
         return self._run(self._compiled.uncompiled(["std"], std), frame, inputs, outside)["std"]
 
     def in_domain(self, frame: Any = None, /, **inputs: Any) -> Any:
+        """Whether each point is in the domain, in the inputs' broadcast shape."""
         job = self._compiled.guard()._replace(outputs=[IN_DOMAIN])
         return self._run(job, frame, inputs, "extrapolate")[IN_DOMAIN] == 1.0
 

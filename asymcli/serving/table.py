@@ -26,6 +26,7 @@ Columns = Mapping[str, str] | Sequence[str]
 
 
 def as_mapping(columns: Columns) -> Mapping[str, str]:
+    """The header of each input, from either form of `Columns`."""
     return columns if isinstance(columns, Mapping) else parse_columns(columns)
 
 

@@ -28,7 +28,10 @@ def _per_year(deviation: Value, point: Point) -> Value:
 
 
 def learned_vol(model: Model, point: Point) -> Value | None:
-    """The core's own, if the price is just Black's formula at it. It holds where no price could show it."""
+    """The vol that the core itself gives, if the price is just Black's formula at it; else None.
+
+    It is known even far from the money, where a price has too few digits to invert.
+    """
     form = model.shape.form
     changed = model.tails or model.caps or any(model.floors) or model.structure.knock_out
     if not isinstance(form, ImpliedVolatility) or changed:
@@ -38,7 +41,7 @@ def learned_vol(model: Model, point: Point) -> Value | None:
 
 
 def inverted_vol(price: Column, point: Point, sign: float) -> Column:
-    """NaN where the price has no time value beyond its rounding, or breaks a bound."""
+    """Black's vol of each price. It is NaN where a price has no time value, or breaks a bound."""
     from asymcli.maths.implied import implied_deviation  # late, as SciPy is slow to import
 
     with np.errstate(all="ignore"):

@@ -43,7 +43,7 @@ from asymcli.training.judging import Judged, conclude
 from asymcli.training.labels import asked_derivatives, even_labels
 from asymcli.training.outputs import begin_output, conclude_outputs
 from asymcli.training.probing import probe, with_found
-from asymcli.training.rehearsal import MARGIN, Asking, Candidate, Track
+from asymcli.training.rehearsal import MARGIN, Candidate, OutputLoop, RequestLabeller
 from asymcli.validation.probes import TestPlan
 
 STEPS = "steps"  # a run's folder with what each request was for, until it finishes
@@ -52,7 +52,7 @@ _FIRST_PER_INPUT = 48  # calls: enough for the first model to know where it is u
 _THOROUGH = 1600  # `samples` at which probing takes its finest lines
 _REPEATS = 16  # labels that the first request prices twice, to show noise
 _GROWTH = {False: (1.25, 2.0), True: (2.0, 4.0)}  # of the labels in one request: exact ones, and noisy ones
-_HOPEFUL = 3.0  # a forecast up to which the verdict's points are worth asking for
+_HOPEFUL = 3.0  # the forecast error ratio up to which the verdict's points are worth asking for
 _DRIFT = 0.5  # of the tightest limit: a price that moves further is not only saved with fewer digits
 _CHECKS = 96  # labels that the last request takes where the model is least sure, only as evidence
 _FACTS = ("fitted", "is_for_verdict", "probing", "misses", "first_test")
@@ -60,7 +60,7 @@ _FACTS = ("fitted", "is_for_verdict", "probing", "misses", "first_test")
 
 @dataclass(frozen=True)
 class Step:
-    """What a request was for."""
+    """The state of a run when it made a request, saved so that the run can resume with the answer."""
 
     candidates: dict[str, Candidate] = field(default_factory=dict)  # by output
     labels: Dataset | None = None  # the points of all that were chosen after the first even ones
@@ -121,12 +121,10 @@ def train_by_request(
             )
     exchange.wait()
     config = _with_bumps(config)
-    labeller = _asking(config, exchange)
+    labeller = _request_labeller(config, exchange)
     config, judged = _Requests(run, config, labeller, earlier, starts).answered()
-    labeller.tally.calls, note = (
-        0,
-        f"The pricer was sent {len(exchange.requests)} of at most {pricer.rounds} requests.",
-    )
+    labeller.tally.calls = 0  # the exchange has counted them
+    note = f"The pricer was sent {len(exchange.requests)} of at most {pricer.rounds} requests."
     for name, each in judged.items():
         splits = each.state.splits
         splits = replace(splits, pricer_calls=exchange.calls, notes=[*splits.notes, note])
@@ -150,19 +148,18 @@ def _with_bumps(config: Config) -> Config:
         for greek in greeks
         for name in Quantity.named(greek).inputs
     }
-    return config.model_copy(
-        update={"test": config.test.model_copy(update={"bump": bumps | config.test.bump})}
-    )
+    test = config.test.model_copy(update={"bump": bumps | config.test.bump})
+    return config.model_copy(update={"test": test})
 
 
-def _asking(config: Config, exchange: Exchange) -> Asking:
-    """With a cost that is given, as it cannot be measured."""
+def _request_labeller(config: Config, exchange: Exchange) -> RequestLabeller:
+    """A labeller on the exchange. Its cost is declared, as it cannot be measured."""
     pricer, box = cast(External, config.pricer), cast(Box, config.box())
     cost = {"cost": pricer.cost or 1.0}
     pricer = pricer.model_copy(update=cost).through(exchange)
     reference = config.model_copy(update={"pricer": pricer}).reference_pricer()
     reference = reference and reference.model_copy(update=cost)
-    return Asking(
+    return RequestLabeller(
         pricer, box, Workers(jobs=1), tally=Tally(box=box), reference_pricer=reference, remembers=False
     )
 
@@ -171,7 +168,7 @@ def _asking(config: Config, exchange: Exchange) -> Asking:
 class _Requests:
     run: Run
     config: Config
-    labeller: Asking
+    labeller: RequestLabeller
     earlier: Run | None
     starts: Starts
 
@@ -191,12 +188,12 @@ class _Requests:
             judged = self._judged(first, step)  # nothing was wanted, or no request is left
         return with_found(self.config, step.probing), judged
 
-    def _tracks(self, step: Step) -> dict[str, Track]:
+    def _loops(self, step: Step) -> dict[str, OutputLoop]:
         config = with_found(self.config, step.probing)
         if not config.outputs:
-            return {"price": Track(self.run, config, self.labeller, self.starts)}
+            return {"price": OutputLoop(self.run, config, self.labeller, self.starts)}
         return {
-            name: Track(
+            name: OutputLoop(
                 begin_output(self.run, config, name),
                 config.of_output(name),
                 replace(self.labeller, output=name),
@@ -239,7 +236,10 @@ class _Requests:
         raise AssertionError("a request was due")
 
     def _with_noise(self, splits: Splits, labeller: Labeller) -> Splits:
-        """The usual check picks its points by their prices, so its answers come a request after these."""
+        """The splits with their noise, from a few labels that the first request prices twice.
+
+        The usual check picks its points by their prices, so its answers would come a request later.
+        """
         box, shared = labeller.box, labeller.pricer.labels_per_call()
         for name in reversed(self.labeller.exchange.outputs):
             own, splits = labeller.of_output(name), splits.of_output(name)
@@ -257,15 +257,10 @@ class _Requests:
         box, exchange, config = self.labeller.box, self.labeller.exchange, self.config
         priced, none = exchange.priced(self.labeller.external.args), np.empty(0)
         known = np.column_stack([priced.get(name, none) for name in box.sampled])
-        lines = {
-            name: Lines(
-                box,
-                known,
-                priced.get(name, none),
-                is_noisy=bool(first and first.train.of_output(name).noise.present),
-            )
-            for name in exchange.outputs
-        }
+        lines = {}
+        for name in exchange.outputs:
+            is_noisy = bool(first and first.train.of_output(name).noise.present)
+            lines[name] = Lines(box, known, priced.get(name, none), is_noisy=is_noisy)
         samples = _THOROUGH if config.method == "adaptive" else min(cast(int, config.samples), _THOROUGH)
         config = config.with_method("sobol").model_copy(update={"samples": samples})
         # A plain labeller, as its failures are not kept.
@@ -280,19 +275,14 @@ class _Requests:
                     raise
                 probing = None
             more = np.vstack([rows for each in lines.values() for rows in each.more])
-            numbers = self.labeller.external.numbers(
-                box.filled(dict(zip(box.sampled, more.T, strict=True))), box
-            )
-            exchange.want(numbers, self.labeller.external.args)
+            points = box.filled(dict(zip(box.sampled, more.T, strict=True)))
+            exchange.want(self.labeller.external.numbers(points, box), self.labeller.external.args)
         return probing
 
-    def _stage(self, first: Splits, step: Step) -> LoopState:
-        """With the labels that the candidates have, the test points that are due, and all else as seen."""
-        labeller, exchange, splits = (
-            self.labeller,
-            self.labeller.exchange,
-            replace(first, probing=step.probing),
-        )
+    def _state(self, first: Splits, step: Step) -> LoopState:
+        """The loop's state from the answers: the candidates' labels, test points and other prices."""
+        labeller, exchange = self.labeller, self.labeller.exchange
+        splits = replace(first, probing=step.probing)
         with exchange.closed(), progress.shown_by(progress.silent):
             if labels := self._labels(step, slice(step.fitted)):
                 splits = replace(splits, train=first.train.joined(labels))
@@ -319,27 +309,24 @@ class _Requests:
 
     def _checked(self, first: Splits, step: Step) -> tuple[Step, dict[str, Judged]]:
         """Measure the candidates on the prices that came back, and judge them unless those show a miss."""
-        exchange, state, tracks = self.labeller.exchange, self._stage(first, step), self._tracks(step)
+        exchange, state, loops = self.labeller.exchange, self._state(first, step), self._loops(step)
         with exchange.closed(), progress.shown_by(progress.silent):
             new = self._labels(step, slice(step.fitted, None))
         if new:
-            step = replace(
-                step,
-                candidates={
-                    name: tracks[name].measured(state, each, new) for name, each in step.candidates.items()
-                },
-            )
+            measured = {
+                name: loops[name].measured(state, each, new) for name, each in step.candidates.items()
+            }
+            step = replace(step, candidates=measured)
         ratios = [each.rounds[-1]["shortfall"] or 0.0 for each in step.candidates.values() if each.rounds]
         may_go_on = bool(exchange.left and new)
         if not step.is_for_verdict or (may_go_on and max(ratios, default=0.0) > MARGIN):
             return step, {}
         judged = self._judged(first, step)
-        if undecided := [
-            name for name, each in judged.items() if (each.validation.metrics["noise"] or {}).get("undecided")
-        ]:
+        noises = {name: each.validation.metrics["noise"] or {} for name, each in judged.items()}
+        if undecided := [name for name, noise in noises.items() if noise.get("undecided")]:
             # A simulation's worst points are known only now, and more prices there may settle it.
             for name in undecided:
-                tracks[name].rehearsed(state, step.candidates[name], self._plan(step), self.config)
+                loops[name].rehearsed(state, step.candidates[name], self._plan(step), self.config)
             self._send(step, first)
         if not may_go_on or all(each.validation.metrics["passed"] is not False for each in judged.values()):
             return step, judged
@@ -347,29 +334,23 @@ class _Requests:
         return replace(step, misses=step.misses + 1, first_test=step.first_test or len(state.splits.test)), {}
 
     def _judged(self, first: Splits, step: Step) -> dict[str, Judged]:
-        state = self._stage(first, step)
-        return {
-            name: track.judged(state, step.candidates[name]) for name, track in self._tracks(step).items()
-        }
+        state = self._state(first, step)
+        return {name: loop.judged(state, step.candidates[name]) for name, loop in self._loops(step).items()}
 
     def _planned(self, first: Splits, step: Step) -> Step:
         """Fit every output, and rehearse the next labels and perhaps the verdict on those fits."""
-        tracks, before = self._tracks(step), step.candidates
+        loops, before = self._loops(step), step.candidates
         step = self._fitted(first, self._with_worst_seen(first, step), before)
-        if (
-            self.labeller.exchange.left <= 2
-            and (more := self._with_worst_seen(first, step)).labels is not step.labels
-        ):
-            step = self._fitted(
-                first, more, before
-            )  # or the verdict would count a price that is known to be missed
-        state, now = self._stage(first, step), step.candidates
-        needs = {name: track.need(state, before.get(name), now[name]) for name, track in tracks.items()}
+        if self.labeller.exchange.left <= 2:  # or the verdict would count a price that is known to be missed
+            more = self._with_worst_seen(first, step)
+            step = step if more.labels is step.labels else self._fitted(first, more, before)
+        state, now = self._state(first, step), step.candidates
+        needs = {name: loop.need(state, before.get(name), now[name]) for name, loop in loops.items()}
         size, is_noisy = len(state.splits.train), state.splits.train.noise.present
-        limits_max = any((track.config.tolerance or Tolerance()).limits_max() for track in tracks.values())
+        limits_max = any((loop.config.tolerance or Tolerance()).limits_max() for loop in loops.values())
         # A simulation's largest error takes one request to find, and another to price again.
         left = self.labeller.exchange.left - (is_noisy and limits_max)
-        room = (cast(int, self.config.samples) - size) * any(track.is_adaptive for track in tracks.values())
+        room = (cast(int, self.config.samples) - size) * any(loop.is_adaptive for loop in loops.values())
         # The output furthest from its limit chooses the labels, which grow equally in each request left.
         furthest = max(needs, key=lambda name: needs[name])
         growth = np.clip(needs[furthest][1] ** (1.0 / max(left - 1, 1)), *_GROWTH[is_noisy])
@@ -377,16 +358,15 @@ class _Requests:
             int((growth - 1.0) * size) if left > 1 else _CHECKS * (left > 0 and limits_max and not is_noisy)
         )
         if count := min(count, room):
-            step = step.with_labels(
-                tracks[furthest].chosen(state, before.get(furthest), now[furthest], count)
-            )
+            new = loops[furthest].chosen(state, before.get(furthest), now[furthest], count)
+            step = step.with_labels(new)
         is_early = self._wants_scaling(first, next(iter(now.values())))
         if left > 1 and (is_early or (room and needs[furthest][0] > _HOPEFUL)):
             return step
         stopped = Stop.FULL if not room else Stop.MET if left > 1 else Stop.ASKED_ALL
-        for name, track in tracks.items():
-            fit = replace(now[name].fit, stopped=stopped) if track.is_adaptive else now[name].fit
-            now[name] = track.rehearsed(state, replace(now[name], fit=fit), self._plan(step), self.config)
+        for name, loop in loops.items():
+            fit = replace(now[name].fit, stopped=stopped) if loop.is_adaptive else now[name].fit
+            now[name] = loop.rehearsed(state, replace(now[name], fit=fit), self._plan(step), self.config)
         return replace(step, candidates=now, is_for_verdict=True)
 
     def _wants_scaling(self, first: Splits, candidate: Candidate) -> bool:
@@ -403,23 +383,19 @@ class _Requests:
 
     def _fitted(self, first: Splits, step: Step, before: Mapping[str, Candidate]) -> Step:
         step = replace(step, fitted=len(step.labels or ()))
-        state = self._stage(first, step)
-        return replace(
-            step,
-            candidates={
-                name: track.fitted(state, before.get(name)) for name, track in self._tracks(step).items()
-            },
-        )
+        state = self._state(first, step)
+        fits = {name: loop.fitted(state, before.get(name)) for name, loop in self._loops(step).items()}
+        return replace(step, candidates=fits)
 
     def _with_worst_seen(self, first: Splits, step: Step) -> Step:
-        """Only where a price is all that a label is, and no bump of a test point is among those seen."""
+        """Add the worst points seen to the labels; none if labels need derivatives, bumps or shared calls."""
         plan = self._plan(step)
         is_bumped = asked_derivatives(self.config, self.labeller) or plan.greeks or self.config.test.bump
         if is_bumped or self.labeller.pricer.per_call:
             return step
-        state, tracks = self._stage(first, replace(step, fitted=len(step.labels or ()))), self._tracks(step)
+        state, loops = self._state(first, replace(step, fitted=len(step.labels or ()))), self._loops(step)
         size = len(state.splits.train)
-        most = max(min(size // 4, cast(int, self.config.samples) - size), 0) // len(tracks)
+        most = max(min(size // 4, cast(int, self.config.samples) - size), 0) // len(loops)
         for name, candidate in step.candidates.items():
-            step = step.with_labels(tracks[name].worst_seen(state, candidate.model, most))
+            step = step.with_labels(loops[name].worst_seen(state, candidate.model, most))
         return step

@@ -41,16 +41,16 @@ from asymcli.training.support import as_served
 from asymcli.validation.probes import TestPlan
 from asymcli.validation.search import excess
 
-_POWER = {False: 3.0, True: 0.5}  # of the labels, with which errors fall: exact ones, and noisy ones
-# A model's error at the next request's prices, in times that at those in hand: 1 to 4.1 on three spreads.
+_POWER = {False: 3.0, True: 0.5}  # errors fall as labels^(−power): for exact labels, and noisy ones
+# A model's error at the next request's prices, over its error at those in hand: 1 to 4.1 on three spreads.
 _UNSEEN = 4.0
 _STEP = 1e-3  # of an input's range: a file's prices may have few digits
 MARGIN = 0.8  # of a limit: a search in one batch that finds this much may have missed the rest
 
 
 @dataclass(frozen=True)
-class Asking(Labeller):
-    """A price that was never asked for is missing, and is no failure of the pricer."""
+class RequestLabeller(Labeller):
+    """A labeller for an external pricer. A price that is not back yet is missing, and is no failure."""
 
     answers_at_once = False
     may_be_empty: bool = False
@@ -79,7 +79,7 @@ class Asking(Labeller):
         return self.external.engine(self.box).exchange
 
     @contextmanager
-    def rehearsing(self, guess: Guess) -> Iterator["Asking"]:
+    def rehearsing(self, guess: Guess) -> Iterator["RequestLabeller"]:
         """A labeller whose guessed prices reach no tally of the run's."""
         with self.exchange.guessing(guess), progress.shown_by(progress.silent):
             yield replace(self, tally=Tally(box=self.box))
@@ -137,16 +137,20 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Track(Loop):
-    """A `state` here has what all outputs share: the splits, and the count of missed verdicts."""
+class OutputLoop(Loop):
+    """The adaptive loop of one output, taken a step at a time between requests.
 
-    labeller: Asking
+    Each method takes a `state` with what all outputs share: the splits, and the count of missed verdicts.
+    """
+
+    labeller: RequestLabeller
 
     @property
     def is_adaptive(self) -> bool:
         return self.config.method == "adaptive" and bool(self._tolerance.by_quantity())
 
     def fitted(self, state: LoopState, last: Candidate | None) -> Candidate:
+        """Fit all the labels so far, starting from the `last` candidate."""
         own, labels = self._own(state, last), len(state.splits.train)
         if self.is_adaptive:
             shutil.rmtree(self.run.path / ROUNDS, ignore_errors=True)  # with any checkpoint of other labels
@@ -164,7 +168,7 @@ class Track(Loop):
         return Candidate(replace(fit, model=served, recipe=recipe), own.rounds, own.fit_seconds)
 
     def measured(self, state: LoopState, last: Candidate, new: Dataset) -> Candidate:
-        """With how many times its limits the `new` labels, and all other prices seen, show it to be off."""
+        """The candidate with its error ratio: its error at the `new` and other prices over its limit."""
         splits = self._own(state, last).splits
         if not self.is_adaptive or splits.train.noise.present:
             return last
@@ -177,7 +181,7 @@ class Track(Loop):
         return replace(last, rounds=[*last.rounds[:-1], last.rounds[-1] | {"shortfall": known}])
 
     def worst_seen(self, state: LoopState, model: Model, most: int) -> Dataset | None:
-        """Probes and searches have paid for prices that the model misses, and those can become labels."""
+        """Up to `most` points of probes and searches that the model misses. They can become labels."""
         splits = self._own(state, None).splits
         if not (self.is_adaptive and (seen := self._inside(splits.seen))) or splits.train.noise.present:
             return None
@@ -187,7 +191,7 @@ class Track(Loop):
         return seen.take(order[ratios[order] > MARGIN][:most])
 
     def need(self, state: LoopState, last: Candidate | None, now: Candidate) -> tuple[float, float]:
-        """The new model's forecast error in times its limits, and the labels' growth that would meet them."""
+        """The forecast error ratio of the new model, and the factor on its labels that would bring a pass."""
         if not self.is_adaptive:
             return 0.0, 0.0
         splits = self._own(state, None).splits
@@ -195,9 +199,8 @@ class Track(Loop):
         power, before = _POWER[labels.noise.present], last.rounds[-1] if last else {}
         ratio = before.get("shortfall")
         if last and labels.noise.present:  # two fits differ by about the earlier one's error
-            ratio = self._ratio(
-                last.model, predictions(now.model, splits.test.inputs, self._tolerance.by_quantity())
-            )
+            latest = predictions(now.model, splits.test.inputs, self._tolerance.by_quantity())
+            ratio = self._ratio(last.model, latest)
         if ratio is not None:
             forecast = ratio * (before["labels"] / len(labels)) ** power
         if not labels.noise.present and (known := self._inside(labels.joined(*filter(None, [splits.seen])))):
@@ -206,7 +209,7 @@ class Track(Loop):
         return forecast, (forecast / MARGIN) ** (1.0 / power)
 
     def chosen(self, state: LoopState, last: Candidate | None, now: Candidate, count: int) -> Dataset:
-        """Want `count` labels where the model is least sure."""
+        """Add to the next request `count` labels where the model is least sure, and return their points."""
         splits, models = self._own(state, None).splits, (now.model, *now.fit.rivals)
         with self.labeller.rehearsing(_guess(now.model, splits.train.noise)) as labeller:
             # Noisy labels have the largest rounds, and so the most candidates.
@@ -214,11 +217,10 @@ class Track(Loop):
             return new.rest(count, 0)
 
     def rehearsed(self, state: LoopState, now: Candidate, plan: TestPlan, whole: Config) -> Candidate:
-        """Want all of a verdict's points. It gets those of its search, if it has none yet."""
+        """Add a verdict's points to the next request. The candidate gets those of its search."""
         splits = state.splits
-        with self.labeller.rehearsing(
-            _guess(now.model, self._own(state, None).splits.test.noise)
-        ) as labeller:
+        guess = _guess(now.model, self._own(state, None).splits.test.noise)
+        with self.labeller.rehearsing(guess) as labeller:
             if state.misses:
                 splits = with_test_points(splits, replace(labeller, output=None), whole, plan)
             splits = splits.of_output(labeller.output_name)
@@ -233,7 +235,7 @@ class Track(Loop):
         return replace(now, search=validation.sets["search"].labels if "search" in validation.sets else None)
 
     def judged(self, state: LoopState, now: Candidate) -> Judged:
-        """On the prices that came back, and no others."""
+        """The verdict on the prices that came back, and on no guess."""
         labeller, own = replace(self.labeller, may_be_empty=True), self._own(state, now)
         with labeller.exchange.closed():
             known, calls = {"search": self._searched(now, labeller)}, len(now.search or ())

@@ -25,7 +25,7 @@ from asymcli.tables.write import numbers_column, write_table
 Written = tuple[dict[Path, bytes], Columns]
 """The files' contents, and the test vectors."""
 
-_VECTORS = 128
+_VECTORS = 128  # of the run's test points go among the test vectors
 _EXAMPLES = 3  # the rows that a workbook starts with
 
 
@@ -78,10 +78,9 @@ def _chosen(surrogate: Surrogate, outputs: str | Sequence[str] | None) -> tuple[
         spots = [name for name in inputs if name in (model.domain.roles.spot, model.anchor)]
         own = Quantity(), *map(Quantity, inputs), *(Quantity(name, name) for name in spots)
         usual += [Output(of, quantity) for quantity in own]
-        every = (
-            Output(of, Quantity(*names)) for order in range(3) for names in product(inputs, repeat=order)
-        )
-        known |= {output.name: output for output in every}
+        for order in range(3):
+            every = (Output(of, Quantity(*names)) for names in product(inputs, repeat=order))
+            known |= {output.name: output for output in every}
     if outputs is None:
         return tuple(usual)
     names = [name.strip() for name in (outputs.split(",") if isinstance(outputs, str) else outputs)]
@@ -140,9 +139,8 @@ def _xlsx(path: Path, contents: Contents, points: Columns) -> Written:
 
     categories = contents.categories
     typed = points | {name: np.array(levels)[points[name]] for name, levels in categories.items()}
-    book = workbook_file(
-        contents, zip(*(column[:_EXAMPLES].tolist() for column in typed.values()), strict=True)
-    )
+    examples = zip(*(column[:_EXAMPLES].tolist() for column in typed.values()), strict=True)
+    book = workbook_file(contents, examples)
     return {path: book}, typed | checked(contents, points, by_machine_code(contents, points))
 
 
@@ -154,9 +152,8 @@ def _onnx(path: Path, contents: Contents, points: Columns) -> Written:
     content = onnx_file(contents)
     session = InferenceSession(content, providers=["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
-    return {path: content}, points | checked(
-        contents, points, dict(zip(names, session.run(names, points), strict=True))
-    )
+    results = dict(zip(names, session.run(names, points), strict=True))
+    return {path: content}, points | checked(contents, points, results)
 
 
 _FORMATS: dict[str, Callable[[Path, Contents, Columns], Written]] = {".c": _c, ".xlsx": _xlsx, ".onnx": _onnx}

@@ -14,18 +14,14 @@ def load(run: PathLike | Run, *, force: bool = False, runs_dir: PathLike | None 
 
     One that missed its tolerance needs `force`.
     """
-    if isinstance(run, Run) or not (
-        (path := Path(run).expanduser()).is_file() or path.suffix == ".safetensors"
-    ):
+    path = run.path if isinstance(run, Run) else Path(run).expanduser()
+    if not (path.is_file() or path.suffix == ".safetensors"):
         return find_run(run, runs_dir).surrogate(force=force)
     surrogate, home = Surrogate.load(path), Run(path.resolve().parent)
-    if (
-        not force
-        and home.finished
-        and home.metrics.get("model_sha256") == sha256(path)
-        and (miss := home.miss())
-    ):
+    if force:
+        return surrogate
+    if home.finished and home.metrics.get("model_sha256") == sha256(path) and (miss := home.miss()):
         raise refusal(miss)
-    if not force and any(each.passed is False for each in surrogate.functions.values()):
+    if any(each.passed is False for each in surrogate.functions.values()):
         raise refusal(f"{path}: the model missed its tolerance")
     return surrogate

@@ -52,21 +52,33 @@ def predict(
     """
     check_outside(outside)
     surrogate = load(run, force=force, runs_dir=runs_dir)
-    values, done, strays = _values(inputs, surrogate), 0, 0
+    values, done, outside_rows = _values(inputs, surrogate), 0, 0
     # With no option among the outputs, the first says why it has no implied vol.
     options = [name for name in surrogate if surrogate[name].has_implied_vol] or surrogate.outputs
     named = list(filter(None, surrogate.functions))
 
+    def columns_of(output: str, point: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        own = surrogate[output]
+        new = (
+            own.greeks(point, order=2, outside=outside)
+            if greeks
+            else {"price": own.price(point, outside=outside)}
+        )
+        if vol and output in options:
+            new["implied_vol"] = own.implied_vol(point, outside=outside)
+        if outside != "error":
+            new["in_domain"] = own.in_domain(point)
+        if std and own.has_std:
+            new["std"] = own.std(point, outside=outside)
+        return new
+
     def answer(read: dict[str, Column], rows: np.ndarray) -> dict[str, np.ndarray]:
-        nonlocal done, strays
-        point = _with_text(read, surrogate) | {
-            name: np.full(len(rows), value) for name, value in values.items()
-        }
+        nonlocal done, outside_rows
+        point = read | {name: np.full(len(rows), value) for name, value in values.items()}
+        for name in read.keys() & surrogate.categories.keys():
+            point[name] = np.array(surrogate.categories[name])[read[name].astype(int)]
         try:
-            parts = [
-                _answered(surrogate[name], point, outside, greeks, std, vol and name in options)
-                for name in surrogate
-            ]
+            parts = [columns_of(name, point) for name in surrogate]
         except OutOfDomain as error:
             place = f"{table.source}, row {rows[error.index]}"
             raise RowOutOfDomain(done + error.index, error.reason, place) from None
@@ -78,11 +90,10 @@ def predict(
         if outside != "error":
             inside = np.all([part["in_domain"] for part in parts], axis=0)
             shown = inside | (outside == "extrapolate")
-            new = {name: np.where(shown, column, np.nan) for name, column in new.items()} | {
-                "in_domain": inside
-            }
+            new = {name: np.where(shown, column, np.nan) for name, column in new.items()}
+            new["in_domain"] = inside
             new |= {"in_domain": new.pop("in_domain")} if parts[1:] else {}
-            strays += len(rows) - inside.sum()
+            outside_rows += len(rows) - inside.sum()
         done += len(rows)
         return new
 
@@ -95,35 +106,12 @@ def predict(
         assumed = {name: value for name, value in surrogate.fixed.items() if name not in values}
         rows = refuse_strays(table, surrogate.accepted, assumed, "", surrogate.function, named)
         count = answer_table(table, rows, surrogate.accepted, surrogate.categories, answer, output, named)
-    if strays:
+    if outside_rows:
         fate = "left blank" if outside == "blank" else "extrapolated, with no evidence for their prices"
-        log.warning("%s", f"{strays:,} of {count:,} rows are outside the surrogate's domain and were {fate}.")
+        log.warning(
+            "%s", f"{outside_rows:,} of {count:,} rows are outside the surrogate's domain and were {fate}."
+        )
     return count
-
-
-def _answered(
-    surrogate: Surrogate, point: dict[str, np.ndarray], outside: Outside, greeks: bool, std: bool, vol: bool
-) -> dict[str, np.ndarray]:
-    """The new columns of one output."""
-    new = (
-        surrogate.greeks(point, order=2, outside=outside)
-        if greeks
-        else {"price": surrogate.price(point, outside=outside)}
-    )
-    if vol:
-        new["implied_vol"] = surrogate.implied_vol(point, outside=outside)
-    if outside != "error":
-        new["in_domain"] = surrogate.in_domain(point)
-    if std and surrogate.has_std:
-        new["std"] = surrogate.std(point, outside=outside)
-    return new
-
-
-def _with_text(read: dict[str, Column], surrogate: Surrogate) -> dict[str, np.ndarray]:
-    levels = surrogate.categories
-    return {
-        n: np.array(levels[n])[column.astype(int)] if n in levels else column for n, column in read.items()
-    }
 
 
 def _values(

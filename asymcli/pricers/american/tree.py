@@ -29,6 +29,6 @@ def _roll_back(spot: float, strike: float, rate: float, dividend: float, vol: fl
 
 
 def put(spot: Column, strike: Column, rate: Column, dividend: Column, vol: Column, steps: Column) -> Column:
-    """Prices at maturity 1."""
+    """American puts at maturity 1, so rates and vol are those of the whole life. Shapes are (points,)."""
     rows = zip(spot, strike, rate, dividend, vol, steps.astype(np.int64), strict=True)
     return np.array([_roll_back(*row) for row in rows])

@@ -157,11 +157,9 @@ def simulate(
     walks, store = np.zeros((2, steps + 1, lanes), single), np.zeros((3, steps + 1, lanes), single)
     lines = Lines(store[0], store[1], store[2])
     waits = np.empty((0 if dates else steps, lanes), single)
-    threshold, keys, totals = np.empty(lanes, single), np.empty_like(shift), np.zeros(len(contracts))
+    threshold, totals = np.empty(lanes, single), np.zeros(len(contracts))
     for block in range(blocks):
-        for dimension in range(len(keys)):
-            keys[dimension] = shift[dimension] ^ points.blocks[block, dimension]
-        draw(points.lanes, keys, order, walks, waits)
+        draw(points, block, shift, order, walks, waits)
         for index in range(len(contracts)):
             contract = contracts[index]
             last = len(contract) - 1  # the last column that differs from the contract before
@@ -171,7 +169,6 @@ def simulate(
                 _walk(contract, side, times, walks, lines)
             if last >= _BARRIER:
                 _threshold(contract, side, times, steps // dates if dates else 1, waits, lines, threshold)
-            totals[index] += _payoffs(contract, side, (side > 0.0) != knock_in, lines, threshold) / (
-                blocks * lanes
-            )
+            total = _payoffs(contract, side, (side > 0.0) != knock_in, lines, threshold)
+            totals[index] += total / (blocks * lanes)
     return totals

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Annotated, Literal
 
@@ -17,8 +18,7 @@ from asymcli.maths.reversion import mean_variance
 from asymcli.pricers.base import Input, Pricer, Prices
 from asymcli.pricers.engine import call_ends
 from asymcli.pricers.formula import failure
-from asymcli.pricers.numerics.bumps import bumps
-from asymcli.pricers.options import HESTON_INPUTS, present_values, vanilla_structure
+from asymcli.pricers.options import HESTON_INPUTS, bumps, present_values, vanilla_structure
 from asymcli.structure import Option, Structure
 
 MOST_STEPS = 7_000  # a step takes up to three of the 21,201 dimensions of a Sobol sequence
@@ -92,9 +92,8 @@ class HestonBarrier(Pricer):
         return False
 
     def seconds_per_label(self) -> float:
-        return (
-            (2.7e-9 * self.paths * max(self.monitoring, 250) + 1e-3) / self.labels_per_call() * self._work()
-        )
+        one_row = 2.7e-9 * self.paths * max(self.monitoring, 250) + 1e-3
+        return one_row / self.labels_per_call() * self._work()
 
     def seconds_per_price(self) -> float:
         """With its derivatives, which cost about seven labels."""
@@ -126,19 +125,17 @@ class HestonBarrier(Pricer):
             steps = self._steps(call)
             means = self._copies(call, paths, steps, seed)
             price, error = means.mean(axis=0), means.std(axis=0, ddof=1) / math.sqrt(len(means))
-            table[:2, rows] = (
-                price,
-                np.hypot(np.hypot(error, ROUNDING * price), self._typical_payoff(call) / paths),
-            )
+            error = np.hypot(np.hypot(error, ROUNDING * price), self._typical_payoff(call) / paths)
+            table[:2, rows] = price, error
             if derivatives:
-                stencil = self._stencil(call, derivatives)
-                neighbours = {name: column.ravel() for name, column in stencil.points.items()}
-                values = self._copies(neighbours, self.paths, steps, seed).mean(axis=0)
-                slopes = stencil.slopes(values.reshape(-1, stop - start))
+                slopes = self._stencil(call, derivatives).slopes_of(partial(self._on_paths_of, steps, seed))
                 table[2:, rows] = [slopes[name] for name in derivatives]
             if not (finite := np.isfinite(table[:, rows]).all(axis=0)).all():
                 raise failure("the simulation overflows", points, start + int(finite.argmin()))
         return Prices(table[0], dict(zip(derivatives, table[2:], strict=True)), table[1])
+
+    def _on_paths_of(self, steps: int, seed: NDArray[np.uint64], points: Points) -> Column:
+        return self._copies(points, self.paths, steps, seed).mean(axis=0)
 
     def _typical_payoff(self, points: Points) -> Column:
         """What one more path might pay. An event too rare for any path to see leaves no spread among them."""

@@ -25,6 +25,7 @@ def _joined(real: np.ndarray, imag: np.ndarray, factor: np.ndarray | float) -> n
 
 
 def exp(z: np.ndarray) -> np.ndarray:
+    """`exp(x + iy) = eˣ · (1 − t² + 2it) / (1 + t²)`, with t = tan(y / 2)."""
     tangent = np.tan(0.5 * z.imag)
     square = tangent * tangent
     # The floor keeps later products clear of slow subnormal numbers.

@@ -1,7 +1,6 @@
 """European options under Heston's stochastic variance."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -77,8 +76,7 @@ class Heston(Pricer):
         return fourier_prices(DYNAMICS, self.option, points, derivatives)
 
     def structure(self, box: Box) -> Structure:
-        vanilla = options.vanilla_structure(self.option, box, increasing=("v0", "long_var"))
-        return replace(vanilla, european=self.option, dynamics="heston")
+        return options.european_structure(self.option, box, "heston", increasing=("v0", "long_var"))
 
     def seconds_per_label(self) -> float:
         return 3e-5

@@ -54,6 +54,7 @@ class Dynamics:
 
 
 def fourier_prices(dynamics: Dynamics, option: Option, points: Points, derivatives: Sequence[str]) -> Prices:
+    """European prices under these dynamics by the formula above, with exact derivatives."""
     sign = SIGN[option]
 
     def formula(point: dict[str, Value]) -> Value:

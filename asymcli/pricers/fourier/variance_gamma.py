@@ -1,7 +1,6 @@
 """European options under the variance gamma process of Madan, Carr and Chang."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -68,8 +67,7 @@ class VarianceGamma(Pricer):
         return fourier_prices(_DYNAMICS, self.option, points, derivatives)
 
     def structure(self, box: Box) -> Structure:
-        vanilla = options.vanilla_structure(self.option, box)
-        return replace(vanilla, european=self.option, dynamics="variance-gamma")
+        return options.european_structure(self.option, box, "variance-gamma")
 
     def seconds_per_label(self) -> float:
         return 2e-5

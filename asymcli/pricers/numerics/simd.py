@@ -29,7 +29,7 @@ _PEAK = 1.0 / math.sqrt(2.0 * math.pi)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compiled once for each state of the code that it may call, and kept on disk where that can be."""
+    """Compile with numba, and cache on disk until any code that the function may call changes."""
     # numba names its cache after the function, and itself notices changes to the function's own file only.
     sources = "".join(own_source("maths", "pricers/numerics", str(Path(inspect.getfile(function)).parent)))
     function.__qualname__ += f"_{hashlib.sha256(sources.encode()).hexdigest()[:12]}"
@@ -40,6 +40,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 @numba.njit(inline="always")  # before LLVM sees it, so that the loop unrolls in full
 def polynomial(coefficients: Column, x: float) -> float:
+    """The polynomial at `x` by Horner's rule. The coefficients are highest first."""
     total = coefficients[0]
     for index in range(1, len(coefficients)):
         total = total * x + coefficients[index]
@@ -57,12 +58,14 @@ def _exp_parts(x: float) -> tuple[float, float]:
 
 @inlined
 def exp(x: float) -> float:
+    """`exp(x)`, with `x` clamped to ±200."""
     power, rest = _exp_parts(x)
     return power + power * rest
 
 
 @inlined
 def expm1(x: float) -> float:
+    """`exp(x) − 1`, accurate near zero, with `x` clamped to ±200."""
     power, rest = _exp_parts(x)
     return (power - 1.0) + power * rest
 

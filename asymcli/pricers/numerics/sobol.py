@@ -52,6 +52,7 @@ class SobolPoints(NamedTuple):
 
 @cache
 def sobol_points(dimensions: int) -> SobolPoints:
+    """The first `MOST_BLOCKS · LANES` points of a scrambled Sobol sequence, as integers of `BITS` bits."""
     engine = Sobol(dimensions, bits=BITS, rng=0)
     lanes = (engine.random(LANES) * 2**BITS).astype(np.int32)
     blocks = np.zeros((MOST_BLOCKS, dimensions), np.int32)
@@ -61,7 +62,7 @@ def sobol_points(dimensions: int) -> SobolPoints:
 
 
 def batches(paths: int, least: int) -> tuple[int, int]:
-    """How many copies of the sequence, at `least`, and blocks in each, a power of two, make up the paths."""
+    """Split the paths into copies of the sequence, no fewer than `least`, and 2^k blocks in each."""
     blocks = 2 ** int(math.log2(np.clip(paths / (least * LANES), 1, MOST_BLOCKS)))
     return max(math.ceil(paths / (blocks * LANES)), least), blocks
 
@@ -80,6 +81,7 @@ def bisections(steps: int) -> Integers:
 
 @inlined
 def log(x: single) -> single:
+    """The natural logarithm of a positive float32, from its exponent's bits and a polynomial."""
     bits = single(x).view(np.int32)
     exponent = np.int32(np.int32(bits - 0x3F400000) >> 23)
     mantissa = np.int32(bits - (exponent << 23)).view(single)  # in [0.75, 1.5)
@@ -88,7 +90,7 @@ def log(x: single) -> single:
 
 @inlined
 def exp(x: single) -> single:
-    """The clamp keeps a square clear of overflow and slow subnormals."""
+    """`exp(x)` in float32. Clamping `x` to ±30 keeps its square clear of overflow and slow subnormals."""
     x = min(max(x, single(-30.0)), single(30.0))
     exponent = np.floor(x * single(1.0 / math.log(2.0)) + single(0.5))
     power = np.int32((np.int32(exponent) + 127) << 23).view(single)
@@ -97,6 +99,7 @@ def exp(x: single) -> single:
 
 @inlined
 def uniform(bits: int) -> single:
+    """`(bits + ½) / 2^BITS`, which lies strictly between 0 and 1."""
     return (single(np.int32(bits)) + single(0.5)) * single(2.0**-BITS)
 
 
@@ -109,20 +112,26 @@ def gaussian(bits: int) -> single:
 
 
 @helper
-def draw(lanes: Integers, shift: Integers, order: Integers, walks: Singles, waits: Singles) -> None:
-    """Fill `walks[0]` with a Gaussian random walk, any others with ones tied to end at 0, and `waits`
-    with exponentials. The first dimensions, the most even, decide the coarsest moves.
+def draw(
+    points: SobolPoints, block: int, shift: Integers, order: Integers, walks: Singles, waits: Singles
+) -> None:
+    """Fill `walks[walk, step, lane]` and `waits[step, lane]` from one block of shifted Sobol points.
+
+    The first walk has standard normal steps, and any others are tied to end at 0. The waits are exponential.
+    The first dimensions, which are the most even, decide the coarsest moves.
     """
     steps, bridged = len(order) + 1, 1 + len(walks) * len(order)
+    lanes, keys = points.lanes, points.blocks[block]
+    key = shift[0] ^ keys[0]
     between = np.empty_like(walks[0, 0])  # a loop that reads and writes `walks` would not vectorise
     for lane in range(lanes.shape[1]):
-        walks[0, steps, lane] = single(math.sqrt(steps)) * gaussian(lanes[0, lane] ^ shift[0])
+        walks[0, steps, lane] = single(math.sqrt(steps)) * gaussian(lanes[0, lane] ^ key)
     for dimension in range(1, bridged):
         row, walk = divmod(dimension - 1, len(walks))
         left, middle, right = order[row, 0], order[row, 1], order[row, 2]
         share = single((middle - left) / (right - left))
         deviation = single(math.sqrt(share * (right - middle)))
-        key = shift[dimension]
+        key = shift[dimension] ^ keys[dimension]
         for lane in range(lanes.shape[1]):
             start = walks[walk, left, lane]
             between[lane] = start + share * (walks[walk, right, lane] - start)
@@ -130,6 +139,6 @@ def draw(lanes: Integers, shift: Integers, order: Integers, walks: Singles, wait
             walks[walk, middle, lane] = between[lane] + deviation * gaussian(lanes[dimension, lane] ^ key)
     for step in range(len(waits)):
         dimension = bridged + step
-        key = shift[dimension]
+        key = shift[dimension] ^ keys[dimension]
         for lane in range(lanes.shape[1]):
             waits[step, lane] = -log(uniform(lanes[dimension, lane] ^ key))

@@ -1,6 +1,6 @@
 """What the two outside pricers share: their settings, and how points become a file's rows."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from pydantic import field_validator
@@ -16,7 +16,6 @@ from asymcli.tables.names import name_key
 class Outside(BlackBox):
     """Each of `args` is a column of the points file, and with `seed` so is a seed for each row."""
 
-    names_outputs: ClassVar[bool] = True
     seed: bool = False
 
     @field_validator("args")

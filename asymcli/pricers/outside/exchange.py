@@ -24,14 +24,16 @@ REQUESTS = "requests"  # the folder, inside a run's
 # Nine digits: a C `int` holds them, and a spreadsheet shows them all.
 _FIRST_ID, _IDS = 10**8, 8 * 10**8
 
-_CONTROLS = 4  # points that each later request repeats
+_CONTROLS = 4  # points that each later request repeats, to show that the market data has not changed
 
 Guess = Callable[[Points, str], Column]
-"""Of the named output at some points."""
+"""A stand-in for the prices of the named output at some points."""
 
 
 @dataclass(frozen=True)
 class Request:
+    """The points of one request, and the results that have come back. Each array has a value a row."""
+
     number: int  # from 1
     ids: np.ndarray  # consecutive
     keys: np.ndarray  # a hash of each row's numbers and arguments
@@ -44,9 +46,8 @@ class Request:
 
     def save(self, folder: Path) -> None:
         arrays = {name: getattr(self, name) for name in ("ids", "keys", "argument_of", "answered", "allowed")}
-        arrays |= {
-            f"{part}/{n}": c for part in ("numbers", "results") for n, c in getattr(self, part).items()
-        }
+        for part in ("numbers", "results"):
+            arrays |= {f"{part}/{name}": column for name, column in getattr(self, part).items()}
         facts = {"arguments": self.arguments, "numbers": list(self.numbers), "results": list(self.results)}
         write_tensors(folder / f"{self.number}.safetensors", arrays, facts)
 
@@ -87,7 +88,7 @@ class Exchange:
 
     @property
     def columns(self) -> list[str]:
-        """Those that the answers have. The first answer with a price decides."""
+        """The names of the answers' columns. The first answer with a price decides them."""
         return next((list(request.results) for request in self.requests if request.results), [])
 
     def find(self, numbers: Points, arguments: Mapping[str, Any]) -> tuple[dict[str, Column], np.ndarray]:
@@ -130,10 +131,8 @@ class Exchange:
         order = np.argsort(sizes)[: np.isfinite(sizes).sum()]
         for row in order[np.linspace(len(order) // 2, len(order) - 1, _CONTROLS).astype(int)]:
             numbers, key = {name: column[row] for name, column in first.numbers.items()}, int(first.keys[row])
-            self._wanted[key], self._controls[key] = (
-                (numbers, first.arguments[first.argument_of[row]]),
-                allowed,
-            )
+            self._wanted[key] = numbers, first.arguments[first.argument_of[row]]
+            self._controls[key] = allowed
 
     @contextmanager
     def guessing(self, guess: Guess) -> Iterator[None]:
@@ -146,7 +145,7 @@ class Exchange:
 
     @contextmanager
     def closed(self, is_closed: bool = True) -> Iterator[None]:
-        """Whatever is wanted meanwhile is not asked for."""
+        """Drop whatever is wanted within this context, so that it joins no request."""
         kept = dict(self._wanted) if is_closed else self._wanted
         try:
             yield
@@ -205,16 +204,14 @@ class Exchange:
         names = self.columns or list(answer.columns) * bool(priced.any())
         if priced.any() and (lacking := [name for name in names if name not in answer.columns]):
             raise InputError(f"{answer.source} has no values of '{lacking[0]}', which earlier answers had")
-        results = {
-            name: request.results.get(name, np.full(len(request.ids), np.nan)).copy() for name in names
-        }
+        pending = np.full(len(request.ids), np.nan)
+        results = {name: request.results.get(name, pending).copy() for name in names}
         for name in names if priced.any() else ():
             # Once a request is whole, the run may have used its prices.
             changed = priced & (results[name][places] != answer.columns[name])
             if request.answered.all() and changed.any():
-                raise answer.error(
-                    int(changed.argmax()), f"already has another {name}, which the run has used"
-                )
+                row = int(changed.argmax())
+                raise answer.error(row, f"already has another {name}, which the run has used")
             results[name][places[priced]] = answer.columns[name][priced]
         answered = request.answered.copy()
         answered[places[priced | keep_failures]] = True
@@ -225,10 +222,8 @@ class Exchange:
     def _check_controls(self, answer: Answer, request: Request, places: np.ndarray) -> None:
         name, first = self.outputs[0], self.requests[0]
         for row in np.flatnonzero(np.isfinite(request.allowed[places])).tolist():
-            before, now = (
-                first.results[name][first.keys == request.keys[places[row]]][0],
-                answer.columns[name][row],
-            )
+            before = first.results[name][first.keys == request.keys[places[row]]][0]
+            now = answer.columns[name][row]
             if abs(now - before) > request.allowed[places[row]]:
                 raise answer.error(
                     row,

@@ -1,6 +1,6 @@
 """A pricer that we cannot call, such as an overnight grid: the run writes its points to a file, and waits."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
@@ -9,9 +9,8 @@ from pydantic import Field, PrivateAttr
 
 from asymcli.core.box import Box, Column, Points, take
 from asymcli.core.errors import InputError
-from asymcli.core.names import Quantity, column_name
 from asymcli.core.settings import Positive, Whole
-from asymcli.pricers.engine import Block, Prices
+from asymcli.pricers.engine import Block, Engine, Prices
 from asymcli.pricers.outside.base import Outside
 from asymcli.pricers.outside.exchange import Exchange
 from asymcli.pricers.user.calls import SEED, with_seeds
@@ -19,7 +18,7 @@ from asymcli.pricers.user.differences import with_differences
 
 
 class External(Outside):
-    """Its prices are those that a run's `Exchange` holds."""
+    """A pricer whose prices the user brings in files. A run's `Exchange` holds them."""
 
     type: Literal["external"] = "external"
     rounds: Annotated[Whole, Field(ge=1, le=100)] = 5  # the most requests, the verdict's included
@@ -48,16 +47,14 @@ class External(Outside):
 
 
 @dataclass(frozen=True)
-class ExternalEngine:
+class ExternalEngine(Engine):
+    """Looks prices up among the answers so far, and adds the points that have none to the next request."""
+
     pricer: External
     exchange: Exchange
     box: Box
     steps: Mapping[str, float]
     timing_batches = (1,)
-
-    @property
-    def per_call(self) -> Collection[str]:
-        return self.pricer.per_call
 
     def identity(self) -> Any:
         return str(self.exchange.folder)
@@ -71,8 +68,9 @@ class ExternalEngine:
     def run(self, start: int, points: Points, noise: Column | None, derivatives: Sequence[str]) -> Block:
         """A price that has not come back is wanted, with the points of its differences, and is NaN."""
         points, steps = with_seeds(points, self.per_call), {**self.steps, **self.pricer.bump}
-        outputs, columns = self.pricer.outputs, self.exchange.columns
-        bumped = [name for name in derivatives if not set(_derivative_names(outputs, name)) <= set(columns)]
+        prefixes = [f"{output}." for output in self.pricer.outputs] or [""]
+        given = set(self.exchange.columns)
+        bumped = [name for name in derivatives if not {f"{each}d_{name}" for each in prefixes} <= given]
         # On a flat price, the differences take the fewest points that they can do with.
         with_differences(self._want, points, self._want(points), bumped, steps, self.box.sampled)
         own = self._find(points)
@@ -82,9 +80,8 @@ class ExternalEngine:
 
     def _want(self, points: Points) -> Prices:
         self.exchange.want(self.pricer.numbers(points, self.box), self.pricer.args)
-        return Prices.of_named(
-            dict.fromkeys(self.exchange.outputs, np.zeros(len(points[SEED]))), self.pricer.outputs
-        )
+        zeros = dict.fromkeys(self.exchange.outputs, np.zeros(len(points[SEED])))
+        return Prices.of_named(zeros, self.pricer.outputs)
 
     def _find(self, points: Points) -> Prices:
         results, known = self.exchange.find(self.pricer.numbers(points, self.box), self.pricer.args)
@@ -95,7 +92,3 @@ class ExternalEngine:
             for name in self.exchange.outputs:
                 results[name][~known] = self.exchange.guess(take(points, ~known), name)
         return Prices.of_named(results, self.pricer.outputs)
-
-
-def _derivative_names(outputs: Sequence[str], name: str) -> list[str]:
-    return [column_name(output, Quantity(name).name) for output in outputs] or [Quantity(name).name]

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from asymcli.core.box import Column, Points
 from asymcli.core.errors import InputError
-from asymcli.core.names import column_name, greek_names
+from asymcli.pricers.user.calls import result_names
 from asymcli.tables.cells import Batch, as_text, shown
 from asymcli.tables.names import name_key
 from asymcli.tables.read import Table, open_table
@@ -27,16 +27,10 @@ _PRINTED = 1e-5  # twice the rounding of C's %g
 def write_points(
     path: Path, ids: np.ndarray, numbers: Points, arguments: Sequence[Mapping[str, Any]]
 ) -> None:
-    """Each number has the digits that give back its very bits. `arguments` has a mapping for each row."""
+    """Write a points file, with every digit of each number. `arguments` has a mapping for each row."""
     names = dict.fromkeys(name for each in arguments for name in each)
     cells = {name: [each.get(name) for each in arguments] for name in names}
     write_table(path, [pa.record_batch({ID: ids, **numbers, **cells})])
-
-
-def answer_names(outputs: Sequence[str], inputs: Collection[str]) -> list[str]:
-    """The columns that an answer may have: the price or each of `outputs`, its std and its derivatives."""
-    own = ["price", "std", *greek_names(inputs, [1])]
-    return [column_name(output, name) for output in outputs for name in own] or own
 
 
 @dataclass(frozen=True)
@@ -59,14 +53,13 @@ class Answer:
     def places(self, ids: np.ndarray, rows: Points) -> np.ndarray:
         """Where each of its rows is among those asked for, whose `ids` are consecutive."""
         places = self.ids - ids[0]
-        if len(strays := np.flatnonzero((places < 0) | (places >= len(ids)))):
-            raise self.error(strays[0], f"was not asked for; the request has ids {ids[0]} to {ids[-1]}")
+        if len(unasked := np.flatnonzero((places < 0) | (places >= len(ids)))):
+            raise self.error(unasked[0], f"was not asked for; the request has ids {ids[0]} to {ids[-1]}")
         for name, given in self.echoed.items():
             asked = rows[name][places]
             # A copy may have been printed to a few decimals, but not so few that it is another point.
-            decimals = next(
-                (d for d in range(12) if np.array_equal(given.round(d), given, equal_nan=True)), 12
-            )
+            enough = (d for d in range(12) if np.array_equal(given.round(d), given, equal_nan=True))
+            decimals = next(enough, 12)
             slack = _PRINTED * np.abs(asked) + min(0.5 * 10.0**-decimals, 0.01 * np.abs(rows[name]).max())
             if len(wrong := np.flatnonzero(np.abs(given - asked) > slack)):
                 found = f"has {name} = {given[wrong[0]]:.10g}, but was asked at {asked[wrong[0]]:.10g}"
@@ -75,8 +68,8 @@ class Answer:
 
 
 def read_prices(path: Path, inputs: Collection[str], outputs: Sequence[str] = ()) -> Answer:
-    """Any table that we read. A row fails if one of its results is empty, NaN, infinite or an error value."""
-    names, outputs = answer_names(outputs, inputs), outputs or ["price"]
+    """Read a prices file in any table format. A row fails if a result is empty, NaN, infinite or an error."""
+    names, outputs = result_names(outputs, inputs), outputs or ["price"]
     with open_table(path, [ID, *names, *inputs]) as table:
         table.require([ID, *outputs])
         _refuse_unknown_derivatives(table, [*names, *inputs])
@@ -86,9 +79,8 @@ def read_prices(path: Path, inputs: Collection[str], outputs: Sequence[str] = ()
         cells = {name: np.concatenate([_numbers(table, batch, name) for batch in batches]) for name in found}
     lines = np.concatenate([batch.rows for batch in batches])
     if len(broken := np.flatnonzero((ids != np.round(ids)) | (np.abs(ids) > 2.0**53))):
-        raise table.error(
-            lines[broken[0]], ID, f"{ids[broken[0]]:.15g} is not one of the request's whole numbers"
-        )
+        row = broken[0]
+        raise table.error(lines[row], ID, f"{ids[row]:.15g} is not one of the request's whole numbers")
     # A template's column that nobody filled in is not there.
     given = [name for name in found if name in outputs or (name in names and np.isfinite(cells[name]).any())]
     results = np.array([cells[name] for name in given])

@@ -33,7 +33,10 @@ class Line(NamedTuple):
 
 
 class Lines:
-    """`known` has a row for each priced point, and a column for each of the box's sampled inputs."""
+    """Guesses prices by interpolating along the lines of points that have been priced.
+
+    `known` has shape (points, sampled inputs), and `prices` has shape (points,).
+    """
 
     def __init__(self, box: Box, known: np.ndarray, prices: Column, *, is_noisy: bool = False) -> None:
         self.box, self._is_noisy = box, is_noisy
@@ -105,10 +108,8 @@ def _interpolated(line: Line, at: float, others: Sequence[float]) -> tuple[float
     if len(beside) < 2 or min(thirds[across[0]], thirds[across[-1]]) <= _STANDS_OUT * max(beside):
         best = min(across, key=lambda k: thirds[k])
         return _through(u[best : best + 4], v[best : best + 4])(place), None
-    before, after = (
-        _through(u[: own + 1][-3:], v[: own + 1][-3:]),
-        _through(u[own + 1 :][:3], v[own + 1 :][:3]),
-    )
+    before = _through(u[: own + 1][-3:], v[: own + 1][-3:])
+    after = _through(u[own + 1 :][:3], v[own + 1 :][:3])
     if (apart := before - after)(0.0) * apart(1.0) < 0.0:  # a kink, where the two sides cross
         return (before if apart(place) * apart(0.0) > 0.0 else after)(place), None
     grids = sorted(product([1.0, *filter(None, others)], _PARTS), key=lambda grid: -abs(grid[0]) / grid[1])

@@ -13,20 +13,17 @@ a node. That suits a network; over hundreds of dates it takes cubic time, so thi
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
-from asymcli.compiler.graph import CONDITIONS, Node
+from asymcli.compiler.graph import Node, descendants
 from asymcli.compiler.tracing import Traced, apply, number
 from asymcli.maths import ops
 from asymcli.maths.black import normal_pdf
 from asymcli.maths.dual import Value
 
-_SINGULAR = ("div", "log", "sqrt")
-
-# The slopes of y = op(a, b) in its arguments.
-_SLOPES: dict[str, Callable[..., tuple[Value, ...]]] = {
+# The partial derivatives of y = op(a, b) in its arguments.
+_PARTIALS: dict[str, Callable[..., tuple[Value, ...]]] = {
     "add": lambda y, a, b: (1.0, 1.0),
     "sub": lambda y, a, b: (1.0, -1.0),
     "mul": lambda y, a, b: (b, a),
@@ -39,30 +36,18 @@ _SLOPES: dict[str, Callable[..., tuple[Value, ...]]] = {
 }
 
 
-def smoothly_moved(nodes: Sequence[Node], is_source: Callable[[Node], bool]) -> set[Node]:
-    """The nodes that move continuously with some source, and not only through comparisons."""
-    found: set[Node] = set()
-    for node in nodes:
-        if is_source(node) or not (
-            node.op in CONDITIONS or node.op == "floor" or found.isdisjoint(node.args)
-        ):
-            found.add(node)
-    return found
-
-
 def may_be_undefined(nodes: Sequence[Node]) -> set[Node]:
     """The nodes that may be NaN or infinite while the last is not, as in a branch that is not taken."""
-    singular: set[Node] = set()
-    for node in nodes:
+
+    def is_singular(node: Node) -> bool:
         is_floored = node.op == "sqrt" and node.args[0].op == "maximum"
-        is_source = node.op in _SINGULAR and node.args[-1].op != "constant" and not is_floored
-        if is_source or not singular.isdisjoint(node.args):
-            singular.add(node)
+        return node.op in ("div", "log", "sqrt") and node.args[-1].op != "constant" and not is_floored
+
     needed = {nodes[-1]}
     for node in reversed(nodes):
         if node in needed and node.op != "where":
             needed.update(node.args)
-    return singular - needed
+    return descendants(nodes, is_singular) - needed
 
 
 def pull_back(
@@ -77,8 +62,8 @@ def pull_back(
         if node not in adjoints or not node.args:
             continue
         adjoint, args = Traced(number(adjoints.pop(node))), [Traced(arg) for arg in node.args]
-        if node.op in _SLOPES:
-            shares = [adjoint * slope for slope in _SLOPES[node.op](Traced(node), *args)]
+        if node.op in _PARTIALS:
+            shares = [adjoint * slope for slope in _PARTIALS[node.op](Traced(node), *args)]
             if node.op == "log" or (node in unsafe and node.op not in ("add", "sub")):
                 shares = [ops.where(adjoint == 0.0, 0.0, share) for share in shares]
         else:
@@ -91,20 +76,18 @@ def pull_back(
     return adjoints
 
 
-class Jumps(NamedTuple):
-    margins: list[Node]  # gₖ, positive where its comparison is true
-    seeds: dict[Node, Value]  # the adjoints that the jumps add to the sides of the comparisons
-
-
 def jump_terms(
     nodes: Sequence[Node], comparisons: Sequence[Node], sharpness: Sequence[Traced], uniform: Traced
-) -> Jumps:
+) -> tuple[list[Node], dict[Node, Value]]:
     """δ(gₖ) · Jₖ for the payoff that ends `nodes`, with δ(g) = s · max(1 − s·|g|, 0) for a `sharpness` s.
 
     Each path picks one comparison, by `uniform`, in proportion to its δ(gₖ), and is run again from there
     with that one turned over. So Jₖ is exact however the outcome is used, as in a count of fixings or a
     coupon with memory, for the cost of one more pass. Comparisons with the very same margin are one jump,
     and turn together.
+
+    Returns the margins gₖ, each positive where its comparison is true, and the adjoints that the jumps add
+    to the two sides of each comparison.
     """
     margins, distances, before, total = [], [], [], Traced(number(0.0))
     for node, sharp in zip(comparisons, sharpness, strict=True):
@@ -135,4 +118,4 @@ def jump_terms(
         seed = ops.where(distance_of[node] == picked, margin * scale, 0.0)
         for side, share in zip(node.args, (-seed, seed), strict=True):
             seeds[side] = seeds[side] + share if side in seeds else share
-    return Jumps([margin.node for margin in margins], seeds)
+    return [margin.node for margin in margins], seeds

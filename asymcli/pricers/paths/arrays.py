@@ -227,7 +227,7 @@ def _on_paths(result: Any) -> "PathArray":
 
 
 def on_paths(value: Value) -> "PathArray":
-    """One value for each path."""
+    """A `PathArray` of shape (1,), which stands for one value on each path."""
     array = np.empty(1, object)
     array[0] = value
     return array.view(PathArray)
@@ -281,6 +281,8 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
 
 
 class PathArray(np.ndarray):
+    """An array of traced values, of shape (..., 1), that records each NumPy operation on it."""
+
     def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, out: Any = None, **options: Any) -> Any:
         if options.get("where", True) is not True:
             raise Untraceable(_NO_MASKS)

@@ -19,6 +19,8 @@ Seeds = NDArray[np.uint64]
 
 
 class Sample(Protocol):
+    """A Monte Carlo estimator that can be called again on the same random numbers."""
+
     def __call__(self, points: Points, seeds: Seeds, paths: int, derivatives: Collection[str] = ()) -> Prices:
         """Estimates whose paths depend on the seeds alone."""
 
@@ -40,7 +42,7 @@ def central(
 
 
 @np.errstate(all="ignore")
-def doubtful_inputs(sample: Sample, points: Points, box: Box, seconds_per_path: float) -> dict[str, float]:
+def inputs_to_bump(sample: Sample, points: Points, box: Box, seconds_per_path: float) -> dict[str, float]:
     """The inputs whose derivatives from the reverse pass are worse than differences, each with a step.
 
     Both are estimated 16 times at each of 32 points. At a point, z is their mean gap over what could explain
@@ -54,7 +56,7 @@ def doubtful_inputs(sample: Sample, points: Points, box: Box, seconds_per_path: 
     points = take(points, np.repeat(rows, _REPEATS))
     seeds = np.arange(_POINTS * _REPEATS, dtype=np.uint64)
     paths = int(np.clip(_SECONDS / (seconds_per_path * len(seeds) * len(points)), 512, 4096))
-    own, doubtful = sample(points, seeds, paths, list(points)), {}
+    own, bumps = sample(points, seeds, paths, list(points)), {}
     priced = np.isfinite(own.price).reshape(_POINTS, _REPEATS).all(axis=1)
     for name in points if priced.any() else ():
         low, high = box.ranges().get(name, (0.0, 0.0))
@@ -69,5 +71,5 @@ def doubtful_inputs(sample: Sample, points: Points, box: Box, seconds_per_path: 
         is_biased = np.minimum(gap.mean(axis=1) ** 2 / (allowed + 1e-300), 16.0).mean() > 3.0
         noise = rms(reverse.std(axis=1))
         if is_biased or not noise <= max(10.0 * rms(slope.std(axis=1)), size + rounding):
-            doubtful[name] = step
-    return doubtful
+            bumps[name] = step
+    return bumps

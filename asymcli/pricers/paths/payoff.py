@@ -17,13 +17,12 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from asymcli.compiler.graph import Graph, Node, ancestry
+from asymcli.compiler.graph import Graph, Node, ancestry, descendants, evaluate
 from asymcli.compiler.tracing import Traced, number
 from asymcli.core import capacity
 from asymcli.core.box import Column, Points
 from asymcli.core.errors import InputError, suggestion
 from asymcli.core.names import vectors_among
-from asymcli.maths.black import normal_cdf
 from asymcli.pricers.base import Parameter
 from asymcli.pricers.paths.arrays import (
     NO_GRAPH,
@@ -37,36 +36,9 @@ from asymcli.pricers.paths.arrays import (
 from asymcli.pricers.user.sources import Sources, is_library
 from asymcli.pricers.user.worker import load_module
 
-_IN_NUMPY: dict[str, Callable[..., Any]] = {
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "div": np.divide,
-    "ndtr": normal_cdf,
-    **{op: getattr(np, f"logical_{op}") for op in ("and", "or", "not")},
-}
-_NANOSECONDS = {
-    "input": 0.5,
-    "exp": 0.5,
-    "log": 1.0,
-    "sqrt": 0.5,
-    "ndtr": 2.0,
-    "less": 1.0,
-    "less_equal": 1.0,
-}
+# The rough cost of an operation on one path, with its derivative. Any other takes 0.07.
+_NANOSECONDS = {"input": 0.5, "exp": 0.5, "sqrt": 0.5, "log": 1, "less": 1, "less_equal": 1, "ndtr": 2}
 _loading = threading.RLock()  # loading changes the working directory and the import path for a moment
-
-
-@np.errstate(all="ignore")
-def evaluate(nodes: Iterable[Node], inputs: Mapping[Any, Any]) -> dict[Node, Any]:
-    """The value of each node by NumPy. Each must come after its arguments."""
-    values: dict[Node, Any] = {}
-    for node in nodes:
-        if node.args:
-            function = _IN_NUMPY.get(node.op) or getattr(np, node.op)
-            values[node] = function(*[values[arg] for arg in node.args])
-        else:
-            values[node] = inputs[node.data] if node.op == "input" else node.data
-    return values
 
 
 class Draw(NamedTuple):
@@ -134,28 +106,25 @@ class Payoff:
         graph = Graph((), ends).merged()
         rows = {node: row for row, node in enumerate(graph.nodes)}
         places = [rows[node] for node in graph.outputs.values()]
+        listed = tuple(
+            (n.op, tuple(rows[arg] for arg in n.args), float(n.data[0]) if n.op == "constant" else n.data)
+            for n in rows
+        )
         return cls(
-            tuple(
-                (n.op, tuple(rows[arg] for arg in n.args), float(n.data[0]) if n.op == "constant" else n.data)
-                for n in rows
-            ),
-            tuple(zip(outputs, places, strict=False)),
-            tuple(draws),
-            tuple(places[len(outputs) :]),
+            listed, tuple(zip(outputs, places, strict=False)), tuple(draws), tuple(places[len(outputs) :])
         )
 
     @cached_property
     def nodes(self) -> list[Node]:
         nodes: list[Node] = []
         for op, args, data in self.rows:
-            nodes.append(
-                number(data) if op == "constant" else Node(op, tuple(nodes[a] for a in args), 1, data)
-            )
+            arguments = tuple(nodes[row] for row in args)
+            nodes.append(number(data) if op == "constant" else Node(op, arguments, data=data))
         return nodes
 
     @cached_property
     def digest(self) -> str:
-        """It changes with anything that the function read, in any file."""
+        """A hash of the graph, which changes with any number that the function read, from any file."""
         return hashlib.sha256(repr(self).encode()).hexdigest()
 
     @cached_property
@@ -164,13 +133,14 @@ class Payoff:
 
         The longest chain of operations counts twice, as each waits for the one before.
         """
-        random, total, chains = moved_by_draws(self.nodes), 2.0, dict[Node, float]()
+        random, total, chains = descendants(self.nodes, is_draw), 2.0, dict[Node, float]()
         for node in filter(random.__contains__, self.nodes):
             total += (cost := _NANOSECONDS.get(node.op, 0.07))
             chains[node] = cost + max((chains.get(arg, 0.0) for arg in node.args), default=0.0)
         return 1e-9 * (total + max(chains.values(), default=0.0))
 
     def result(self, output: str) -> Node:
+        """The node of the named output."""
         if output not in (rows := dict(self.outputs)):
             raise InputError(f"pricer.function: it returns no '{output}'; {suggestion(output, rows)}")
         return self.nodes[rows[output]]
@@ -180,15 +150,6 @@ class Payoff:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Payoff, (self.rows, self.outputs, self.draws, self.lengths)  # nodes nest too deep to pickle
-
-
-def moved_by_draws(nodes: Iterable[Node]) -> set[Node]:
-    """Those that differ from path to path. Each must come after its arguments."""
-    found: set[Node] = set()
-    for node in nodes:
-        if is_draw(node) or not found.isdisjoint(node.args):
-            found.add(node)
-    return found
 
 
 def in_numpy(
@@ -211,7 +172,7 @@ def trace(sources: Sources, name: str, args: Mapping[str, Any], points: Points) 
         with _numpy_replaced(spaces):
             outputs = {key: _node(key, value) for key, value in _call(function, inputs, random, args).items()}
         lengths = [_node("a time", length) for length in random._lengths]
-        if moved_by_draws(ancestry(lengths)):
+        if descendants(ancestry(lengths), is_draw):
             raise Untraceable(
                 "the times of random.brownian may depend on inputs, but not on draws;"
                 " for a random time write np.sqrt(time) * random.normal()"
@@ -247,9 +208,8 @@ def loaded(sources: Sources, name: str) -> Iterator[tuple[Callable[..., Any], li
         try:
             module = load_module(vars(sources), Path(scratch))
             if not callable(function := getattr(module, name, None)):
-                raise InputError(
-                    f"pricer.function: {Path(sources.entry).name} has no function named '{name}'"
-                )
+                file = Path(sources.entry).name
+                raise InputError(f"pricer.function: {file} has no function named '{name}'")
             yield function, [vars(each) for each in (module, *own().values())]
         except InputError:
             raise

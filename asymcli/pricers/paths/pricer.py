@@ -15,10 +15,10 @@ from asymcli.core.box import Box, Column, Points, point_hashes, row_hashes, take
 from asymcli.core.errors import InputError, suggestion
 from asymcli.core.settings import Count, Positive
 from asymcli.pricers.base import Parameter, Pricer, Prices
-from asymcli.pricers.engine import BLOCK_SECONDS, LARGEST_BLOCK, BuiltIn
+from asymcli.pricers.engine import BLOCK_SECONDS, LARGEST_BLOCK, Engine
 from asymcli.pricers.formula import failure
-from asymcli.pricers.paths.differences import Sample, Seeds, central, doubtful_inputs, scattered
-from asymcli.pricers.paths.landmarks import read_structure
+from asymcli.pricers.paths.differences import Sample, Seeds, central, inputs_to_bump, scattered
+from asymcli.pricers.paths.discovery import read_structure
 from asymcli.pricers.paths.payoff import Payoff, parameters_of, trace
 from asymcli.pricers.user.sources import FunctionName, Sources, read_sources, short_name
 from asymcli.structure import Structure
@@ -33,7 +33,7 @@ Paths = Annotated[Count, Field(le=capacity.PATHS)]
 # with 32 the 99.9% point of Student's t is within a tenth of a normal's, as a verdict assumes.
 _LABEL_COPIES, _TEST_COPIES = 4, 32
 _FEWEST_PATHS, _USUAL_PATHS, _USUAL_TEST_PATHS = 512, 4096, 2**18
-_MOST_GROWTH = 256  # of a price's paths, to reach `std`
+_MOST_GROWTH = 256  # times a price's paths, to reach `std`: that cuts the standard error to a sixteenth
 _USUAL_SECONDS = 20.0  # of labelling, where there is no budget
 _FEWEST_LABELS, _MOST_LABELS = 512, 2**18  # the first doubles with each input
 _MOST_ROUNDS = 16  # times as many labels, for a run that stops once it meets its tolerance
@@ -41,7 +41,7 @@ _tracing = threading.Lock()
 
 
 @dataclass
-class _Memory:
+class _Cache:
     """What has been read and traced. Copies of a pricer share it, and it goes with them to other machines."""
 
     sources: Sources | None = None  # held only by a portable copy
@@ -55,7 +55,7 @@ class _Memory:
 
 
 @dataclass(frozen=True)
-class _Traced(BuiltIn):
+class _PayoffEngine(Engine):
     payoff: str = ""
 
     def identity(self) -> Any:
@@ -63,9 +63,8 @@ class _Traced(BuiltIn):
 
     def block_stop(self, start: int, seconds_per_row: float | None) -> int:
         """By the pace so far, as a reference price may take many paths. No row depends on its block."""
-        return start + (
-            int(np.clip(BLOCK_SECONDS / seconds_per_row, 1, LARGEST_BLOCK)) if seconds_per_row else 1
-        )
+        affordable = BLOCK_SECONDS / seconds_per_row if seconds_per_row else 1
+        return start + int(np.clip(affordable, 1, LARGEST_BLOCK))
 
 
 class PathsPricer(Pricer):
@@ -79,7 +78,7 @@ class PathsPricer(Pricer):
     test_paths: Paths | None = None  # in a reference price; else `paths`
     std: Positive | None = None  # a reference price takes more paths until its standard error is under this
     bump: dict[str, Positive] | None = None  # these inputs' derivatives are differences; None until checked
-    _memory: _Memory = PrivateAttr(default_factory=_Memory)
+    _cache: _Cache = PrivateAttr(default_factory=_Cache)
 
     def inputs(self) -> None:
         return None
@@ -112,7 +111,7 @@ class PathsPricer(Pricer):
     def structure(self, box: Box) -> Structure:
         try:
             payoff = self.payoff(scattered(box, 64))
-            known, key = self._memory.structures, repr((payoff.digest, self.outputs, box.sampled, box.fixed))
+            known, key = self._cache.structures, repr((payoff.digest, self.outputs, box.sampled, box.fixed))
             if key not in known:
                 known[key] = read_structure(payoff, box, self._samplers())
         except InputError:  # `problems` reports it
@@ -141,7 +140,7 @@ class PathsPricer(Pricer):
             return self
         bump: dict[str, float] = {}
         for sample in self._samplers().values():
-            bump |= doubtful_inputs(sample, points, box, self._seconds_per_path)
+            bump |= inputs_to_bump(sample, points, box, self._seconds_per_path)
         if bump:
             log.info("Derivatives in %s come from differences, which do better there.", ", ".join(bump))
         return self.model_copy(update={"bump": bump})
@@ -149,8 +148,10 @@ class PathsPricer(Pricer):
     def planned(
         self, box: Box, samples: int | None, seconds: float | None, *, grows: bool = False
     ) -> tuple["PathsPricer", int]:
-        """For so many paths in all, more labels teach more until they fill the box; past that they only slow
-        the fit. Paths come in powers of two, where Sobol points are at their most even.
+        """Split the paths that the time allows into labels, and paths for each.
+
+        For a given total, more labels fit better until they fill the box, and past that only slow the fit.
+        Paths come in powers of two, where Sobol points are at their most even.
         """
         pricer, inputs = self.checked(scattered(box, 32), box), len(box.sampled)
         affordable = (seconds or _USUAL_SECONDS) / self._seconds_per_path
@@ -175,15 +176,15 @@ class PathsPricer(Pricer):
 
     def seconds_per_price(self) -> float:
         """With the differences that `bump` lists, and the further paths that `std` takes at a few points."""
-        memory, paths, growth = self._memory, self._test_paths(), 1.0
-        if self.std and memory.points:
-            if (key := repr((self.function, self.args, self.outputs, paths))) not in memory.errors:
+        cache, paths, growth = self._cache, self._test_paths(), 1.0
+        if self.std and cache.points:
+            if (key := repr((self.function, self.args, self.outputs, paths))) not in cache.errors:
                 batch = np.arange(16, dtype=np.uint64), paths, _TEST_COPIES
                 tries = (
-                    self._simulation(memory.points, o, ()).run(memory.points, *batch) for o in self._outputs
+                    self._simulation(cache.points, o, ()).run(cache.points, *batch) for o in self._outputs
                 )
-                memory.errors[key] = np.nan_to_num(np.max([each.columns()["std"] for each in tries], axis=0))
-            growth = float(np.clip((memory.errors[key] / self.std) ** 2, 1.0, _MOST_GROWTH).mean())
+                cache.errors[key] = np.nan_to_num(np.max([each.columns()["std"] for each in tries], axis=0))
+            growth = float(np.clip((cache.errors[key] / self.std) ** 2, 1.0, _MOST_GROWTH).mean())
         return self._seconds_per_path * paths * growth * (1 + len(self.bump or ()))
 
     def parameters(self) -> dict[str, Parameter]:
@@ -192,33 +193,33 @@ class PathsPricer(Pricer):
     def subject(self) -> str:
         return short_name(self.function)
 
-    def engine(self, box: Box | None, steps: Mapping[str, float] | None = None) -> BuiltIn:
+    def engine(self, box: Box | None, steps: Mapping[str, float] | None = None) -> Engine:
         """Once the payoff is traced, no worker needs the user's files."""
         try:
             if box and box.ranges():
-                return _Traced(self, self.payoff(scattered(box, 64)).digest)
+                return _PayoffEngine(self, self.payoff(scattered(box, 64)).digest)
         except InputError:  # the rows may bring inputs that the box lacks
             pass
-        return _Traced(self.portable(), repr(self.source_hashes()))
+        return _PayoffEngine(self.portable(), repr(self.source_hashes()))
 
     def source_hashes(self) -> dict[str, str]:
         return self._sources().hashes()
 
     def portable(self) -> "PathsPricer":
         copy = self.model_copy()
-        copy._memory = replace(self._memory, sources=self._sources())
+        copy._cache = replace(self._cache, sources=self._sources())
         return copy
 
     def payoff(self, points: Points) -> Payoff:
         """The function's graph for the inputs of these points, traced at the first need."""
-        memory, key = self._memory, repr((self.function, self.args, sorted(points)))
+        cache, key = self._cache, repr((self.function, self.args, sorted(points)))
         with _tracing:
-            if key not in memory.payoffs:
-                memory.payoffs[key] = trace(self._sources(), self._name, self.args, points)
-                memory.points = memory.points or {name: np.resize(x, 16) for name, x in points.items()}
+            if key not in cache.payoffs:
+                cache.payoffs[key] = trace(self._sources(), self._name, self.args, points)
+                cache.points = cache.points or {name: np.resize(x, 16) for name, x in points.items()}
         for output in self._outputs:
-            memory.payoffs[key].result(output)
-        return memory.payoffs[key]
+            cache.payoffs[key].result(output)
+        return cache.payoffs[key]
 
     @property
     def _outputs(self) -> tuple[str, ...]:
@@ -226,7 +227,7 @@ class PathsPricer(Pricer):
 
     @property
     def _seconds_per_path(self) -> float:
-        traced = (payoff.seconds_per_path for payoff in self._memory.payoffs.values())
+        traced = (payoff.seconds_per_path for payoff in self._cache.payoffs.values())
         return max(traced, default=1e-7) * len(self._outputs)
 
     def _samplers(self) -> dict[str, Sample]:
@@ -237,7 +238,7 @@ class PathsPricer(Pricer):
         return self.function.rpartition(":")[2]
 
     def _sources(self) -> Sources:
-        return self._memory.sources or read_sources(self.function.rpartition(":")[0], ())
+        return self._cache.sources or read_sources(self.function.rpartition(":")[0], ())
 
     def _test_paths(self) -> int:
         return self.test_paths or self.paths or _USUAL_TEST_PATHS
@@ -284,5 +285,5 @@ class PathsPricer(Pricer):
 
 
 def _power_of_two(wanted: float, least: int, most: int) -> int:
-    """The least that is no smaller than `wanted`, within those ends."""
+    """The smallest power of two that is at least `wanted`, kept between `least` and `most`."""
     return 2 ** math.ceil(math.log2(np.clip(wanted, least, most)))

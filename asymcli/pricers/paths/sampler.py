@@ -18,7 +18,7 @@ _NEAR, _NEAR_DEVIATIONS = 10, 0.098
 
 
 class Code(NamedTuple):
-    """A payoff's machine code. Its first sum is the payoff's, and its last `jumps` are their margins."""
+    """A payoff's machine code. Its first sum is the payoff, and its last `jumps` are the jumps' margins."""
 
     address: int
     lanes: int  # paths in one call

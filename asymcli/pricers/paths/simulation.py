@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from asymcli.compiler.graph import CONDITIONS, Graph, Node, ancestry
+from asymcli.compiler.graph import CONDITIONS, Graph, Node, ancestry, descendants, evaluate
 from asymcli.compiler.long_source import SummingAssembly
 from asymcli.compiler.machine_code import compiled, vector_width
 from asymcli.compiler.tracing import Traced, number
@@ -24,13 +24,14 @@ from asymcli.maths.dual import Value
 from asymcli.pricers.engine import Prices
 from asymcli.pricers.numerics import sobol
 from asymcli.pricers.paths import sampler
-from asymcli.pricers.paths.adjoint import Jumps, jump_terms, may_be_undefined, pull_back, smoothly_moved
+from asymcli.pricers.paths.adjoint import jump_terms, may_be_undefined, pull_back
 from asymcli.pricers.paths.arrays import is_draw
-from asymcli.pricers.paths.payoff import Draw, Payoff, evaluate, moved_by_draws
+from asymcli.pricers.paths.payoff import Draw, Payoff
 
 _VECTORS = 2  # side by side; four ran at best a quarter faster, and took two to four times as long to compile
 _CELLS = 2**22  # values that NumPy holds at once
 _ROUNDING = 1e-12  # by which a time may precede the one before it
+_STEPWISE = CONDITIONS | {"floor"}  # operations whose derivative is zero between their jumps
 
 
 def _extreme(choose: Callable[[Value, Value], Traced], *args: Node) -> Node:
@@ -74,16 +75,16 @@ class Simulation:
     def __init__(self, payoff: Payoff, output: str, derivatives: tuple[str, ...]) -> None:
         result, draws = payoff.result(output), payoff.draws
         nodes = ancestry([result])
-        random = moved_by_draws(nodes)
-        active = smoothly_moved(nodes, lambda node: node.op == "input" and node.data in derivatives)
-        unsafe, continuous = may_be_undefined(nodes), smoothly_moved(nodes, is_draw)
+        random = descendants(nodes, is_draw)
+        active = descendants(nodes, lambda node: node.op == "input" and node.data in derivatives, _STEPWISE)
+        unsafe, continuous = may_be_undefined(nodes), descendants(nodes, is_draw, _STEPWISE)
         comparisons = [
             node
             for node in nodes
             if derivatives and node.op in ("less", "less_equal") and not continuous.isdisjoint(node.args)
         ]
         sharpness = [_variable("sharpness", k) for k in range(len(comparisons))]
-        margins, seeds = Jumps([], {})
+        margins, seeds = list[Node](), dict[Node, Value]()
         if comparisons:
             margins, seeds = jump_terms(nodes, comparisons, sharpness, Traced(Node("input", data=len(draws))))
         seeds[result] = seeds.get(result, 0.0) + 1.0
@@ -104,7 +105,7 @@ class Simulation:
         """Make the code for these sums over paths, and return the shared values that it reads."""
         graph = Graph((), {str(place): node for place, node in enumerate(sums)})
         nodes, given = graph.nodes, {each.node: each.node for each in sharpness}
-        random, shared = moved_by_draws(nodes), dict[Node, Node]()
+        random, shared = descendants(nodes, is_draw), dict[Node, Node]()
         names, new = [node.data for node in given], dict(given)
 
         def read(node: Node) -> Node:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Annotated, Literal
 
@@ -16,8 +15,8 @@ from asymcli.maths.differences import Stencil
 from asymcli.pricers import options
 from asymcli.pricers.base import Input, Pricer, Prices
 from asymcli.pricers.formula import failure
-from asymcli.pricers.numerics.bumps import bumps
-from asymcli.pricers.rough.rows import alike, slopes
+from asymcli.pricers.options import bumps
+from asymcli.pricers.rough.rows import alike
 from asymcli.structure import Option, Structure
 
 MOST_PATHS = 2**24
@@ -41,7 +40,7 @@ class RoughBergomi(Pricer):
         return options.MARKET_INPUTS | _DYNAMICS
 
     def price(self, points: Points, derivatives: Sequence[str] = ()) -> Prices:
-        # The dynamics seed it: a surface is repeatable and smooth, and its error independent of others'.
+        # Seeded by the dynamics, a surface is repeatable and smooth, and independent of other surfaces.
         seeds = np.column_stack([points[name] for name in _DYNAMICS])
         return self._estimate(points, seeds, TRUTH_PATHS * self.paths, derivatives)
 
@@ -52,8 +51,7 @@ class RoughBergomi(Pricer):
         return 1
 
     def structure(self, box: Box) -> Structure:
-        vanilla = options.vanilla_structure(self.option, box)
-        return replace(vanilla, european=self.option, dynamics="flat-variance")
+        return options.european_structure(self.option, box, "flat-variance")
 
     def cheap_derivatives(self) -> bool:
         return False
@@ -70,7 +68,7 @@ class RoughBergomi(Pricer):
             table[:2, rows] = self._mean(shared, copies), copies.std(axis=0, ddof=1) / math.sqrt(len(copies))
             if derivatives:
                 stencil = Stencil(shared, bumps(shared, derivatives), self.inputs())
-                found = slopes(partial(self._on_paths_of, seed), stencil)
+                found = stencil.slopes_of(partial(self._on_paths_of, seed))
                 table[2:, rows] = [found[name] for name in derivatives]
         if not (finite := np.isfinite(table).all(axis=0)).all():
             raise failure("the simulation overflows", points, int(finite.argmin()))
@@ -96,9 +94,8 @@ class RoughBergomi(Pricer):
         eta, variance = points["vol_of_vol"] * maturity**hurst, points["v0"] * maturity / self.steps
         copies, blocks = sobol.batches(paths, LEAST_COPIES)
         sequence = sobol.bisections(self.steps), sobol.sobol_points(self.steps), blocks
-        shifts = np.random.default_rng(seed).integers(
-            2**sobol.BITS, size=(copies, self.steps), dtype=np.int32
-        )
+        rng = np.random.default_rng(seed)
+        shifts = rng.integers(2**sobol.BITS, size=(copies, self.steps), dtype=np.int32)
         estimates = np.empty((copies, len(asset)))
         for rows in alike(hurst):
             driver = Driver.of(hurst[rows[0]], self.steps)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Literal
 
@@ -16,8 +15,8 @@ from asymcli.pricers.base import Input, Pricer, Prices
 from asymcli.pricers.formula import failure
 from asymcli.pricers.fourier.heston import DYNAMICS as HESTON
 from asymcli.pricers.fourier.integral import Dynamics, fourier_prices
-from asymcli.pricers.numerics.bumps import bumps
-from asymcli.pricers.rough.rows import distinct, slopes
+from asymcli.pricers.options import bumps
+from asymcli.pricers.rough.rows import distinct
 from asymcli.structure import Option, Structure
 
 STEPS = (0.2, 0.1, 0.05, 0.025, 0.0125)  # in the Riccati equation; each divides the error by about 30
@@ -87,15 +86,14 @@ class RoughHeston(Pricer):
             if derivatives:
                 settled = take(points, done)
                 stencil = Stencil(settled, bumps(settled, derivatives, 1e-4), self.inputs())
-                found = slopes(partial(self.at_step, step), stencil)
+                found = stencil.slopes_of(partial(self.at_step, step))
                 table[1:, done] = [found[name] for name in derivatives]
             if not rows.size:
                 return Prices(table[0], dict(zip(derivatives, table[1:], strict=True)))
         raise failure("the Riccati equation does not converge", points, rows[0])
 
     def structure(self, box: Box) -> Structure:
-        vanilla = options.vanilla_structure(self.option, box, increasing=("v0", "long_var"))
-        return replace(vanilla, european=self.option, dynamics="rough-heston")
+        return options.european_structure(self.option, box, "rough-heston", increasing=("v0", "long_var"))
 
     def cheap_derivatives(self) -> bool:
         return False

@@ -26,6 +26,8 @@ AT_ONCE = 8  # weights in a pass over the lanes, or storing the sum takes longer
 
 
 class Driver(NamedTuple):
+    """Y on equal steps, as a weighted sum of the unit shocks so far: Yₖ = Σⱼ weights[j] · shock[k−1−j]."""
+
     weights: Singles  # of the shocks, the latest first, padded with zeros
     seen: Column  # at each step, the variance of Y that the shocks so far explain
     unseen: Column  # and the rest of it
@@ -70,16 +72,10 @@ def simulate(
     """By [eta, block, sum and lane]: Σv, Σ share²·v and Σ share·√v·shock, for v of mean 1 and unit shocks."""
     steps, lanes = len(order) + 1, sobol.LANES
     walks, shocks = np.zeros((1, steps + 1, lanes), single), np.zeros((steps + AT_ONCE, lanes), single)
-    levels, keys, no_waits = (
-        np.empty((steps, lanes), single),
-        np.empty_like(shift),
-        np.empty((0, lanes), single),
-    )
+    levels, no_waits = np.empty((steps, lanes), single), np.empty((0, lanes), single)
     sums = np.zeros((len(etas), blocks, 3 * lanes), single)
     for block in range(blocks):
-        for dimension in range(len(keys)):
-            keys[dimension] = shift[dimension] ^ points.blocks[block, dimension]
-        draw(points.lanes, keys, order, walks, no_waits)
+        draw(points, block, shift, order, walks, no_waits)
         for step in range(steps):
             _convolve(driver.weights, shocks[steps - step :], levels[step])
             for lane in range(lanes):
@@ -88,14 +84,8 @@ def simulate(
             for step in range(steps):
                 drift = single(0.25 * eta * eta * driver.seen[step])
                 share = sobol.exp(single(-0.125 * eta * eta * driver.unseen[step]))
-                _add_step(
-                    single(0.5 * eta),
-                    drift,
-                    share,
-                    levels[step],
-                    shocks[steps - 1 - step],
-                    sums[index, block],
-                )
+                shock = shocks[steps - 1 - step]
+                _add_step(single(0.5 * eta), drift, share, levels[step], shock, sums[index, block])
     return sums
 
 

@@ -41,6 +41,8 @@ def short_name(function: str) -> str:
 
 @dataclass
 class Sources:
+    """The content of a function's files, and where they lie, so that another machine can import it."""
+
     entry: str  # the function's file, or its module's name
     folder: str  # the working directory
     files: dict[str, bytes] = field(default_factory=dict)  # the user's own, by absolute path

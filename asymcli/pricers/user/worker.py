@@ -47,7 +47,8 @@ class Function:
 
     def __init__(self, function: Callable[..., Any], setup: dict[str, Any], row: memoryview) -> None:
         self.function, self.row = function, row
-        self.args, self.autograd, self.outputs = setup["args"], setup["autograd"], setup["outputs"]
+        self.args, self.autograd = setup["args"], setup["autograd"]
+        self.outputs = setup["outputs"] or ("price",)
         self.dropped: set[str] = set()  # the keys of its results that nobody asked for
 
     def parameters(self) -> dict[str, tuple[str | None, bool, float | None]]:
@@ -107,16 +108,12 @@ class Function:
             for key, value in values.items():
                 columns[key][start:end] = value
         for key, column in reversed(columns.items()):
-            wrong = np.flatnonzero(~np.isfinite(column) | ((column < 0) & (key.rpartition("/")[2] == "std")))
+            wrong = np.flatnonzero(~np.isfinite(column) | ((column < 0) & (key.rpartition(".")[2] == "std")))
             causes = {int(row): f"returned {key} = {column[row]}" for row in wrong} | causes
         return columns, causes
 
     def _call(
-        self,
-        inputs: dict[str, Any],
-        vectors: dict[str, list[str]],
-        known: dict[str, str],
-        settings: dict[str, Any],
+        self, inputs: dict[str, Any], vectors: dict[str, list[str]], known: dict[str, str], settings: dict
     ) -> dict[str, Any]:
         keywords, leaves = dict(inputs), {}
         if self.autograd:
@@ -166,10 +163,9 @@ class Function:
             declared = inspect.signature(self.function).parameters
         except ValueError:
             return
-        named = {name: each for name, each in declared.items() if each.kind in _BY_KEYWORD}
-        missing = [
-            name for name, each in named.items() if each.default is each.empty and name not in keywords
-        ]
+        named = [name for name, each in declared.items() if each.kind in _BY_KEYWORD]
+        required = (name for name, (_, is_required, _) in self.parameters().items() if is_required)
+        missing = [name for name in required if name not in keywords]
         takes_any = any(each.kind is each.VAR_KEYWORD for each in declared.values())
         extra = [] if takes_any else [name for name in keywords if name not in named]
         causes = [f"needs {', '.join(missing)}, which is neither an input nor in pricer.args"] * bool(missing)
@@ -308,7 +304,7 @@ def _serve(scratch: Path) -> None:
                 reply("done", (columns, causes, seconds, _new_module_files(reported), function.dropped))
         reply("missing", f"has no function named '{setup['name']}'")
     except BaseException as error:
-        statuses: dict[type, str] = {BadResult: "wrong", BadCall: "unsuited"}
+        statuses: dict[type, str] = {BadResult: "bad result", BadCall: "bad call"}
         reply(statuses.get(type(error), "failed"), _cause(error))
     requests.get()  # the parent ends this process once it has read the reply
 

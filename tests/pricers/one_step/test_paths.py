@@ -8,8 +8,7 @@ from scipy.special import ndtri
 
 from asymcli.core.box import Box
 from asymcli.pricers.checks import box_problems, first_invalid_row
-from asymcli.pricers.one_step.basket import Basket
-from asymcli.pricers.one_step.mc_regression import McRegression
+from asymcli.pricers.one_step import Basket, McRegression
 
 CALL = {"spot": 10, "strike": 10.5, "maturity": 2, "rate": 0.05, "dividend": 0.01, "vol": 0.3}
 

@@ -86,14 +86,15 @@ def test_it_is_called_in_another_process_with_keywords_and_args(pricer_of, vecto
     ],
 )
 def test_a_failure_names_the_inputs(pricer_of, fault, message):
-    pricer = pricer_of(f"import os, sys\ndef f(x, y):\n    if x > 1.5:\n        {fault}\n    return x")
+    source = f"import os, sys\ndef f(x, y):\n    if x > 1.5:\n        {fault}\n    return x"
+    pricer = pricer_of(source, retries=0)
     with pytest.raises(PricerError, match=message) as raised:
         pricer.price(POINTS)
     assert "x=1.75, y=3.0" in str(raised.value) and raised.value.exit_status == 3
 
 
 def test_a_hang_is_ended_even_if_it_holds_the_interpreter_lock(pricer_of):
-    pricer = pricer_of("def f(x, y):\n    return sum(range(10**12)) if x == 1 else x", timeout=0.3)
+    pricer = pricer_of("def f(x, y):\n    return sum(range(10**12)) if x == 1 else x", timeout=0.3, retries=0)
     with pytest.raises(PricerError, match=r"timed out.*\nInputs: x=1.0, y=3.0"):
         pricer.price(POINTS)
 
@@ -109,7 +110,9 @@ def test_a_hang_is_ended_even_if_it_holds_the_interpreter_lock(pricer_of):
 )
 def test_a_vectorized_result_is_checked(pricer_of, result, message):
     with pytest.raises(PricerError, match=message):
-        pricer_of(f"import numpy as np\ndef f(x, y): return {result}", vectorized=True).price(POINTS)
+        pricer_of(f"import numpy as np\ndef f(x, y): return {result}", vectorized=True, retries=0).price(
+            POINTS
+        )
 
 
 def test_a_function_that_cannot_be_loaded_is_named(pricer_of):
@@ -244,7 +247,11 @@ def test_a_vector_input_arrives_as_one_sequence(pricer_of, vectorized):
 
 @pytest.mark.parametrize(
     ("source", "message"),
-    [("def f(x, y, z): return x", "needs z"), ("def f(x): return x", r"has no keyword y \(it takes x\)")],
+    [
+        ("def f(x, y, z): return x", "needs z"),
+        ("def f(z, /, x, y): return x", "needs z"),
+        ("def f(x): return x", r"has no keyword y \(it takes x\)"),
+    ],
 )
 @pytest.mark.parametrize("on_failure", ["stop", "skip"])
 def test_a_missing_or_extra_argument_is_a_mistake_in_the_config(pricer_of, source, message, on_failure):
@@ -287,3 +294,12 @@ def test_several_outputs_and_their_differences_come_from_the_same_calls(pricer_o
         {"put.std": 0.5} if ":" in result else {}
     )
     assert named == pytest.approx(expected) and block.calls == 3
+
+
+def test_a_failure_names_its_output_and_a_price_needs_no_prefix_in_any_place(pricer_of):
+    source = "def f(x, y): return {'put': x if x < 1.5 else float('nan'), 'price': x * y, 'd_x': y}"
+    pricer = pricer_of(source, outputs=("put", "price"), retries=0)
+    one = {name: column[:1] for name, column in POINTS.items()}
+    assert pricer.price(one).others["price"].derivatives["x"].tolist() == [3.0]
+    with pytest.raises(PricerError, match="returned put = nan"):
+        pricer.price(POINTS)

@@ -1,6 +1,7 @@
-"""An option on a weighted sum of assets that follow correlated arithmetic Brownian motions (Bachelier)."""
+"""Simulations in which one normal draw makes a path: Black–Scholes options, and Bachelier baskets."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Collection, Sequence
 from typing import Annotated, Literal, Self
 
@@ -12,15 +13,76 @@ from asymcli.core.box import Box, Column, Points
 from asymcli.core.settings import Count, Number
 from asymcli.maths import ops
 from asymcli.maths.black import TINY, normal_cdf, normal_pdf
-from asymcli.maths.dual import Point, Value, chain, level_of
+from asymcli.maths.dual import Dual, Point, Value, chain, level_of, linear, plain
 from asymcli.pricers import options
-from asymcli.pricers.base import Input, Prices
+from asymcli.pricers.base import Input, Pricer, Prices
+from asymcli.pricers.black_scholes import Lognormal, chance_in_the_money
 from asymcli.pricers.checks import input_problems
-from asymcli.pricers.formula import prices_of
-from asymcli.pricers.one_step.paths import OneStep
+from asymcli.pricers.formula import as_column, prices_of
 from asymcli.structure import SIGN, Formula, Option, Structure, Term, evaluate
 
+MOST_PATHS = 1_000_000
+_BLOCK_PATHS = 16_384
+
 _ROUNDING = 1e-10
+
+
+class OneStep(Pricer):
+    """A label is the mean payoff at the normal quantiles of (k + noise) / paths, for k = 0 … paths − 1."""
+
+    paths: Annotated[Count, Field(le=MOST_PATHS)] = 1
+    antithetic: bool = False  # adds each path's mirror image
+
+    @abstractmethod
+    def discounted_payoff(self, point: dict[str, Value], normal: Column) -> Value:
+        """One row for each point and one column for each path. Its derivatives must be unbiased too."""
+
+    def noise_dimensions(self) -> int:
+        return 1
+
+    def seconds_per_label(self) -> float:
+        return 1e-6 + 1e-7 * self.paths * (1 + self.antithetic)
+
+    def label(self, points: Points, noise: Column, derivatives: Sequence[str] = ()) -> Prices:
+        from scipy.special import ndtri
+
+        def mean_payoff(point: dict[str, Value]) -> Value:
+            point = {name: as_column(values) for name, values in point.items()}
+            uniform = (np.arange(self.paths) + point["noise"]) / self.paths
+            normal = ndtri(np.minimum(uniform, np.nextafter(1.0, 0.0)))
+            if self.antithetic:
+                normal = np.hstack([normal, -normal])
+            return linear(lambda payoffs: payoffs.mean(axis=1), self.discounted_payoff(point, normal))
+
+        block = max(1, _BLOCK_PATHS // self.paths)
+        return prices_of(mean_payoff, {**points, "noise": noise[:, 0]}, derivatives, block=block)
+
+
+def _growth(deviation: Value, normal: Value) -> Value:
+    return ops.exp(deviation * (normal - 0.5 * deviation))
+
+
+class McRegression(OneStep, Lognormal):
+    """Simulated Black–Scholes payoffs as labels, with the formula as their truth.
+
+    It stands for a simulation whose formula nobody knows, so its structure does not name the dynamics.
+    """
+
+    type: Literal["mc-regression"] = "mc-regression"
+
+    def discounted_payoff(self, point: dict[str, Value], normal: Column) -> Value:
+        asset, cash = options.present_values(point)
+        deviation, sign = point["vol"] * options.root_maturity(point), SIGN[self.option]
+        if self.payoff == "vanilla":
+            return ops.maximum(sign * (asset * _growth(deviation, normal) - cash), 0.0)
+        discount = options.discount(point)
+        final = plain(asset) * _growth(plain(deviation), normal)
+        paid = plain(discount) * chance_in_the_money(final, plain(cash), 0.0, sign)
+        # A step's pathwise derivative is zero, which is biased. Take that of the expected payoff
+        # given the first half of a path, which is smooth and has the same mean.
+        half = deviation * 0.5**0.5
+        smooth = discount * chance_in_the_money(asset * _growth(half, normal), cash, half, sign)
+        return Dual(paid, smooth.partials, smooth.level) if isinstance(smooth, Dual) else paid
 
 
 def _bachelier(gain: Value, deviation: Value) -> tuple[Value, tuple[Value, Value]]:
@@ -35,13 +97,14 @@ def _inputs(assets: int) -> dict[str, Input]:
 
 
 class Basket(OneStep):
-    """The basket's value at maturity is itself normal, so one draw makes a path for any number of assets."""
+    """An option on Σ weightᵢ · spotᵢ, where the spots are correlated arithmetic Brownian motions.
+
+    The sum at maturity is itself normal, so one draw makes a path, and Bachelier's formula is the truth.
+    """
 
     type: Literal["basket"] = "basket"
     option: Option = "call"
-    assets: Annotated[Count, Field(le=capacity.INPUTS)] | None = (
-        None  # else a list's length, or the spots named
-    )
+    assets: Annotated[Count, Field(le=capacity.INPUTS)] | None = None  # else as the lists or the spots show
     weights: list[Number] | None = None  # equal, and summing to 1
     vols: Number | list[Number] = 0.2  # in units of price per √year
     correlation: Number | list[list[Number]] = 0.0

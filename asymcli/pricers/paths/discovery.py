@@ -10,27 +10,25 @@ from typing import Any
 
 import numpy as np
 
-from asymcli.compiler.graph import CONDITIONS, Node, ancestry
+from asymcli.compiler.graph import CONDITIONS, Node, ancestry, descendants, evaluate
 from asymcli.core import capacity
 from asymcli.core.box import Box, Column, Points, take
 from asymcli.core.names import Roles
 from asymcli.pricers.engine import Prices
 from asymcli.pricers.paths.arrays import is_draw
 from asymcli.pricers.paths.differences import Sample, Seeds, scattered
-from asymcli.pricers.paths.payoff import Payoff, evaluate, moved_by_draws
+from asymcli.pricers.paths.payoff import Payoff
 from asymcli.structure import Level, Schedule, Structure
 
 _MOST_DATES = 64  # more, as with daily fixings, are each too slight to give a piece of their own
 _NUDGE = 1e-7  # so small that no path is likely to cross a jump within it
-_MOST_WEIGHT = (
-    20.0  # over the least in a sum; past it the terms are in unlike units, as a spot and a rate are
-)
+_MOST_WEIGHT = 20.0  # times the least in a sum; past it the terms are in unlike units, as a spot and a rate
 _TRIES = 32  # points at which the price is tried
 
 
 @np.errstate(all="ignore")
 def read_structure(payoff: Payoff, box: Box, samplers: Mapping[str, Sample]) -> Structure:
-    """What holds for all the outputs that have a sampler, and the levels and dates of any."""
+    """The levels and dates of any output that has a sampler, and a floor at zero if all have one."""
 
     def sample(points: Points, seeds: Seeds, paths: int, derivatives: Collection[str] = ()) -> Prices:
         prices = [each(points, seeds, paths).price for each in samplers.values()]
@@ -38,7 +36,7 @@ def read_structure(payoff: Payoff, box: Box, samplers: Mapping[str, Sample]) -> 
 
     results = [payoff.result(output) for output in samplers]
     nodes = ancestry(results)
-    random = moved_by_draws(nodes)
+    random = descendants(nodes, is_draw)
     # A kink between two random values, as in a worst-of, lies at no level.
     breaks = [
         node
@@ -46,11 +44,10 @@ def read_structure(payoff: Payoff, box: Box, samplers: Mapping[str, Sample]) -> 
         if node.op in ("less", "less_equal")
         or (node.op in ("maximum", "minimum") and not random.issuperset(node.args))
     ]
-    schedule = _clock(payoff, box)
+    schedule = _time_input(payoff, box)
     today = _margins(nodes, breaks, box.fixed, None)
-    at_expiry = (
-        _margins(nodes, breaks, box.fixed | {schedule.input: schedule.expiry}, 0.0) if schedule else []
-    )
+    expired = box.fixed | {schedule.input: schedule.expiry} if schedule else None
+    at_expiry = _margins(nodes, breaks, expired, 0.0) if expired else []
     if schedule and schedule.input in box.sampled:
         schedule = _with_dates(schedule, [m for m in today if _inputs_of(m) == [schedule.input]], box, sample)
     found: dict[Level, Level | None] = {}
@@ -62,7 +59,7 @@ def read_structure(payoff: Payoff, box: Box, samplers: Mapping[str, Sample]) -> 
                 found[level] = _confirmed(level, roots, direction, schedule, box, sample)
     levels = tuple(filter(None, found.values()))[: capacity.LEVELS]
     return Structure(
-        lower=((),) if all(_least(ancestry([each]), box) >= 0.0 for each in results) else (),
+        lower=((),) if all(_lower_bound(ancestry([each]), box) >= 0.0 for each in results) else (),
         levels=levels,
         schedule=schedule if schedule and (levels or schedule.dates) else None,
     )
@@ -81,7 +78,7 @@ def _values(node: Node, points: Points) -> Column:
     return evaluate(ancestry([node]), points)[node]
 
 
-def _clock(payoff: Payoff, box: Box) -> Schedule | None:
+def _time_input(payoff: Payoff, box: Box) -> Schedule | None:
     """The input that measures time, and its value when no time is left."""
     lengths = [
         payoff.nodes[row] for row, d in zip(payoff.lengths, payoff.draws, strict=True) if d.motion == 0
@@ -166,10 +163,8 @@ def _roots(margin: Node, names: Sequence[str], box: Box) -> tuple[Points, Points
     wider = {}
     for name in names:
         low, high = box.sampled[name]
-        wider[name] = (
-            max(1.5 * low - 0.5 * high, 0.25 * low if low >= 0.0 else -math.inf),
-            1.5 * high - 0.5 * low,
-        )
+        floor = 0.25 * low if low >= 0.0 else -math.inf
+        wider[name] = max(1.5 * low - 0.5 * high, floor), 1.5 * high - 0.5 * low
     points = scattered(Box(wider), 4096)
     values = _values(margin, points)
     below, above = np.flatnonzero(values <= 0.0), np.flatnonzero(values > 0.0)
@@ -196,12 +191,9 @@ def _level_through(roots: Points) -> Level | None:
         table = np.column_stack([roots[name] / (roots[other] if other else 1.0) for name in members])
         if not np.isfinite(table).all():
             continue
-        tries: list[tuple[Any, np.ndarray]] = [
-            ("min", 1.0 / table.min(axis=0)),
-            ("max", 1.0 / table.max(axis=0)),
-        ]
-        tries.append(("sum", np.linalg.lstsq(table, np.ones(len(table)))[0]))
-        for kind, weights in tries:
+        tries: dict[Any, np.ndarray] = {"min": 1.0 / table.min(axis=0), "max": 1.0 / table.max(axis=0)}
+        tries["sum"] = np.linalg.lstsq(table, np.ones(len(table)))[0]
+        for kind, weights in tries.items():
             is_basket = kind != "sum" or np.abs(weights).max() <= _MOST_WEIGHT * np.abs(weights).min()
             if is_basket and np.allclose(getattr(np, kind)(table * weights, axis=1), 1.0, rtol=1e-9):
                 unit = weights.sum() if kind == "sum" and (weights > 0.0).all() else weights.max()
@@ -210,9 +202,8 @@ def _level_through(roots: Points) -> Level | None:
                 shares = [_rounded(weight / unit) for weight in weights]
                 if kind == "sum" and np.allclose(shares, 1.0 / len(members)):
                     shares = [1.0 / len(members)] * len(members)
-                return Level.of_basket(
-                    kind, tuple(zip(members, shares, strict=True)), _rounded(1.0 / unit), other
-                )
+                basket = tuple(zip(members, shares, strict=True))
+                return Level.of_basket(kind, basket, _rounded(1.0 / unit), other)
     return None
 
 
@@ -224,10 +215,8 @@ def _across(sample: Sample, box: Box, at: Points, step: Points) -> tuple[Column,
         sample(points | {n: points[n] + k * np.resize(step[n], _TRIES) for n in step}, seeds, 512).price
         for k in (-1.0, 0.0, 1.0)
     )
-    down, up = (
-        np.where(np.abs(move) > 1e-12 * np.abs(middle), move, 0.0)
-        for move in (below - middle, above - middle)
-    )
+    moves = np.array([below, above]) - middle
+    down, up = np.where(np.abs(moves) > 1e-12 * np.abs(middle), moves, 0.0)
     return down, up
 
 
@@ -240,8 +229,10 @@ def _jumping_side(down: Column, up: Column) -> float:
 def _confirmed(
     level: Level, roots: Points, direction: Points, schedule: Schedule | None, box: Box, sample: Sample
 ) -> Level | None:
-    """A level is a barrier if the price jumps or kinks there at any time. It is none if the price is smooth
-    there even at expiry, with no date on which it could matter, as at a node of a local volatility.
+    """The level as simulations confirm it, or None.
+
+    It is a barrier if the price jumps or kinks there at any time. It is dropped if the price is smooth there
+    even at expiry, with no date on which it could matter, as at a node of a local volatility.
     """
     on_it = dict(roots)
     for name in level.underlyings:
@@ -282,15 +273,12 @@ def _with_dates(schedule: Schedule, margins: Sequence[Node], box: Box, sample: S
             return schedule
     if not (dates := sorted(found.values(), reverse=schedule.sign < 0)):
         return schedule
-    down, up = _across(
-        sample, box, {name: np.array(dates)}, {name: np.array([1e-3 * _NUDGE * schedule.sign])}
-    )
-    return replace(
-        schedule, dates=tuple(dates), before=bool(np.nansum(np.abs(down)) > 1e3 * np.nansum(np.abs(up)))
-    )
+    step = np.array([1e-3 * _NUDGE * schedule.sign])
+    down, up = np.nansum(np.abs(_across(sample, box, {name: np.array(dates)}, {name: step})), axis=1)
+    return replace(schedule, dates=tuple(dates), before=bool(down > 1e3 * up))
 
 
-def _least(nodes: Sequence[Node], box: Box) -> float:
+def _lower_bound(nodes: Sequence[Node], box: Box) -> float:
     """A lower bound on the last node over the box and all paths, by interval arithmetic."""
     ends: dict[Node, tuple[float, float]] = {}
     ranges, everything = box.ranges(), (-math.inf, math.inf)
@@ -308,14 +296,14 @@ def _least(nodes: Sequence[Node], box: Box) -> float:
                 ends[node] = (a + c, b + d) if node.op == "add" else (a - d, b - c)
             case "mul" | "div":
                 ends[node] = min(products), max(products)
-            case "maximum" | "minimum" | "where":
-                ends[node] = (
-                    (max if node.op == "maximum" else min)(a, c),
-                    (min if node.op == "minimum" else max)(b, d),
-                )
+            case "maximum":
+                ends[node] = max(a, c), max(b, d)
+            case "minimum":
+                ends[node] = min(a, c), min(b, d)
+            case "where":
+                ends[node] = min(a, c), max(b, d)
+            case "exp" | "sqrt":
+                ends[node] = 0.0, math.inf
             case op:
-                is_share = op == "ndtr" or op in CONDITIONS
-                ends[node] = (
-                    (0.0, 1.0) if is_share else (0.0, math.inf) if op in ("exp", "sqrt") else everything
-                )
+                ends[node] = (0.0, 1.0) if op == "ndtr" or op in CONDITIONS else everything
     return ends[nodes[-1]][0]

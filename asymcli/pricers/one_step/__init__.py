@@ -1,4 +1,0 @@
-"""Simulations in which one normal draw makes a path.
-
-It may import the base of `pricers`.
-"""
