@@ -111,6 +111,9 @@ def _errors(metrics: Metrics) -> Table:
 def _facts(metrics: Metrics) -> Iterator[tuple[str, str]]:
     yield "Run", metrics["run"] + (f", evaluation {metrics['evaluation']}" if "evaluation" in metrics else "")
     yield "Model", f"{metrics['model']}, {metrics['loss']} on {metrics['samples']:,} labels"
+    for choice in metrics.get("choices", ()):
+        if choice["subject"] == "estimator":
+            yield "Chosen", choice["chosen"]
     if metrics["pricer_calls"]:
         yield "Pricer", f"{metrics['pricer_calls']:,} calls in all"
     if earlier := metrics.get("from"):

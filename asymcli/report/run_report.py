@@ -291,7 +291,8 @@ def _losses(stored: Stored) -> Iterator[Drawing]:
         if (history[key][known] > 0).all():
             log_axis(ax, "y")
         ax.set(title=titles[key], xlabel="step")
-    yield "loss", figure, "The progress of the fit. No test point had any part in it."
+    fit = "the best fit in the blend" if stored.metrics["model"] == "blend" else "the fit"
+    yield "loss", figure, f"The progress of {fit}. No test point had any part in it."
 
 
 def write_report(folder: Path, run_folder: Path | None = None) -> None:

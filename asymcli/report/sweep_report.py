@@ -19,7 +19,7 @@ from asymcli.tables.write import write_table
 
 _DASHES, _MARKERS = ("-", "--"), "os"
 _MOST_CURVES = len(COLOURS) * len(_DASHES)
-_BY_LIKELIHOOD = ("gpr", "black-gpr", "blend")  # their history may hold a log likelihood in place of a loss
+_BY_LIKELIHOOD = ("gpr", "black-gpr", "blend")  # a GP's history is not comparable with a network's loss
 
 
 def write_sweep_report(sweep: Sweep) -> None:
