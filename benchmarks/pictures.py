@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from PIL import Image
@@ -24,9 +25,17 @@ def examples(page: Path) -> list[tuple[str, str]]:
     return [(language, code) for skipped, language, code in BLOCK.findall(page.read_text()) if not skipped]
 
 
-def run_examples(page: Path, folder: Path) -> list[Path]:
-    """In order, as a reader would: a block that names its file is only saved. Gives the YAML files."""
+def in_a_process(path: Path) -> None:
+    """Run a saved example, shell or Python, in its own folder."""
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    program = ["bash", "-eo", "pipefail"] if path.suffix == ".sh" else [sys.executable]
+    done = subprocess.run([*program, path], cwd=path.parent, env=environment, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(path.read_text() + done.stderr)
+
+
+def run_examples(page: Path, folder: Path, run: Callable[[Path], None] = in_a_process) -> list[Path]:
+    """In order, as a reader would: a block that names its file is only saved. Gives the YAML files."""
     configs = []
     for index, (language, code) in enumerate(examples(page)):
         named = re.match(r"# file: ([^\s,]+)", code)
@@ -35,12 +44,7 @@ def run_examples(page: Path, folder: Path) -> list[Path]:
         if language == "yaml":
             configs.append(path)
         elif not named:
-            program = ["bash", "-eo", "pipefail"] if language == "sh" else [sys.executable]
-            done = subprocess.run(
-                [*program, path], cwd=folder, env=environment, capture_output=True, text=True
-            )
-            if done.returncode:
-                raise RuntimeError(code + done.stderr)
+            run(path)
     return configs
 
 

@@ -24,4 +24,5 @@ def seeded_evaluations(monkeypatch):
 @pytest.fixture
 def no_report(monkeypatch):
     """The report takes longer than a small run."""
-    monkeypatch.setattr("asymcli.report.run_report.write_report", lambda folder, run_folder: None)
+    for writer in ("write_report", "write_outputs_report"):
+        monkeypatch.setattr(f"asymcli.report.run_report.{writer}", lambda *arguments: None)

@@ -1,26 +1,47 @@
 """The manual's examples run, page by page and in order, and its links lead somewhere."""
 
 import re
+import runpy
+import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
+from asymcli.cli.app import app
 from asymcli.config.book import load_book, load_exposure_book
 from asymcli.config.load import load_config
 from asymcli.core import capacity
-from benchmarks.pictures import examples, run_examples
+from benchmarks.pictures import examples, in_a_process, run_examples
 
 ROOT = Path(__file__).parents[1]
 BOOKS = {"shocks": load_book, "factors": load_exposure_book}
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+NEEDS_NO_SHELL = re.compile(r"^asymcli ([^|&;<>$*`\\\n]*)\n", re.MULTILINE)
+
+
+def run_here(path):
+    """Imports are most of a small command's time, so only the lines that need a shell get a process."""
+    if path.suffix != ".sh":
+        runpy.run_path(str(path), run_name="__main__")
+        return
+    for index, part in enumerate(NEEDS_NO_SHELL.split(path.read_text())):
+        if index % 2:
+            done = CliRunner().invoke(app, shlex.split(part, comments=True), catch_exceptions=False)
+            assert done.exit_code == 0, f"asymcli {part}\n{done.output}"
+        elif part:
+            path.write_text(part)
+            in_a_process(path)
 
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
-def test_examples_run(page, tmp_path):
-    for path in run_examples(page, tmp_path):
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    for path in run_examples(page, tmp_path, run_here):
         loaders = [load for key, load in BOOKS.items() if f"\n{key}:" in path.read_text()]
         (*loaders, load_config)[0](path)
 

@@ -1,5 +1,7 @@
 import base64
 import csv
+import re
+import shutil
 from html.parser import HTMLParser
 
 import numpy as np
@@ -77,9 +79,11 @@ def test_names_from_a_file_stay_text(tmp_path):
         tmp_path / "a&b.csv", {markup: x, formula: y, "kind": kind, "price": x + y * (kind == level)}
     )
     data = {"file": path, "inputs": [markup, formula], "categories": ["kind"]}
-    page = Page(asymcli.train(QUICK | {"data": data, "structure": {"increasing": [markup]}}))
+    run = asymcli.train(QUICK | {"data": data, "structure": {"increasing": [markup]}})
+    page = Page(run)
     assert "script" not in page.tags
     assert all(name in page.text for name in (markup, formula, level, f"increasing in {markup}"))
+    assert not re.search(r"[a-z]\.[A-Z]", run.report_path.read_text("utf-8"))  # sentences run together
 
 
 def test_one_row_and_exact_prices_still_make_a_report(tmp_path):
@@ -90,10 +94,15 @@ def test_one_row_and_exact_prices_still_make_a_report(tmp_path):
     assert "So few test points (1)" in Page(evaluate(run, data=path)).text
 
 
-@pytest.mark.parametrize("inputs", [{}, {"vol": [0.1, 0.2]}])
+@pytest.fixture(scope="module", params=[{}, {"vol": [0.1, 0.2]}], ids=["one input", "two inputs"])
+def trained(request, tmp_path_factory):
+    config = CALL | {"model": "dnn", "inputs": CALL["inputs"] | request.param}
+    return asymcli.train(config, runs_dir=tmp_path_factory.mktemp("runs"))
+
+
 @pytest.mark.parametrize("value", [np.nan, np.inf, 1e308, 0.0])
-def test_errors_that_cannot_be_drawn_do_not_cost_the_report(inputs, value):
-    run = asymcli.train(CALL | {"model": "dnn", "inputs": CALL["inputs"] | inputs})
+def test_errors_that_cannot_be_drawn_do_not_cost_the_report(trained, value, tmp_path):
+    run = asymcli.Run(str(shutil.copytree(trained.path, tmp_path / "copy")))
     arrays = Stored.read(run.path, run.path).arrays
     spoiled = {n: np.full(len(a), value) for n, a in arrays.items() if "error" in n or "/surrogate/" in n}
     write_tensors(run.path / "validation.safetensors", arrays | spoiled)

@@ -45,7 +45,7 @@ def test_each_output_meets_its_own_limit_on_shared_labels_and_has_its_part_of_th
     )
 
 
-def test_a_files_columns_are_its_outputs_and_one_miss_fails_the_run(tmp_path):
+def test_a_files_columns_are_its_outputs_and_one_miss_fails_the_run(tmp_path, no_report):
     rows = uniform(BOX, 700)
     pd.DataFrame(rows | trust.three(**rows)).to_csv(tmp_path / "rows.csv", index=False)
     source = {"data": {"file": tmp_path / "rows.csv", "inputs": list(BOX)}, "outputs": ["put", "chance"]}
@@ -73,12 +73,12 @@ def test_a_mistake_in_the_outputs_is_named(keys, message):
         asymcli.train(config() | keys)
 
 
-def test_a_sweep_compares_the_first_output():
+def test_a_sweep_compares_the_first_output(no_report):
     result = asymcli.sweep(config(NAMES[:2], samples=64), ["optimizer.steps=4"], vary=["seed=1,2"], jobs=1)
     assert not result.failed and all(list(cell.run.metrics["outputs"]) == NAMES[:2] for cell in result.cells)
 
 
-def test_a_killed_run_goes_on_with_its_labels(monkeypatch):
+def test_a_killed_run_goes_on_with_its_labels(monkeypatch, no_report):
     source, fit, fits = config(NAMES[1:], tolerance={"max": 2e-3}), judging.fit, itertools.count()
 
     def interrupted(*given):

@@ -16,6 +16,8 @@ from asymcli.config.yaml_text import dump_yaml
 from asymcli.runs.splits import Splits
 from asymcli.training.gathering import gather
 
+pytestmark = pytest.mark.usefixtures("no_report")  # the cells of other processes still write theirs
+
 # It notes each call, and can fail or kill the process that called it.
 PRICER = """
 import math, os
