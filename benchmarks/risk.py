@@ -20,7 +20,7 @@ from asymcli.book.measures import value_at_risk
 from asymcli.book.trades import TODAY, Trade
 from asymcli.config.book import load_book
 from asymcli.config.sources import Source
-from asymcli.labels.families import Ask, Family, FamilyLabeller, by_family
+from asymcli.labels.families import Family, FamilyLabeller, Request, by_family
 from asymcli.labels.labelling import Labeller
 from asymcli.system.parallel import Workers
 from benchmarks.harness import RUNS, command, config_file, publish
@@ -74,7 +74,7 @@ def _price_of(trade: Trade, pricing: FamilyLabeller) -> Price:
     def price(x: np.ndarray) -> np.ndarray:
         points = {name: np.full(x.shape[1], value) for name, value in trade.inputs.items()}
         points |= dict(zip(trade.shocks, x, strict=True))
-        return pricing.prices([Ask(family, points, lambda row: trade.id)], lambda units, status: None)[0]
+        return pricing.prices([Request(family, points, lambda row: trade.id)], lambda units, status: None)[0]
 
     return price
 

@@ -11,10 +11,11 @@ from asymcli.core.box import Column
 FEATURE_SHARE = 0.05
 """A check is large enough to find, at `CHECK_CONFIDENCE`, whatever touches this share of the scenarios."""
 CHECK_CONFIDENCE = 0.95
+FLAT_LABELS = 299  # show a price to be constant: they miss 1% of the points with probability 0.99²⁹⁹ < 5%
 
 
 def tail_share(confidence: float) -> Fraction:
-    """In decimal, as typed: in binary, 2,000 · (1 − 0.99) is above 20."""
+    """Return 1 − confidence as an exact decimal. In floating point, 2,000 · (1 − 0.99) is above 20."""
     return 1 - Fraction(repr(confidence))
 
 
@@ -24,7 +25,7 @@ def tail(pnl: Column, confidence: float) -> np.ndarray:
 
 
 def tail_weights(count: int, confidence: float) -> Column:
-    """Of the `tail` in the expected shortfall: the last scenario counts for its fraction. They add up to 1.
+    """Return the `tail` scenarios' weights in expected shortfall. The last counts for its fraction.
 
     >>> tail_weights(250, 0.99).tolist()
     [0.4, 0.4, 0.2]
@@ -34,6 +35,7 @@ def tail_weights(count: int, confidence: float) -> Column:
 
 
 def value_at_risk(pnl: Column, confidence: float) -> float:
+    """Return the ⌈n · (1 − confidence)⌉-th largest of the n losses, positive for a loss."""
     return 0.0 - float(pnl[tail(pnl, confidence)[-1]])
 
 
@@ -43,7 +45,7 @@ def expected_shortfall(pnl: Column, confidence: float) -> float:
 
 
 def fewest_to_meet(count: int, others: int) -> int:
-    """How many of `count` scenarios, drawn at random, include one of some `others` at `CHECK_CONFIDENCE`.
+    """Return how many random scenarios of `count` include one of some `others`, at `CHECK_CONFIDENCE`.
 
     The chance that m miss all k is Π (1 − k / (count − i)) over i < m, which is symmetric in m and k. So this
     is both the size of a check that finds a feature, and the size of a feature that a check finds.
@@ -73,7 +75,7 @@ class Check:
         return float(np.abs(self.predicted - self.exact).max(initial=0.0))
 
     def summary(self) -> dict[str, float | None]:
-        """With the two statistics of Basel's P&L attribution test, where they are defined."""
+        """Return the largest error, and the Spearman and KS statistics of Basel's P&L attribution test."""
         spearman = ks = None
         if count := len(self.scenarios):
             both = np.concatenate([self.predicted, self.exact])

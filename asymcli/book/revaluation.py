@@ -1,4 +1,4 @@
-"""Where the pricer's calls go: to the trades that the book is least sure of, to the tail, and to a check."""
+"""Where the pricer's calls go: to the trades with the most variance, to the tail, and to a check."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -9,22 +9,21 @@ import numpy as np
 
 from asymcli import threads
 from asymcli.book.measures import FEATURE_SHARE, Check, fewest_to_meet, tail, value_at_risk
-from asymcli.book.moves import Moves
-from asymcli.book.proxy import Proxy, refitted
+from asymcli.book.proxy import Moves, Proxy, refitted
 from asymcli.core.box import Column
 
 Revalue = Callable[[Mapping[int, np.ndarray]], Iterable[tuple[int, Column]]]
-"""From scenarios for each of some trades, to the P&L of one unit of each in them."""
+"""Takes the scenarios to price for each trade, and gives the P&L of one unit in them."""
 
 Refit = Callable[[Iterable[dict[int, Proxy]]], Iterable[dict[int, Proxy]]]
 """`refitted` mapped over groups of trades, in any order and perhaps in other processes."""
 
-_DEVIATIONS = 2.0  # of the book's error make its bound; the trades' own are already generous
-_ALONE = 3.0  # more of them for the least sure trade, whose error has a heavier tail than a sum of many
-# The bound is itself an estimate, so we aim well below the tolerance while the job stays a small share.
+_DEVIATIONS = 2.0  # standard deviations in the bound, since each trade's are already inflated
+_WORST_TRADE = 3.0  # more of them for the most uncertain trade: one error has a heavier tail than a sum
+# The bound is only an estimate, so aim at tolerance / _SPARE until a _CHEAP share of all calls is spent.
 _SPARE, _CHEAP = 4.5, 0.07
-_AIM = 0.8  # of what is allowed, so that the last steps are not tiny
-_WORST_SCENARIOS = 256  # choose the next trades
+_AIM = 0.8  # each round aims at this share of the tolerance, so that the last ones are not tiny
+_WORST_SCENARIOS = 256  # the next trades are chosen on so many scenarios, those with the largest bounds
 _TAIL_MARGIN = 2.0  # tolerances, beyond the bound, within which a scenario might be in the tail
 _CHECKED_SHARE, _MOST_CHECKED = 0.01, 100  # among very many scenarios a larger check costs little
 _GROUP = 16  # trades that are fitted in one task
@@ -32,14 +31,20 @@ _GROUP = 16  # trades that are fitted in one task
 
 @dataclass(frozen=True)
 class Goal:
+    """What a job on a book is asked for: a quantile, a tolerance, and perhaps a budget of calls."""
+
     confidence: float
-    tolerance: float  # on any scenario's P&L, as a share of VaR
+    tolerance: float  # on any scenario's P&L as a share of VaR, or on exposure as a share of its peak
     max_calls: int | None = None  # for fitting; the tail and the check come on top
     seed: int = 0
 
 
 class Revaluation:
-    """The book's P&L, as far as it is known. `columns` has, for each trade, the `scenarios` that shock it."""
+    """A book's P&L in `count` scenarios, from a proxy for each trade and the pricer where it matters.
+
+    `scenarios` has each column's moves, and `columns` names those that shock each trade. Call `to_tolerance`
+    or `in_full`, and then read `pnl`, `exact` and `passed`.
+    """
 
     def __init__(
         self,
@@ -51,20 +56,17 @@ class Revaluation:
         goal: Goal,
         refit: Refit | None = None,
     ) -> None:
-        self._quantities, self._revalue, self._goal = quantities, revalue, goal
-        self._spread = refit
+        self._quantities, self._revalue, self._goal, self._map_refit = quantities, revalue, goal, refit
         self._check_size = max(
             fewest_to_meet(count, math.ceil(FEATURE_SHARE * count)),
             min(int(_CHECKED_SHARE * count), _MOST_CHECKED),
         )
         # Each move's ends come last, as every fit needs them.
         drawn = np.random.default_rng(goal.seed).permutation(count)
-        is_end = np.isin(
-            drawn, [end(moves) for moves in scenarios.values() for end in (np.argmin, np.argmax)]
-        )
-        self._drawn = drawn[np.argsort(is_end, kind="stable")]  # checks take scenarios in this order
+        ends = np.array([end(moves) for moves in scenarios.values() for end in (np.argmin, np.argmax)], int)
+        self._drawn = drawn[np.argsort(np.isin(drawn, ends), kind="stable")]  # checks take them in this order
         self._reserved = np.isin(np.arange(count), self._drawn[: self._check_size])
-        self._revalued = [self._drawn[: self._check_size]]
+        self._ends, self._revalued = ends, [self._drawn[: self._check_size]]
         moves = {names: Moves([scenarios[name] for name in names], self._reserved) for names in set(columns)}
         self.proxies = [Proxy(moves[names]) for names in columns]
         self.pnl, self._variance = np.zeros(count), np.zeros(count)
@@ -80,12 +82,12 @@ class Revaluation:
 
     @property
     def bound(self) -> Column:
-        """On each scenario's error, by the fits' own account."""
+        """A bound on each scenario's error, from the proxies' posterior variances."""
         return self._deviations * np.sqrt(self._variance)
 
     @property
     def check(self) -> Check:
-        """The last one, which steered nothing. An empty one if nothing is left that could be wrong."""
+        """The last check, which no fit has seen. It is empty if every scenario is exact."""
         return Check.empty() if self.exact.all() or not self.checks else self.checks[-1]
 
     @property
@@ -94,15 +96,17 @@ class Revaluation:
 
     @property
     def decisive(self) -> np.ndarray:
-        """The scenarios that the figures and the verdict rest on: those in or near the tail, and checks."""
+        """The scenarios that the result rests on: those near the tail, checks, and each move's ends."""
         scenarios = np.unique(np.concatenate([tail(self.pnl, self._goal.confidence), *self._revalued]))
-        return scenarios[self.exact[scenarios]]
+        return np.union1d(scenarios[self.exact[scenarios]], self._ends)
 
     def in_full(self) -> None:
+        """Price every trade in every scenario."""
         self._label({trade: np.flatnonzero(~p.known) for trade, p in enumerate(self.proxies)}, "fitting")
         self._total()
 
     def to_tolerance(self) -> None:
+        """Fit the trades, price the tail exactly, and check on held-out scenarios, until a check passes."""
         self._advance(np.arange(len(self.proxies)))
         self._advance(np.flatnonzero([proxy.unproven for proxy in self.proxies]))
         most = self._goal.max_calls or np.inf
@@ -110,7 +114,7 @@ class Revaluation:
         self._refine(1.0 / _SPARE, min(most, cheap * len(self.proxies)))
         while True:
             met = self._refine(1.0, most)
-            if len(scenarios := self._in_question(with_doubtful=met)):
+            if len(scenarios := self._tail_candidates(with_uncertain=met)):
                 self._refit(self._revalue_book(scenarios, "tail").trade_errors)
                 continue
             if cases := self._behind_jumps():
@@ -120,21 +124,21 @@ class Revaluation:
                 return
             drawn = self._drawn[~self.exact[self._drawn]][: self._check_size]
             self.checks.append(self._revalue_book(drawn, "checks"))
-            is_settled = not len(self._in_question(with_doubtful=False)) and not self._behind_jumps()
+            is_settled = not len(self._tail_candidates(with_uncertain=False)) and not self._behind_jumps()
             if (self.passed or not met) and is_settled:
                 return
             self._refit(self.checks[-1].trade_errors)
 
     def _refine(self, share: float, most: float) -> bool:
         """Fit until the bound is within this share of the tolerance; false if `most` prices are too few."""
-        while len(trades := self._least_sure(share * self.allowed)):
+        while len(trades := self._most_uncertain(share * self.allowed)):
             costs = np.cumsum([len(self.proxies[trade].wanted) for trade in trades])
             if not len(trades := trades[self.prices["fitting"] + costs <= most]):
                 return False
             self._advance(trades)
         return True
 
-    def _least_sure(self, allowed: float) -> np.ndarray:
+    def _most_uncertain(self, allowed: float) -> np.ndarray:
         """The fewest trades, by variance for each call, that might bring every scenario within `allowed`."""
         bound = self.bound
         over = np.flatnonzero((bound > allowed) & ~self._reserved)
@@ -147,12 +151,12 @@ class Revaluation:
         needed = variances.sum(axis=0) * np.minimum(1.0 - (_AIM * allowed / bound[over]) ** 2, 0.9)
         return order[: np.argmax((np.cumsum(variances[order], axis=0) >= needed).all(axis=1)) + 1]
 
-    def _in_question(self, *, with_doubtful: bool) -> np.ndarray:
+    def _tail_candidates(self, *, with_uncertain: bool) -> np.ndarray:
         """Scenarios that might decide VaR or the shortfall, and reserved ones that no fit could reach."""
         bound, allowed = self.bound, self.allowed
         worst = self.pnl - bound - _TAIL_MARGIN * allowed
         might_decide = worst <= -value_at_risk(self.pnl, self._goal.confidence)
-        scenarios = np.flatnonzero(~self.exact & (might_decide | ((bound > allowed) & with_doubtful)))
+        scenarios = np.flatnonzero(~self.exact & (might_decide | ((bound > allowed) & with_uncertain)))
         # Of very many, the worst come first: what they teach may clear the others.
         most = max(2 * len(tail(self.pnl, self._goal.confidence)), np.count_nonzero(self.exact))
         return scenarios[np.argsort(self.pnl[scenarios], kind="stable")[:most]]
@@ -192,13 +196,16 @@ class Revaluation:
     def _refit(self, trades: Iterable[int]) -> None:
         trades = list(trades)
         groups = [{t: self.proxies[t] for t in trades[some]} for some in threads.blocks(len(trades), _GROUP)]
-        for group in self._spread(groups) if self._spread and len(groups) > 1 else map(refitted, groups):
+        for group in (
+            self._map_refit(groups) if self._map_refit and len(groups) > 1 else map(refitted, groups)
+        ):
             for trade, proxy in group.items():
                 proxy.moves = self.proxies[trade].moves  # shared again, if it came back as a copy
                 self.proxies[trade] = proxy
         self._total()
 
     def _total(self) -> None:
+        """Add up the trades' P&Ls and variances, inflated where their leave-one-out errors correlate."""
         self.pnl, variance, largest, together = np.zeros((4, len(self.pnl)))
         self.exact, apart = np.ones(len(self.pnl), bool), 0.0
         for proxy, quantity in zip(self.proxies, self._quantities, strict=True):
@@ -211,4 +218,4 @@ class Revaluation:
             apart += quantity**2 * (errors @ errors)
         # Like trades have like errors, which add up where independent ones would partly cancel.
         self._variance = variance * (max(float(together @ together / apart), 1.0) if apart else 1.0)
-        self._variance += _ALONE**2 * largest
+        self._variance += _WORST_TRADE**2 * largest

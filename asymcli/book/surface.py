@@ -1,6 +1,6 @@
-"""A trade's P&L as a function of its moves: GPs, parted wherever one move crosses a jump or a kink.
+"""A trade's P&L as a function of its moves: GPs, split wherever one move crosses a jump or a kink.
 
-`x` has a row for each move and a column for each point.
+`x` is [move, point] throughout.
 """
 
 from typing import NamedTuple
@@ -28,22 +28,22 @@ _TILTS = np.outer([-1, 1], 2.0 ** np.arange(-12, 2)).ravel()
 _DECISIVE = 30.0  # a label belongs to the side that predicts it so many times better
 
 
-class Offer(NamedTuple):
-    """Points worth labelling together, and the largest deviation that they would address."""
+class Proposal(NamedTuple):
+    """Points worth labelling together, and the largest standard deviation among their candidates."""
 
     points: np.ndarray
     std: float
 
 
 class Piece:
-    """One GP. With too few labels to judge it, its error is taken to be `unknown`."""
+    """One GP, with variances raised to match its leave-one-out errors, or to `prior_std` on few labels."""
 
     jump = 0.0
 
-    def __init__(self, x: np.ndarray, y: Column, before: Hyperparameters | None, unknown: float) -> None:
-        self.judged = len(y) >= 6 + 2 * len(x)
+    def __init__(self, x: np.ndarray, y: Column, before: Hyperparameters | None, prior_std: float) -> None:
+        self.is_fitted = len(y) >= 6 + 2 * len(x)
         found = before or Hyperparameters("squared-exponential", np.full((len(x), 1), np.sqrt(len(x))), 1e-10)
-        if self.judged and np.ptp(y):
+        if self.is_fitted and np.ptp(y):
             few = slice(None, None, -(-len(y) // _LIKELIHOOD_LABELS))
             found = most_likely_near(x[:, few], y[few] - y.mean(), found)
         self.posterior = Posterior(x, y, found)
@@ -54,13 +54,14 @@ class Piece:
         rough = np.where(scores > _ROUGH, 0.5 * np.abs(self.left_out), 0.0)
         # A jump shows as noise, or as a Matérn kernel that is short against the moves' range.
         self.smooth = not np.ptp(y) or (found.kernel == "squared-exponential" and found.noise < _ROUNDING)
-        is_clean = self.smooth or not self.judged or (found.noise < _ROUNDING and found.lengths.min() > 1.0)
+        is_long = found.noise < _ROUNDING and found.lengths.min() > 1.0
+        is_clean = self.smooth or is_long or not self.is_fitted
         self.unexplained = 0.0 if is_clean else max(self.posterior.noise, float(rough.max()))
-        self._floors = rough if self.judged else np.full(len(y), unknown)
+        self._floors = rough if self.is_fitted else np.full(len(y), prior_std)
 
     @property
     def noisy(self) -> bool:
-        """Whether most of its error is what more labels would not remove."""
+        """Whether most of its error is noise, which more labels would not remove."""
         seen = len(self.left_out) > _NOISE_LABELS and self.posterior.found.noise > _ROUNDING
         return seen and self.posterior.noise > 0.7 * float(np.median(self.deviations))
 
@@ -68,23 +69,24 @@ class Piece:
         mean, std, nearest = self.posterior.predict(x)
         return mean, np.maximum(std * self._factors[nearest], self._floors[nearest])
 
-    def offers(self, x: np.ndarray, std: Column) -> list[Offer]:
+    def proposals(self, x: np.ndarray, std: Column) -> list[Proposal]:
+        """Choose the next labels among the points `x`, whose standard deviations are `std`."""
         if not len(std):
             return []
         if self.noisy:
-            return [Offer(np.arange(len(std)), std.max())]
+            return [Proposal(np.arange(len(std)), std.max())]
         count = max(int(_GROWTH * len(self.left_out)), LEAST_STEP)
-        best = np.argsort(-std, kind="stable")[: _CANDIDATES_PER_LABEL * count if self.judged else None]
+        best = np.argsort(-std, kind="stable")[: _CANDIDATES_PER_LABEL * count if self.is_fitted else None]
         own = self.posterior.predict(x[:, best])[1]
-        weights = std[best] / own if self.judged and own.all() else 1.0
-        return [Offer(best[self.posterior.most_uncertain(x[:, best], count, weights)], std.max())]
+        weights = std[best] / own if self.is_fitted and own.all() else 1.0
+        return [Proposal(best[self.posterior.most_uncertain(x[:, best], count, weights)], std.max())]
 
 
 class Cut:
-    """The price changes its nature at some level of one move: between the `lower` labels and the others.
+    """Two surfaces that meet at a jump or a kink, at one level of the move `axis`.
 
-    That the boundary is level is only a guess, so a point is in doubt while a tilted one could part the
-    labels as well, and put it on the other side.
+    The boundary may in truth be tilted. A point is undecided while some tilted plane separates the labels as
+    well and puts it on the other side, and its standard deviation then includes the jump.
     """
 
     def __init__(
@@ -97,7 +99,9 @@ class Cut:
         self.left_out[lower], self.left_out[~lower] = below.left_out, above.left_out
         # Near a kink the sides barely differ, so the last label of either may yet belong to the other.
         self._edge_errors = [
-            np.abs(self.left_out[x[axis] == edge]).min() if isinstance(side, Piece) and side.judged else 0.0
+            np.abs(self.left_out[x[axis] == edge]).min()
+            if isinstance(side, Piece) and side.is_fitted
+            else 0.0
             for side, edge in ((below, self.low), (above, self.high))
         ]
         edges = x[:, (x[axis] == self.low) | (x[axis] == self.high)]
@@ -120,25 +124,27 @@ class Cut:
             if here.any():
                 side[:, here] = surface.predict(x[:, here])
         (below, below_std), (above, above_std) = sides
-        doubt = np.where(may_be[0] & may_be[1], np.abs(above - below), 0.0)
+        jump_risk = np.where(may_be[0] & may_be[1], np.abs(above - below), 0.0)
         # What one side cannot explain may be a jump that reaches into the other.
-        std = np.maximum(below_std + above_std + doubt, self.unexplained)
+        std = np.maximum(below_std + above_std + jump_risk, self.unexplained)
         return np.where(2.0 * x[self.axis] < self.low + self.high, below, above), std
 
-    def offers(self, x: np.ndarray, std: Column) -> list[Offer]:
-        (below, above), offers = self._may_be(x), []
+    def proposals(self, x: np.ndarray, std: Column) -> list[Proposal]:
+        """Return each side's proposals, and one that narrows the gap between the sides."""
+        (below, above), proposals = self._may_be(x), []
         for surface, here in ((self.below, ~above), (self.above, ~below)):
-            points = np.flatnonzero(here)
-            offers += [Offer(points[some], peak) for some, peak in surface.offers(x[:, here], std[here])]
+            own = surface.proposals(x[:, here], std[here])
+            proposals += [Proposal(np.flatnonzero(here)[some], peak) for some, peak in own]
         if (below & above).any():
             peak = std[below & above].max()
-            doubtful = np.flatnonzero(below & above & (std >= 0.1 * peak))
-            ranks = np.unique(len(doubtful) * np.arange(1, LEAST_STEP + 1) // (LEAST_STEP + 1))
-            offers.append(Offer(doubtful[np.argsort(x[self.axis, doubtful], kind="stable")[ranks]], peak))
-        return offers
+            undecided = np.flatnonzero(below & above & (std >= 0.1 * peak))
+            ranks = np.unique(len(undecided) * np.arange(1, LEAST_STEP + 1) // (LEAST_STEP + 1))
+            ordered = undecided[np.argsort(x[self.axis, undecided], kind="stable")]
+            proposals.append(Proposal(ordered[ranks], peak))
+        return proposals
 
     def lower(self, x: np.ndarray, y: Column) -> np.ndarray | None:
-        """Which labels lie below, now that there are more; None if no level parts them any longer."""
+        """Return which of a larger set of labels lie below the cut, or None if no level separates them."""
         move, (below, above) = x[self.axis], (side.predict(x) for side in (self.below, self.above))
         errors = np.abs([below[0] - y, above[0] - y])
         errors += (move == [[self.low], [self.high]]) * np.array(self._edge_errors)[:, None]
@@ -162,42 +168,42 @@ class Fitter:
         self._false_cuts = 0
 
     def fit(self, x: np.ndarray, y: Column) -> Surface:
-        before, unknown = self._surface, float(np.ptp(y))
-        surface = self._fitted(x, y, before, unknown)
+        before, prior_std = self._surface, float(np.ptp(y))
+        surface = self._fitted(x, y, before, prior_std)
         if isinstance(before, Cut) and isinstance(surface, Cut) and surface.unexplained:
             # A cut made on few labels may be misplaced.
-            afresh = self._fitted(x, y, None, unknown)
+            afresh = self._fitted(x, y, None, prior_std)
             surface = afresh if afresh.unexplained < surface.unexplained else surface
         self._surface = surface
         return surface
 
     def _fitted(
-        self, x: np.ndarray, y: Column, before: Surface | None, unknown: float, depth: int = 0
+        self, x: np.ndarray, y: Column, before: Surface | None, prior_std: float, depth: int = 0
     ) -> Surface:
         if isinstance(before, Cut):
             lower = before.lower(x, y)
             if lower is None:
                 self._false_cuts += 1
-                return self._fitted(x, y, None, unknown, depth)
+                return self._fitted(x, y, None, prior_std, depth)
         else:
-            whole = Piece(x, y, before.posterior.found if before else None, unknown)
-            may_cut = depth < 2 and self._false_cuts < _FALSE_CUTS and whole.judged and not whole.smooth
-            before = parted(x, y, whole, unknown) if may_cut else whole
+            whole = Piece(x, y, before.posterior.found if before else None, prior_std)
+            may_cut = depth < 2 and self._false_cuts < _FALSE_CUTS and whole.is_fitted and not whole.smooth
+            before = split_at_break(x, y, whole, prior_std) if may_cut else whole
             if isinstance(before, Piece):
                 return before
             lower = x[before.axis] <= before.low
         sides = (before.below, lower), (before.above, ~lower)
-        below, above = (self._fitted(x[:, at], y[at], side, unknown, depth + 1) for side, at in sides)
+        below, above = (self._fitted(x[:, at], y[at], side, prior_std, depth + 1) for side, at in sides)
         # A cut within a cut must leave nothing rough, or they could climb a slanted jump like stairs.
         if depth and not all(
-            isinstance(side, Piece) and side.judged and side.smooth for side in (below, above)
+            isinstance(side, Piece) and side.is_fitted and side.smooth for side in (below, above)
         ):
-            return Piece(x, y, None, unknown)
+            return Piece(x, y, None, prior_std)
         return Cut(x, before.axis, lower, below, above)
 
 
-def parted(x: np.ndarray, y: Column, whole: Piece, unknown: float) -> Surface:
-    """Cut at the step or the hinge that best explains what the GP finds hard, if that gains enough."""
+def split_at_break(x: np.ndarray, y: Column, whole: Piece, prior_std: float) -> Surface:
+    """Cut at the step or hinge that best explains the GP's residuals, if that gains enough."""
     stride = -(-len(y) // _LEVELS)
     levels = [(axis, level) for axis, move in enumerate(x) for level in np.unique(move)[:-1:stride]]
     beyond = np.array([x[axis] - level for axis, level in levels])
@@ -206,12 +212,12 @@ def parted(x: np.ndarray, y: Column, whole: Piece, unknown: float) -> Surface:
     needed = np.log(_CUT_GAIN)
     for axis, level in (levels[index] for index in sorted(likeliest)):
         lower = x[axis] <= level
-        below, above = (Piece(x[:, here], y[here], None, unknown) for here in (lower, ~lower))
+        below, above = (Piece(x[:, here], y[here], None, prior_std) for here in (lower, ~lower))
         # A side that is constant, as past a knock-out, must not outweigh the other without limit.
         gains = [
             -np.log(np.maximum(piece.deviations / whole.deviations[here], 1e-3))
             for piece, here in ((below, lower), (above, ~lower))
-            if piece.judged
+            if piece.is_fitted
         ]
         if gains and (gain := np.concatenate(gains).mean()) > needed:
             best, needed = Cut(x, axis, lower, below, above), gain

@@ -1,13 +1,12 @@
 """Trades, their inputs under a scenario, and the positions that they net to, each priced once."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from asymcli.book import measures
-from asymcli.book.revaluation import Goal, Refit, Revaluation, Revalue
 from asymcli.core.box import Column
 
 Kind = Literal["relative", "absolute", "log", "level"]
@@ -31,7 +30,8 @@ class Shock(NamedTuple):
         return self.kind in ("relative", "absolute", "log", "level")
 
     def applied(self, today: float, moves: Column) -> Column:
-        """
+        """Return today's value of an input under each of the moves.
+
         >>> [Shock("", kind).applied(2.0, np.array([0.0])).item() for kind in ("relative", "log", "level")]
         [2.0, 2.0, 0.0]
         """
@@ -48,13 +48,15 @@ class Shock(NamedTuple):
             return after / before - 1.0 if self.kind == "relative" else np.log(after / before)
         return after - before if self.kind == "absolute" else after
 
-    def evened(self, moves: Column) -> Column:
-        """The moves on the scale on which prices are smoothest: that of logarithms, for a relative one."""
+    def in_logs(self, moves: Column) -> Column:
+        """Return the moves on the scale where prices are smoothest: log(1 + move), for a relative one."""
         return np.log1p(moves) if self.kind == "relative" and moves.min() > -1.0 else moves
 
 
 @dataclass(frozen=True)
 class Scenarios:
+    """The market moves of a risk job: a column for each shock, with an entry for each scenario."""
+
     source: str
     names: list[str]
     rows: np.ndarray  # in the file
@@ -72,8 +74,10 @@ class Scenarios:
 
 @dataclass(frozen=True)
 class Trade:
+    """One row of the trades' table, as the pricer's arguments and the shocks that move them."""
+
     source: str
-    row: int  # in the file
+    origin: str  # its file and row, for a message
     id: str
     quantity: float  # with its side and multiplier
     inputs: dict[str, float]
@@ -83,10 +87,11 @@ class Trade:
 
     @property
     def contract(self) -> tuple[Any, ...]:
-        """Equal for trades that differ only in their quantity and labels."""
+        """A key that is equal for trades that differ only in their quantity and labels."""
         return tuple(tuple(sorted(part.items())) for part in (self.inputs, self.settings, self.shocks))
 
     def points(self, scenarios: Scenarios, indices: np.ndarray) -> dict[str, Column]:
+        """Return the pricer's inputs under the scenarios at `indices`, which may include `TODAY`."""
         points = {name: np.broadcast_to(value, len(indices)) for name, value in self.inputs.items()}
         for name, shock in self.shocks.items():
             moved = shock.applied(self.inputs[name], scenarios.moves[shock][indices])
@@ -94,20 +99,19 @@ class Trade:
         return points
 
     def describe(self, scenarios: Scenarios, index: int) -> str:
-        own = f"{self.source}, row {self.row}"
-        return own if index == TODAY else f"{own}, under {scenarios.describe(index)}"
+        return self.origin if index == TODAY else f"{self.origin}, under {scenarios.describe(index)}"
 
 
 @dataclass(frozen=True)
 class Reading:
-    """What was made of the trades' table, for the user to confirm."""
+    """How the trades' table was read, for the user to confirm."""
 
     columns: dict[str, str]  # the header that each name was read from
     defaults: dict[str, Any]  # the parameters that nothing gave, and their values
     labels: list[str]  # headers that change no figure
 
     def lines(self) -> dict[str, str]:
-        """In words, by heading."""
+        """Return the lines to show, by heading."""
         read = (name if header == name else f"{name} from {header}" for name, header in self.columns.items())
         parts = {
             "Columns read": ", ".join(read),
@@ -117,49 +121,63 @@ class Reading:
         return {heading: text for heading, text in parts.items() if text}
 
 
+class Position(NamedTuple):
+    """The net of all the trades in one contract. Exposure nets only within a netting set."""
+
+    contract: Trade  # the first of those trades
+    quantity: float
+    netting_set: int
+    lifetime: int  # the number of simulated dates at which it is alive
+
+
 @dataclass(frozen=True)
-class Positions:
-    contracts: list[Trade]  # the first trade in each; those that are `held` come first
-    held: int  # how many contracts have a trade whose quantity is not zero
-    of_trade: np.ndarray  # each trade's contract
+class Netted:
+    """A book's trades, and the positions that they net into."""
+
+    trades: Sequence[Trade]
+    positions: list[Position]
+    of_trade: np.ndarray  # each trade's index in `positions`
     quantities: Column  # each trade's
+    names: list[str]  # of the netting sets
 
     @classmethod
-    def of(cls, trades: Sequence[Trade]) -> "Positions":
-        first: dict[object, Trade] = {}
-        for trade in sorted(trades, key=lambda trade: not trade.quantity):
-            first.setdefault(trade.contract, trade)
-        places = {contract: place for place, contract in enumerate(first)}
-        return cls(
-            list(first.values()),
-            sum(bool(trade.quantity) for trade in first.values()),
-            np.array([places[trade.contract] for trade in trades]),
-            np.array([trade.quantity for trade in trades]),
-        )
+    def of(cls, trades: Sequence[Trade], sets: Iterable[str], lifetimes: Iterable[int]) -> "Netted":
+        """Net the trades that have the same contract, netting set and lifetime."""
+        keys = list(zip((trade.contract for trade in trades), sets, lifetimes, strict=False))
+        places = {key: place for place, key in enumerate(dict.fromkeys(keys))}
+        of_trade = np.array([places[key] for key in keys])
+        quantities = np.array([trade.quantity for trade in trades])
+        first, net = np.unique(of_trade, return_index=True)[1], np.bincount(of_trade, quantities).tolist()
+        numbers = {name: number for number, name in enumerate(sorted({name for _, name, _ in places}))}
+        positions = [
+            Position(trades[first[place]], net[place], numbers[name], lifetime)
+            for (_, name, lifetime), place in places.items()
+        ]
+        return cls(trades, positions, of_trade, quantities, list(numbers))
 
-    def revaluation(self, scenarios: Scenarios, revalue: Revalue, goal: Goal, refit: Refit) -> Revaluation:
-        shocks = [tuple(dict.fromkeys(trade.shocks.values())) for trade in self.contracts[: self.held]]
-        moves = {shock: shock.evened(scenarios.moves[shock]) for shock in set().union(*shocks)}
-        net = np.bincount(self.of_trade, self.quantities)[: self.held].astype(float)
-        return Revaluation(moves, len(scenarios), shocks, net, revalue, goal, refit)
 
-    def by_trade(
-        self, done: Revaluation, confidence: float, today: Column, calls: Sequence[int]
-    ) -> dict[str, np.ndarray]:
-        """Each trade's figures, from each contract's. A contract's calls go to its first trade."""
-        tail, weights = measures.tail(done.pnl, confidence), measures.tail_weights(len(done.pnl), confidence)
-        losses, errors = np.zeros((2, len(self.contracts)))
-        losses[: self.held] = [-proxy.pnl[proxy.moves.case[tail]] @ weights for proxy in done.proxies]
-        errors[list(done.check.trade_errors)] = list(done.check.trade_errors.values())
-        shortfall = self.quantities * losses[self.of_trade] + 0.0
-        spent = np.zeros(len(self.quantities), np.int64)
-        spent[np.unique(self.of_trade, return_index=True)[1]] = calls
-        total = -done.pnl[tail] @ weights
-        return {
-            "quantity": self.quantities,
-            "value": self.quantities * today[self.of_trade] + 0.0,
-            "shortfall": shortfall,
-            "share": shortfall / total if total else np.zeros(len(shortfall)),
-            "calls": spent,
-            "error": np.abs(self.quantities) * errors[self.of_trade],
-        }
+@dataclass(frozen=True, repr=False)
+class BookResult:
+    """What the results of `risk` and `exposure` share."""
+
+    path: Path
+    subject: str
+    confidence: float
+    tolerance: float
+    trades: Sequence[Trade]
+    reading: Reading
+    by_trade: dict[str, np.ndarray]  # the columns of `trades.csv`
+    prices: dict[str, int]  # how many were needed for each purpose, from calls or from the cache
+    pricer_calls: int
+    full_calls: int
+    cached: int
+    seconds: float
+
+    @property
+    def report_path(self) -> Path:
+        return self.path / "report.html"
+
+    def _json(self, own: str) -> dict[str, Any]:
+        names = f"{own} passed checked confidence tolerance pricer_calls full_calls cached prices seconds"
+        others = {"trades": len(self.trades), "read": asdict(self.reading), "path": str(self.path)}
+        return {name: getattr(self, name) for name in names.split()} | others

@@ -1,13 +1,16 @@
 """A column of a book's table as values. Unlike points to price, it may hold text and have gaps."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from asymcli.book.trades import Shock, Trade
 from asymcli.calibration.quotes.dates import day_of, order_shown, without_time
+from asymcli.core.errors import InputError
 from asymcli.tables.cells import Batch, as_text, shown
+from asymcli.tables.names import name_key
 from asymcli.tables.read import Table
 
 _FLAGS = {"true": True, "false": False}
@@ -21,17 +24,31 @@ _LIKE_A_NUMBER = re.compile(r"[-+−(]?[\d\s.,'’]+([eE][-+]?\d+)?[\s%)]*")
 
 
 def texts(batches: Sequence[Batch], index: int) -> list[str]:
+    """Return a column's cells as trimmed text."""
     return [cell.strip() for batch in batches for cell in as_text(batch.columns[index]).to_pylist()]
 
 
-def refuse_summary(table: Table, batch: Batch) -> None:
-    """A spreadsheet's last line would pass for one more trade."""
-    if SUMMARY.fullmatch(name := texts([batch], 0)[-1]):
-        raise table.error(batch.rows[-1], 0, f"{shown(name)} looks like a summary. Delete or rename that row")
+def first_readers(trades: Sequence[Trade], role: str) -> dict[Shock, str]:
+    """Map each shock to words that name the first trade and input to use it, for an error."""
+    readers: dict[Shock, str] = {}
+    for trade in trades:
+        for name, shock in trade.shocks.items():
+            readers.setdefault(shock, f"{trade.origin}: for the {role} {name}")
+    return readers
+
+
+def columns_of(table: Table, readers: Mapping[Shock, str]) -> dict[Shock, int]:
+    """Find each shock's column, in any letter case, since two trades may spell one underlying differently."""
+    places = {}
+    for shock, reader in readers.items():
+        if (place := table.find(name_key(shock.column))) is None:
+            raise InputError(f"{reader}, {table.missing([shock.column])[0]}")
+        places[shock] = place
+    return places
 
 
 def days(table: Table, column: str | int, cells: Sequence[str], rows: np.ndarray) -> np.ndarray:
-    """Dates, as `date.toordinal` counts them."""
+    """Read dates as `date.toordinal` counts them. The order of day and month is never guessed."""
     order, counted = order_shown(cells), []
     for cell, row in zip(cells, rows, strict=True):
         try:
@@ -43,7 +60,7 @@ def days(table: Table, column: str | int, cells: Sequence[str], rows: np.ndarray
 
 
 def values(table: Table, batches: Sequence[Batch], name: str, kind: str | None) -> list[Any]:
-    """None for an empty cell. With no `kind` the cells decide, and one slip does not turn numbers to text."""
+    """Read a column as values of a `kind`, with None for empty cells. With no kind, most cells decide."""
     index = table.find(name)
     assert index is not None
     filled = [cell.lower() for cell in texts(batches, index) if cell]

@@ -1,14 +1,14 @@
 """The table of paths: a row for each date and path, in any order. One column is in memory at a time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import date, timedelta
 from pathlib import Path
 
 import numpy as np
 
-from asymcli.book.exposure.paths import NUMERAIRE, TIME, Paths, factors
-from asymcli.book.trades import Shock, Trade
-from asymcli.book_files.cells import days
+from asymcli.book.exposure.paths import AGEING, NUMERAIRE, TIME, Paths
+from asymcli.book.trades import Trade
+from asymcli.book_files.cells import columns_of, days, first_readers
 from asymcli.config.book import ExposureBook
 from asymcli.core import capacity
 from asymcli.core.errors import InputError
@@ -23,13 +23,13 @@ _DATES, _PATHS = ("date", "#date"), ("path", "scenario", "sample")  # ORE writes
 class _Labels:
     """A column that repeats a few values, as their numbers in the order in which they came."""
 
-    def __init__(self, table: Table, name: str) -> None:
-        self._table, self.name = table, name
+    def __init__(self, table: Table, column: int) -> None:
+        self._table, self._column = table, column
         self.numbers: dict[str, int] = {}
         self._parts: list[np.ndarray] = []
 
     def add(self, batch: Batch) -> None:
-        distinct, places = self._table.labels(batch, self.name)
+        distinct, places = self._table.labels(batch, self._column)
         numbers = [self.numbers.setdefault(label, len(self.numbers)) for label in distinct]
         self._parts.append(np.array(numbers, np.int32)[places])
 
@@ -39,24 +39,19 @@ class _Labels:
 
 
 def read_paths(book: ExposureBook, trades: Sequence[Trade], scratch: Path) -> Paths:
-    """The columns that the trades read go into the folder `scratch`, which must outlive the result."""
-    readers: dict[Shock, str] = {}  # the first to ask for each, for an error
-    for trade in trades:
-        for name, shock in factors(trade).items():
-            readers.setdefault(shock, f"{trade.source}, row {trade.row}: for the factor {name}")
-    readers.pop(TIME, None)
+    """Copy the columns that the trades read into the folder `scratch`, which must outlive the result."""
+    readers = {s: who for s, who in first_readers(trades, "factor").items() if s not in (TIME, AGEING)}
     wanted = {"time", "numeraire", *_DATES, *_PATHS, *(name_key(shock.column) for shock in readers)}
     with open_table(book.paths, wanted) as table:
-        places = _places(table, readers)
-        timed = table.find("time")
-        dated, named = (
-            next((n for n in names if table.find(n) is not None), None) for names in (_DATES, _PATHS)
-        )
-        if not named or (timed is None and not dated):
+        places, timed = columns_of(table, readers), table.find("time")
+        if (numeraire := table.find("numeraire")) is not None:
+            places[NUMERAIRE] = numeraire
+        dated, named = table.find_any(_DATES), table.find_any(_PATHS)
+        if named is None or (timed is None and dated is None):
             raise InputError(
                 f"{table.source} needs a column 'path', and one of 'time' or 'date'; {table.listing()}"
             )
-        names, dates = _Labels(table, named), _Labels(table, dated) if dated else None
+        names, dates = _Labels(table, named), None if dated is None else _Labels(table, dated)
         rows: list[np.ndarray] = []
         for batch in table:
             rows.append(batch.rows)
@@ -73,9 +68,7 @@ def read_paths(book: ExposureBook, trades: Sequence[Trade], scratch: Path) -> Pa
     stamps = np.empty(0) if timed is None else np.fromfile(scratch / str(timed))
     if dates:
         codes = dates.codes
-        of_label = days(
-            table, dates.name, list(dates.numbers), numbers[np.unique(codes, return_index=True)[1]]
-        )
+        of_label = days(table, dated, list(dates.numbers), numbers[np.unique(codes, return_index=True)[1]])
         stamps = of_label[codes] if timed is None else stamps
     keys, first, of_date = np.unique(stamps, return_index=True, return_inverse=True)
     calendar = [date.fromordinal(day) for day in of_label[codes[first]].tolist()] if dates else []
@@ -109,16 +102,6 @@ def read_paths(book: ExposureBook, trades: Sequence[Trade], scratch: Path) -> Pa
         raise InputError(f"{table.source}: `time` reaches {keys[-1]:g}. It is in years, as days / 365")
     calendar = calendar or [asof + timedelta(round(365 * time)) for time in keys]
     return Paths(table.source, keys.astype(float), calendar, asof, order, files)
-
-
-def _places(table: Table, readers: Mapping[Shock, str]) -> dict[Shock, int]:
-    places = {}
-    for shock, reader in readers.items():
-        if (place := table.find(name_key(shock.column))) is None:
-            raise InputError(f"{reader}, {table.missing([shock.column])[0]}")
-        places[shock] = place
-    numeraire = table.find("numeraire")
-    return places | ({} if numeraire is None else {NUMERAIRE: numeraire})
 
 
 def _complete(

@@ -5,12 +5,11 @@ A column is judged by its own shape, and by its size against what the book says 
 """
 
 from collections.abc import Sequence
-from typing import SupportsFloat
 
 import numpy as np
 
-from asymcli.book.exposure.paths import Cells, Paths, Position, factors
-from asymcli.book.trades import TODAY, Scenarios, Shock, Trade
+from asymcli.book.exposure.paths import Cells, Paths, factors
+from asymcli.book.trades import TODAY, Position, Scenarios, Shock, Trade
 from asymcli.calibration.quotes.dates import day_of, order_shown, without_time
 from asymcli.core.box import Column, Points
 from asymcli.core.errors import InputError
@@ -34,6 +33,7 @@ _FEWEST = 20  # rows that can show a shape
 
 
 def check_units(trades: Sequence[Trade], scenarios: Scenarios) -> None:
+    """Raise an error for a column of moves that holds levels, a bad print, or the wrong unit."""
     users: dict[tuple[str, Shock], list[Trade]] = {}
     for trade in trades:
         for name, shock in trade.shocks.items():
@@ -81,7 +81,7 @@ def _in_years(name: str, shock: Shock, moves: Column, today: float, vol: float) 
     is_price = name.startswith(("spot", "forward"))
     relative = vol if is_price else _VOL_OF_VOL if is_volatility(name) else _USUAL_VOL
     if shock.kind in ("relative", "log"):
-        return shock.evened(moves) / relative
+        return shock.in_logs(moves) / relative
     year = 0.5 if is_correlation(name) else max(abs(today) * relative, 0.0 if is_price else _RATE_VOL)
     return (moves - today * (shock.kind == "level")) / (year or 1.0)
 
@@ -129,7 +129,7 @@ def _refuse_bad_print(scenarios: Scenarios, shock: Shock, years: Column) -> None
 
 
 def refuse_moves_as_levels(source: str, header: str, rows: np.ndarray, levels: Column, shock: Shock) -> None:
-    """For a column of a history."""
+    """Raise an error if a history's column holds moves, or levels that its shock cannot take."""
     is_changeable = len(levels) >= _FEWEST and levels.min() < 0 < levels.max()
     if is_changeable and shock.kind != "level" and shock.scale != 1 and _persistence(levels) < 0.5:
         raise _error(source, header, "looks like moves, and a `history` holds levels. Give it as `scenarios`")
@@ -147,7 +147,7 @@ def _error(place: str, column: str, problem: str) -> InputError:
 
 
 def check_priceable(pricer: Pricer, trades: Sequence[Trade], scenarios: Scenarios) -> None:
-    """Under every scenario, as most will never be put to the pricer."""
+    """Check each trade's inputs under every scenario, since the pricer will see only a few of them."""
     _check_per_cent(pricer, trades)
     check_units(trades, scenarios.steps or scenarios)
     indices = np.arange(TODAY, len(scenarios))
@@ -160,7 +160,7 @@ def check_priceable(pricer: Pricer, trades: Sequence[Trade], scenarios: Scenario
 
 
 def check_priceable_on_paths(pricer: Pricer, positions: Sequence[Position], paths: Paths) -> None:
-    """Wherever a factor is at its lowest or highest in a position's life."""
+    """Check each position's inputs on the paths where a factor is lowest and highest at each date."""
     _check_per_cent(pricer, [position.contract for position in positions])
     ends: dict[Shock, np.ndarray] = {}
     for position in positions:
@@ -177,15 +177,14 @@ def check_priceable_on_paths(pricer: Pricer, positions: Sequence[Position], path
             if is_volatility(name) and points[name].min() < 0:
                 fault = int(points[name].argmin()), f"{name} is negative: {points[name].min():g}"
             if fault:
-                where = paths.describe(cells.dates[fault[0]], cells.paths[fault[0]])
-                raise InputError(f"{trade.source}, row {trade.row}, on {where}: {fault[1]}")
+                raise InputError(f"{paths.describe(trade, cells, fault[0])}: {fault[1]}")
 
 
 def _with_settings(pricer: Pricer, trade: Trade) -> Pricer:
     try:
         return pricer.with_settings(trade.settings)
     except InputError as error:
-        raise InputError(f"{trade.source}, row {trade.row}: {error}") from None
+        raise InputError(f"{trade.origin}: {error}") from None
 
 
 def _large_decimal(name: str) -> float:
@@ -200,7 +199,7 @@ def _check_per_cent(pricer: Pricer, trades: Sequence[Trade]) -> None:
         _check_typical(pricer, trades[0].source, name, typical)
 
 
-def _check_typical(pricer: Pricer, place: str, name: str, typical: SupportsFloat) -> None:
+def _check_typical(pricer: Pricer, place: str, name: str, typical: float | np.floating) -> None:
     if (value := float(typical)) > 5 * _large_decimal(name):
         found = f"{place}: {name} is typically {value:g}, which as a decimal is {value:.0%}"
         if not pricer.opaque:

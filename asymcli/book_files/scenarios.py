@@ -2,17 +2,17 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from asymcli.book.measures import tail_share
 from asymcli.book.trades import Scenarios, Shock, Trade
-from asymcli.book_files.cells import SUMMARY, days, texts
+from asymcli.book_files.cells import SUMMARY, columns_of, days, first_readers, texts
 from asymcli.book_files.priceable import refuse_moves_as_levels
 from asymcli.config.book import Book
 from asymcli.core import capacity
@@ -24,16 +24,23 @@ from asymcli.tables.names import name_key
 from asymcli.tables.read import Table, open_table
 
 _FOOTER_ROWS = 12  # pandas describes a table in eight
+_STATISTICS: dict[str, Callable[[Column], Any]] = {
+    "mean": np.mean,
+    "standard deviation": partial(np.std, ddof=1),
+    "population's standard deviation": np.std,
+    "sum": np.sum,
+    "count": len,
+    "minimum": np.min,
+    "maximum": np.max,
+}
 _DATES = ("date", "observation_date", "day", "datetime", "timestamp", "time")
 _CLOSES = ("adj_close", "adjusted_close", "close", "close/last", "last", "px_last", "price", "value")
 _LONGEST_CLOSURE = 12  # days without a level, beyond the usual spacing: Shanghai closes for up to 11
 
 
 def read_scenarios(book: Book, trades: Sequence[Trade]) -> Scenarios:
-    readers: dict[Shock, str] = {}  # the first to ask for each, for an error
-    for trade in trades:
-        for name, shock in trade.shocks.items():
-            readers.setdefault(shock, f"{trade.source}, row {trade.row}: for the shock to {name}")
+    """Read the moves that the trades' shocks need, from the book's `scenarios` or its `history`."""
+    readers = first_readers(trades, "shock to")
     most = capacity.BOOK_CELLS // max(len(trades), len(readers))
     scenarios = _moves(book.scenarios, readers, most) if book.scenarios else _history(book, readers, most)
     if len(scenarios) < (fewest := math.ceil(1 / tail_share(book.confidence))):
@@ -44,21 +51,9 @@ def read_scenarios(book: Book, trades: Sequence[Trade]) -> Scenarios:
     return scenarios
 
 
-def _too_many(source: str, most: int) -> InputError:
-    return InputError(
-        f"{source}: more than {most:,} rows, which times the trades or the columns pass the limit of "
-        f"{capacity.BOOK_CELLS:,}"
-    )
-
-
 def _moves(path: Path, readers: Mapping[Shock, str], most: int) -> Scenarios:
-    # By their keys, as two trades may spell one underlying in different case.
     with open_table(path, {name_key(shock.column) for shock in readers}) as table:
-        places = []
-        for shock, reader in readers.items():
-            if (place := table.find(name_key(shock.column))) is None:
-                raise InputError(f"{reader}, {table.missing([shock.column])[0]}")
-            places.append(place)
+        places = list(columns_of(table, readers).values())
         is_named = 0 not in places
         names: list[str] = []
         rows, parts = [np.empty(0, int)], [[np.empty(0)] * len(places)]
@@ -66,7 +61,10 @@ def _moves(path: Path, readers: Mapping[Shock, str], most: int) -> Scenarios:
             numbered = (str(len(names) + place + 1) for place in range(len(batch)))
             names += texts([batch], 0) if is_named else list(numbered)
             if len(names) > most:
-                raise _too_many(table.source, most)
+                raise InputError(
+                    f"{table.source}: more than {most:,} rows, which times the trades or the columns pass "
+                    f"the limit of {capacity.BOOK_CELLS:,}"
+                )
             rows.append(batch.rows)
             parts.append([table.numbers(batch, place) for place in places])
     columns, every = list(map(np.concatenate, zip(*parts, strict=True))), np.concatenate(rows)
@@ -90,13 +88,9 @@ def _footer(names: Sequence[str], columns: Sequence[Column]) -> tuple[int, str] 
         # A name unlike the others' lets the statistic be a rounded one.
         shapes = {re.sub(r"\d+", "0", name) for name in names[:start][-100:]}
         is_odd = len(shapes) <= 3 and re.sub(r"\d+", "0", names[start]) not in shapes
-        statistics = [_statistics(column[:start]) for column in columns]
+        statistics = [(c, {name: of(c[:start]) for name, of in _STATISTICS.items()}) for c in columns]
         matches = [
-            [
-                name
-                for name in statistics[0]
-                if all(_agrees(c[row], s[name], is_odd) for c, s in zip(columns, statistics, strict=True))
-            ]
+            [name for name in _STATISTICS if all(_agrees(c[row], s[name], is_odd) for c, s in statistics)]
             for row in range(start, min(start + 3, len(names)))
         ]
         moments = {name for found in matches for name in found} - {"minimum", "maximum"}
@@ -108,18 +102,6 @@ def _footer(names: Sequence[str], columns: Sequence[Column]) -> tuple[int, str] 
         if matches[0] and is_sure and any(column[start] for column in columns):
             return start, f"the {matches[0][0]} of the rows above"
     return None
-
-
-def _statistics(values: Column) -> dict[str, float]:
-    return {
-        "mean": values.mean(),
-        "standard deviation": values.std(ddof=1),
-        "population's standard deviation": values.std(),
-        "sum": values.sum(),
-        "count": len(values),
-        "minimum": values.min(),
-        "maximum": values.max(),
-    }
 
 
 def _agrees(cell: float, statistic: float, loosely: bool) -> bool:
@@ -175,9 +157,8 @@ def _history(book: Book, readers: Mapping[Shock, str], most: int) -> Scenarios:
         steps[shock] = shock.between(levels[singles - 1], levels[singles])
     names = [date.fromordinal(day).isoformat() for day in common.tolist()]
     every = reduce(np.union1d, (series.days for (series,) in found.values()))
-    origin = (
-        f"{len(ends):,} moves over {book.horizon} row{'s' * (book.horizon > 1)}, {names[0]} to {names[-1]}"
-    )
+    span = f"{book.horizon} row{'s' * (book.horizon > 1)}"
+    origin = f"{len(ends):,} moves over {span}, {names[0]} to {names[-1]}"
     if lacking := len(every) - len(common):
         origin += f"; dates left out as some series has no level: {lacking:,}"
     if spanning := len(common) - book.horizon - len(ends):
@@ -188,7 +169,7 @@ def _history(book: Book, readers: Mapping[Shock, str], most: int) -> Scenarios:
 
 def _series(table: Table, name: str, wanted: set[str], most: int) -> dict[str, _Series]:
     """The `wanted` columns that this file has: by header, as `name.header`, or as `name` for its close."""
-    dated = next((place for key in _DATES if (place := table.find(key)) is not None), 0)
+    dated = table.find_any(_DATES, 0)
     closes = [place for key in _CLOSES if (place := table.find(key)) is not None and place != dated]
     closes += [1 - dated] * (len(table.header) == 2)
     places = {}

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from asymcli.book.trades import Reading, Shock, Trade
-from asymcli.book_files.cells import refuse_summary, texts, values
+from asymcli.book_files.cells import SUMMARY, texts, values
 from asymcli.book_files.unread import Assumed, sides_of
 from asymcli.config.book import Portfolio
 from asymcli.core import capacity
@@ -27,28 +26,29 @@ _OWN = ("quantity", "id", "side", "multiplier")
 def read_trades(
     book: Portfolio, shocks: Mapping[str, Shock], key: str = "shocks", tags: Collection[str] = ()
 ) -> tuple[list[Trade], Reading]:
-    """`shocks`, under the book's `key`, have templates for columns. `tags` are kept among the labels."""
+    """Read the trades, and report how their columns were taken.
+
+    `shocks` are those under the book's `key`, with templates for columns. The columns `tags` are kept as
+    labels.
+    """
     parameters, takes_any = _parameters(book, shocks, key)
     templated = [name for shock in shocks.values() for name in _PLACEHOLDER.findall(shock.column)]
     given = {name for name, shock in shocks.items() if not shock.needs_today}
     needed = [name for name, parameter in parameters.items() if parameter.required]
     needed += [name for name in shocks if parameters[name].default is None]
-    with ExitStack() as stack:
-        try:
-            names = [*_OWN, *tags, *parameters, *templated]
-            table = stack.enter_context(open_table(book.trades, names, book.columns))
-        except InputError as error:
-            raise InputError(re.sub(r"^--column ([^=]+)=.*?: ", r"columns.\1: ", str(error))) from None
+    with open_table(
+        book.trades, [*_OWN, *tags, *parameters, *templated], book.columns, key="columns"
+    ) as table:
         needed = [name for name in needed if name not in book.inputs and name not in given]
         table.require(dict.fromkeys(["quantity", *templated, *needed]))
         batches = table.whole("trades", capacity.TRADES)
-    refuse_summary(table, batches[-1])
     rows = np.concatenate([batch.rows for batch in batches]).tolist()
+    if SUMMARY.fullmatch(last := texts(batches[-1:], 0)[-1]):  # it would pass for one more trade
+        raise table.error(rows[-1], 0, f"{shown(last)} looks like a summary. Delete or rename that row")
 
     # A function of `**keywords` gets every column, but can only use those that its code names.
-    code = (
-        "".join(Path(p).read_text(errors="replace") for p in book.pricer.source_hashes()) if takes_any else ""
-    )
+    files = book.pricer.source_hashes() if takes_any else ()
+    code = "".join(Path(path).read_text(errors="replace") for path in files)
     coded = {i for i, typed in enumerate(table.header) if re.search(rf"\b{re.escape(typed.strip())}\b", code)}
     places = _places(table, book, [name for name in parameters if name not in given], tags, coded)
     own = {name: places.pop(name) for name in (*_OWN, *tags) if name in places and name not in parameters}
@@ -74,7 +74,9 @@ def read_trades(
             )
     ids = texts(batches, own["id"]) if "id" in own else [""] * len(rows)
     suspects = {h: cells for h, cells in unread.items() if h not in in_use and name_key(h) not in given}
-    _refuse_doubtful(table, book, assumed, suspects | ({table.header[own["id"]]: ids} if "id" in own else {}))
+    assumed.check(
+        table.source, suspects | ({table.header[own["id"]]: ids} if "id" in own else {}), book.ignore
+    )
 
     headers = {name: table.header[place].strip() for name, place in (own | places).items()}
     passed_on = [header for header in unread if header not in parameters] if takes_any else []
@@ -100,10 +102,10 @@ def read_trades(
             for name, shock in shocks.items()
             if name in inputs or (name in given and _applies(shock, parameters[name], named))
         }
+        origin, trade_id = f"{table.source}, row {row}", ids[place] or f"row {row}"
         if not inputs and not moved:
-            raise InputError(f"{table.source}, row {row}: the trade has no numeric input")
-        trade_id = ids[place] or f"row {row}"
-        trades.append(Trade(table.source, row, trade_id, quantity, inputs, settings, moved, shown_cells))
+            raise InputError(f"{origin}: the trade has no numeric input")
+        trades.append(Trade(table.source, origin, trade_id, quantity, inputs, settings, moved, shown_cells))
     taken_defaults = {name: _default(book, name, parameter) for name, parameter in defaults.items()}
     for name in places:
         if name not in book.inputs and (empty := columns[name].count(None)):
@@ -147,7 +149,7 @@ def _places(
 
 
 def _quantities(table: Table, batches: Sequence[Batch], own: Mapping[str, int]) -> Column:
-    """Signed, and in units of the pricer's price."""
+    """Return each trade's quantity times its side and its multiplier."""
 
     def numbers(name: str) -> Column:
         return np.concatenate([table.numbers(batch, own[name]) for batch in batches])
@@ -159,14 +161,10 @@ def _quantities(table: Table, batches: Sequence[Batch], own: Mapping[str, int]) 
 
     quantities = numbers("quantity")
     if "side" in own:
-        signs = np.concatenate(
-            [s if (s := sides_of([c])) is not None else [0] for c in texts(batches, own["side"])]
-        )
+        signs = np.nan_to_num(sides_of(texts(batches, own["side"])))
         refuse(signs == 0, "side", "is no side that we know. Write buy or sell")
-        if quantities.min() < 0:
-            refuse(
-                signs * quantities < 0, "side", "contradicts the quantity's sign. Give sales one or the other"
-            )
+        contradicts = (signs * quantities < 0) & (quantities.min() < 0)
+        refuse(contradicts, "side", "contradicts the quantity's sign. Give sales one or the other")
         quantities = signs * np.abs(quantities)
     if "multiplier" in own:
         refuse(numbers("multiplier") <= 0, "multiplier", "must be above 0")
@@ -184,21 +182,8 @@ def _terms(book: Portfolio, read: Collection[str]) -> dict[str, str]:
     return terms
 
 
-def _refuse_doubtful(
-    table: Table, book: Portfolio, assumed: Assumed, unread: Mapping[str, Sequence[str]]
-) -> None:
-    ignored = set(map(name_key, book.ignore))
-    doubts = [
-        f"{table.source}: the column {shown(header)} {doubt}. If it is only a label, add `ignore: [{header}]`"
-        for header, cells in unread.items()
-        if name_key(header) not in ignored and (doubt := assumed.doubt(header, cells))
-    ]
-    if doubts:
-        raise InputError("\n".join(doubts))
-
-
 def _spelled_out(cells: list[Any], choices: Sequence[str]) -> list[Any]:
-    """`P` for `put`: the start of just one of a setting's choices."""
+    """Expand each cell that starts just one of a setting's choices, such as `P` for `put`."""
     matches = {c: [w for w in choices if w.startswith(c.lower())] for c in set(cells) if isinstance(c, str)}
     return [matches[cell][0] if len(matches.get(cell, ())) == 1 else cell for cell in cells]
 

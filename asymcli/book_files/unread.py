@@ -1,7 +1,7 @@
-"""A column of the trades that nothing reads, and that could change a price or a sign.
+"""Finds the columns of the trades that nothing reads, and that could change a price or a sign.
 
-Its cells decide, as headers vary from one system to the next: they are compared with what the book is
-taken to be without them.
+Headers vary from one system to the next, so the cells decide. They are compared with what the book is taken
+to be without them.
 """
 
 import re
@@ -10,13 +10,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from asymcli.core.errors import InputError
 from asymcli.pricers.base import Parameter
 from asymcli.serving.strays import sounds_like
+from asymcli.tables.cells import shown
 from asymcli.tables.names import name_key
 
-SIDES = dict.fromkeys(("b", "buy", "bought", "bot", "l", "long", "1", "+1", "+"), 1.0) | dict.fromkeys(
-    ("s", "sell", "sold", "sld", "short", "sell_short", "-1", "-"), -1.0
-)
+_SIDES = dict.fromkeys(("b", "buy", "bought", "bot", "l", "long", "1", "+1", "+"), 1.0)
+_SIDES |= dict.fromkeys(("s", "sell", "sold", "sld", "short", "sell_short", "-1", "-"), -1.0)
 
 # For each term of a contract, a pattern for each of its values. Single letters count only as a whole cell.
 _TERMS = {
@@ -47,7 +48,7 @@ _LARGEST_YIELD = 0.2
 
 @dataclass(frozen=True)
 class Assumed:
-    """What the book is taken to be."""
+    """What the book is taken to be from the columns that are read."""
 
     signs: np.ndarray  # of the trades' quantities
     is_signed: bool  # a side was read, or some quantity is negative
@@ -56,7 +57,17 @@ class Assumed:
     defaults: Mapping[str, Parameter]  # parameters that neither a column nor `inputs` gives
     terms: Mapping[str, str]  # what a built-in pricer takes every trade's to be; empty for a function
 
-    def doubt(self, header: str, cells: Sequence[str]) -> str | None:
+    def check(self, source: str, unread: Mapping[str, Sequence[str]], ignore: Sequence[str]) -> None:
+        """Raise one error that names each `unread` column that may matter, unless the book ignores it."""
+        messages = [
+            f"{source}: the column {shown(header)} {why}. If it is only a label, add `ignore: [{header}]`"
+            for header, cells in unread.items()
+            if name_key(header) not in map(name_key, ignore) and (why := self._concern(header, cells))
+        ]
+        if messages:
+            raise InputError("\n".join(messages))
+
+    def _concern(self, header: str, cells: Sequence[str]) -> str | None:
         """Why this column may matter, and what to do if it does."""
         key, cells = name_key(header), [cell.lower() for cell in cells]
         if not (words := set(cells) - {""}):
@@ -67,21 +78,23 @@ class Assumed:
             if words <= set(parameter.choices) or (could_be and sounds_like(key, name_key(name))):
                 return f"may be meant as '{name}', which has none. If it is, add {_use(name, header)}"
         is_code = is_label and max(map(len, words)) <= 2
-        if not is_code and (signs := sides_of(cells)) is not None:
+        if not is_code and not np.isnan(signs := sides_of(cells)).any():
             if (signs * self.signs >= 0).all() or self._explained(cells):
                 return None
             return (
                 f"marks some trades as sold, and their quantities do not say so. Add {_use('side', header)}"
             )
+        spaced = [cell.replace("_", " ") for cell in cells]
         for term, patterns in _TERMS.items() if not is_code else ():
-            found = [next((v for v, p in patterns.items() if re.search(p, _spaced(c))), "") for c in cells]
-            if 2 * sum(map(bool, found)) > sum(map(bool, cells)) or (
-                not is_label and _has_word(cells, patterns)
-            ):
-                return self._doubt_of_term(term, found, header)
-        return None if is_label else self._doubt_of_codes(key, cells, header)
+            found = [next((v for v, p in patterns.items() if re.search(p, c)), "") for c in spaced]
+            is_named = not is_label and any(
+                word in patterns for word in re.findall("[a-z]+", " ".join(words))
+            )
+            if is_named or 2 * sum(map(bool, found)) > sum(map(bool, cells)):
+                return self._concern_of_term(term, found, header)
+        return None if is_label else self._concern_of_codes(key, cells, header)
 
-    def _doubt_of_term(self, term: str, found: list[str], header: str) -> str | None:
+    def _concern_of_term(self, term: str, found: list[str], header: str) -> str | None:
         values = set(found) - {""}
         if term in self.terms:
             is_passed_over = values != {self.terms[term]}
@@ -98,8 +111,8 @@ class Assumed:
         name = "option" if self.terms and term == "option type" else "PARAMETER"
         return f"{gives}, and the pricer is not told it. Add {_use(name, header)}"
 
-    def _doubt_of_codes(self, key: str, cells: Sequence[str], header: str) -> str | None:
-        """For numbers, and for words that we do not know."""
+    def _concern_of_codes(self, key: str, cells: Sequence[str], header: str) -> str | None:
+        """Judge a column of numbers, or of words that we do not know."""
         numbers = _numbers(cells)
         if numbers is not None and (numbers == 1).all():
             return None
@@ -127,27 +140,18 @@ class Assumed:
         return len(set(values)) > 1 and any(_is_text(c) and _follows(values, c) for c in self.read.values())
 
 
-def sides_of(cells: Sequence[str]) -> np.ndarray | None:
-    """1 for a purchase, −1 for a sale and 0 for an empty cell; None if some cell is none of them."""
-    signs = [
-        SIDES.get(re.sub(r"\s+", "_", c.lower().removesuffix(".0")), np.nan) if c else 0.0 for c in cells
-    ]
-    return None if np.isnan(signs).any() else np.array(signs)
+def sides_of(cells: Sequence[str]) -> np.ndarray:
+    """Return 1 for a purchase, −1 for a sale, 0 for an empty cell and NaN for any other."""
+    words = (re.sub(r"\s+", "_", cell.lower().removesuffix(".0")) for cell in cells)
+    return np.array([_SIDES.get(word, np.nan) if word else 0.0 for word in words])
 
 
 def _use(name: str, header: str) -> str:
     return f"`columns: {{{name}: {header}}}`"
 
 
-def _spaced(cell: str) -> str:
-    return cell.replace("_", " ")
-
-
-def _has_word(cells: Sequence[str], patterns: Mapping[str, str]) -> bool:
-    return any(word in patterns for cell in cells for word in re.findall(r"[a-z]+", cell))
-
-
 def _follows(values: Sequence[str], given: Sequence[str] | np.ndarray) -> bool:
+    """Whether the `values` vary, and are a function of the `given` ones."""
     pairs = {(key, value) for key, value in zip(given, values, strict=True) if value}
     return len(pairs) == len({key for key, _ in pairs}) and len({value for _, value in pairs}) > 1
 

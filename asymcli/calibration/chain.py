@@ -10,6 +10,8 @@ from asymcli.core.box import Column
 from asymcli.core.errors import InputError
 
 MARKET = ("spot", "forward", "rate", "dividend")
+NO_RATE = "nothing gives the rate, and no call and put share a strike to imply it. Add rate=NUMBER, even if 0"
+UNITLESS = "Write each with its unit, as in 7D, 6M or 1Y, or name the column `days` or `years`"
 
 
 class Dividends(NamedTuple):
@@ -52,6 +54,8 @@ class Chain:
     in_grid: bool = False  # no header says whether the numbers are prices or vols
     in_coins: bool = False
     american: bool | None = None
+    us_listed: bool = False  # by its symbols. Options on US shares and funds are American
+    unitless: bool = False  # the maturities are whole numbers, under a header that gives no unit
     on_future: bool = False
     usual_yield: float = 0.0  # the dividend yield, where one forward and no spot leave it open
     dividends: Dividends = field(default_factory=Dividends)
@@ -99,7 +103,7 @@ class Chain:
         return float(np.gcd.reduce(np.rint(1e9 * prices).astype(np.int64), axis=None)) / 1e9
 
     def drop(self, reason: str, which: np.ndarray) -> None:
-        """`which` is a mask or indices. A quote keeps the first reason that it gets."""
+        """Mark the quotes of a mask or indices as unused. A quote keeps the first reason that it gets."""
         if reason not in self.reasons:
             self.reasons.append(reason)
         self.reason[which] = np.where(self.reason[which], self.reason[which], self.reasons.index(reason))
@@ -140,7 +144,7 @@ class Chain:
 
 
 def first_known(*candidates: Column | float) -> Column:
-    """For each element, the first candidate that is not NaN."""
+    """Return, element by element, the first candidate that is not NaN."""
     result = np.asarray(candidates[0])
     for candidate in candidates[1:]:
         result = np.where(np.isnan(result), candidate, result)

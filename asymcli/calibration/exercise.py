@@ -9,7 +9,7 @@ import numpy as np
 
 from asymcli.calibration.chain import Chain, Dividends, typical
 from asymcli.calibration.market import Market, by_expiry, contradicts, market_of
-from asymcli.calibration.parity import CONTRADICTION, Pairs, Parity, european_gaps, fit_parity, improved
+from asymcli.calibration.parity import CONTRADICTION, Pairs, Parity, european_gaps, fit_parity, newton_step
 from asymcli.calibration.settings import UNUSUAL_RATE
 from asymcli.core.box import Column, take
 from asymcli.labels.labelling import Labeller
@@ -25,10 +25,10 @@ NO_CARRY = 0.002  # a forward within this share of the spot in every expiry may 
 _YIELDS = (0.0, 0.01, 0.02, 0.03, 0.045, 0.065)  # tried where nothing shows the forward's growth
 _PERIODS = (91 / 365, 182 / 365, 364 / 365)  # between regular dividends, which keep their day of the week
 _LOWEST_RATE = -0.01  # no central bank has gone lower
-# What a reading adds to its misfit: odds of 20 to 1 against early exercise or an underlying that was not
-# stated, and of 400 to 1 against a stated value being wrong, or an unusual rate.
+# What a hypothesis adds to its misfit: odds of 20 to 1 against early exercise or an underlying that was
+# not stated, and of 400 to 1 against a stated value being wrong, or an unusual rate.
 _UNSTATED, _UNLIKELY = 6.0, 12.0
-_COMPARED_PAIRS = 100  # on which readings are compared, to bound the time
+_COMPARED_PAIRS = 100  # on which hypotheses are compared, to bound the time
 _FIRST_RATE = 0.04  # at a rate of 0 a put has no premium, and a search would stay there
 _RATES = np.linspace(0.0, 0.15, 301)
 
@@ -73,14 +73,14 @@ def premiums_in(market: Market, sign: Column, prices: Column, dividends: Dividen
     return premium
 
 
-class Reading(NamedTuple):
-    """A chain with its style and underlying settled, and what parity then shows."""
+class Hypothesis(NamedTuple):
+    """A chain under one assumed exercise style and underlying, and what parity then shows."""
 
     chain: Chain
     parity: Parity
 
 
-def likeliest_reading(chain: Chain, pairs: Pairs, european: Parity) -> Reading:
+def likeliest_exercise(chain: Chain, pairs: Pairs, european: Parity) -> Hypothesis:
     """Of the styles and underlyings that the chain allows, the one that best explains call − put.
 
     Early exercise bends parity's lines, and steepens them. The underlying of an American option is a share
@@ -88,18 +88,18 @@ def likeliest_reading(chain: Chain, pairs: Pairs, european: Parity) -> Reading:
     """
     some, spot = pairs.thinned(_COMPARED_PAIRS), by_expiry(chain, chain.stated["spot"], european)
 
-    def american(**facts: Any) -> Reading:
+    def american(**facts: Any) -> Hypothesis:
         start = european._replace(rate=np.maximum(european.rate, _FIRST_RATE))
         return american_parity(replace(chain, american=True, **facts), some, start)
 
     @cache
-    def regular(period: float, share: float) -> Reading:
+    def regular(period: float, share: float) -> Hypothesis:
         """With an ex-date this share of the way through the forward's fall."""
         times = np.arange(np.interp(share, [0, 1], fall) % period, european.maturities[-1], period)
         return american(dividends=Dividends(times, 0.0 * times, implied=True))
 
-    def cost(reading: Reading) -> float:
-        other, parity = reading
+    def cost(hypothesis: Hypothesis) -> float:
+        other, parity = hypothesis
         changed = [
             other.american != chain.american,
             other.on_future != chain.on_future,
@@ -111,25 +111,25 @@ def likeliest_reading(chain: Chain, pairs: Pairs, european: Parity) -> Reading:
         # No model fits a real chain exactly, so stated dividends yield only to far better ones.
         return total if other.dividends.given == chain.dividends.given else 2.0 * total
 
-    readings = [] if chain.american else [Reading(chain, fit_parity(some))]
-    if chain.american is False or (readings and cost(readings[0]) <= _UNSTATED):
-        return Reading(chain, european)
-    stated, blind = chain.on_future or chain.dividends.given, len(spot) == 1 and np.isnan(spot[0])
-    readings += [american(usual_yield=each) for each in _YIELDS[: None if blind and not stated else 1]]
+    hypotheses = [] if chain.american else [Hypothesis(chain, fit_parity(some))]
+    if chain.american is False or (hypotheses and cost(hypotheses[0]) <= _UNSTATED):
+        return Hypothesis(chain, european)
+    stated, no_carry = chain.on_future or chain.dividends.given, len(spot) == 1 and np.isnan(spot[0])
+    hypotheses += [american(usual_yield=each) for each in _YIELDS[: None if no_carry and not stated else 1]]
     if not stated and not (np.abs(european.forward / spot - 1.0) > NO_CARRY).any():
-        readings.append(american(on_future=True))
+        hypotheses.append(american(on_future=True))
     fall = [] if chain.on_future else _steepest_fall(european, spot[0])
-    if fall and min(map(cost, readings)) > 2.0 * _UNSTATED:
+    if fall and min(map(cost, hypotheses)) > 2.0 * _UNSTATED:
         period, share = min(product(_PERIODS, (0.17, 0.5, 0.83)), key=lambda at: cost(regular(*at)))
         for step in (0.11, 0.05, 0.02):
             share = min(share, share - step, share + step, key=lambda at: cost(regular(period, at)))
-        readings.append(regular(period, share))
-    best, parity = min(readings, key=cost)
-    return american_parity(best, pairs, parity) if best.american else Reading(chain, european)
+        hypotheses.append(regular(period, share))
+    best, parity = min(hypotheses, key=cost)
+    return american_parity(best, pairs, parity) if best.american else Hypothesis(chain, european)
 
 
 @np.errstate(invalid="ignore")
-def american_parity(chain: Chain, pairs: Pairs, parity: Parity, rates: Column | None = None) -> Reading:
+def american_parity(chain: Chain, pairs: Pairs, parity: Parity, rates: Column | None = None) -> Hypothesis:
     """The forwards and rates at which call − put = discount · (forward − strike) + the premiums' difference.
 
     Of the market that the chain states, only the spot is used, and the `rates` if they are given. The
@@ -156,12 +156,12 @@ def american_parity(chain: Chain, pairs: Pairs, parity: Parity, rates: Column | 
         growth = float(market.rate - market.dividend) if spot or len(parity.rate) > 1 else 0.0
         found.clear()
         error = _MODEL_ERROR * pairs.median(premium.max(axis=0))
-        last, parity = parity, improved(pairs, parity, gaps_at, rates, growth, error)
+        last, parity = parity, newton_step(pairs, parity, gaps_at, rates, growth, error)
         premium = found[0]
         steps = [np.log(parity.forward / last.forward), (parity.rate - last.rate) * parity.maturities]
         if not np.abs(steps).max() > _SETTLED:
             break
-    return Reading(replace(chain, dividends=bare.dividends), parity)
+    return Hypothesis(replace(chain, dividends=bare.dividends), parity)
 
 
 def _steepest_fall(parity: Parity, spot: float) -> list[float]:

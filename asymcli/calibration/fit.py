@@ -7,16 +7,15 @@ changes slowly with the parameters: added to the surrogate, it gives a better fi
 import math
 import shlex
 import time
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
 from asymcli.calibration.chain import Chain
-from asymcli.calibration.objective import Cube, Objective, Ranges, contracts_of
+from asymcli.calibration.objective import Cube, Objective, Ranges, Solution, contracts_of, least_squares
+from asymcli.calibration.result import Fit
 from asymcli.calibration.screening import Smiles
 from asymcli.calibration.settings import CalibrationSettings
-from asymcli.calibration.solver import Solution, least_squares
 from asymcli.calibration.subject import Subject
 from asymcli.core.accuracy import rms
 from asymcli.core.box import Box, Column
@@ -42,74 +41,64 @@ _UNDETERMINED = 0.1  # a standard error, as a share of the range
 def verify(
     objective: Objective, solution: Solution, labeller: Labeller, notes: list[str]
 ) -> tuple[Solution, int]:
-    """The best of the fits that the slow pricer priced, with its own residuals, and how many it priced."""
-    best, priced = _priced(objective, solution, labeller)
+    """Return the best fit that the slow pricer priced, with its residuals, and the number of pricings."""
+    best, noise, valueless = _priced(objective, solution, labeller)
     pricings, trial = 1, _corrected(objective, solution, best)
-    hoped = rms(trial.residuals)
+    predicted = rms(trial.residuals)
     while pricings < _PRICINGS:
         error = rms(best.residuals)
-        if error - hoped < _WORTH_SHARE * error + _WORTH_VOL + _WORTH_NOISE * priced.noise:
+        if error - predicted < _WORTH_SHARE * error + _WORTH_VOL + _WORTH_NOISE * noise:
             break
-        plain = _by_surrogate(objective, trial.place, trial.converged)
-        true, its = _priced(objective, plain, labeller)
-        pricings += 1
-        if rms(true.residuals) < error:
-            best, priced, trial = true, its, _corrected(objective, plain, true)
-            hoped = rms(trial.residuals)
+        (residuals,), (jacobian,) = objective(trial.position[None])
+        plain = trial._replace(residuals=residuals, jacobian=jacobian)
+        priced, pricings = _priced(objective, plain, labeller), pricings + 1
+        if rms(priced[0].residuals) < error:
+            best, noise, valueless = priced
+            trial = _corrected(objective, plain, best)
+            predicted = rms(trial.residuals)
         else:  # the gap changed along the way
-            trial, hoped = trial._replace(place=0.5 * (best.place + trial.place)), 0.5 * (error + hoped)
-    if priced.noise:
-        notes.append(
-            f"The slow pricer's own noise is about {1e4 * priced.noise:.2g} bp of vol, and is in the errors."
-        )
-    if priced.valueless:
-        notes.append(
-            f"For {priced.valueless:,} quotes the slow pricer gives no time value, and so the least vol."
-        )
+            trial = trial._replace(position=0.5 * (best.position + trial.position))
+            predicted = 0.5 * (error + predicted)
+    if noise:
+        notes.append(f"The errors include the slow pricer's own noise, about {1e4 * noise:.2g} bp of vol.")
+    if valueless:
+        notes.append(f"For {valueless:,} quotes the slow pricer gives no time value, and so the least vol.")
     return best, pricings
 
 
-class _Quality(NamedTuple):
-    noise: float  # in vol
-    valueless: int
-
-
-def _priced(objective: Objective, solution: Solution, labeller: Labeller) -> tuple[Solution, _Quality]:
+def _priced(objective: Objective, solution: Solution, labeller: Labeller) -> tuple[Solution, float, int]:
+    """Return the slow pricer's residuals, its noise in vol, and how many prices have no time value."""
     contracts = objective.contracts
     quoted, scale = contracts.quoted, contracts.price_scale
     others = {name: value for name, value in labeller.box.fixed.items() if name not in quoted}
-    others |= objective.parameters(solution.place) | objective.subject.held
+    others |= objective.parameters(solution.position) | objective.subject.held
     prices = labeller.prices(Box({}, others).filled(quoted))
     if failed := np.isnan(prices.price).sum():
         raise PricerError(f"the pricer failed on {failed:,} of the quotes: it {labeller.tally.cause}")
     vols, per_price = contracts.vols(prices.price * scale)
     noise = 0.0 if prices.std is None else float(np.median(prices.std * scale * per_price))
     residuals = (vols - objective.target) * objective.weight
-    return solution._replace(residuals=residuals), _Quality(noise, int((per_price == 0).sum()))
-
-
-def _by_surrogate(objective: Objective, place: Column, converged: bool) -> Solution:
-    (residuals,), (slopes,) = objective(place[None])
-    return Solution(place, residuals, slopes, converged)
+    return solution._replace(residuals=residuals), noise, int((per_price == 0).sum())
 
 
 def _corrected(objective: Objective, by_surrogate: Solution, by_pricer: Solution) -> Solution:
+    """Solve again, with the gap between the pricer and the surrogate added to the surrogate."""
     gap = (by_pricer.residuals - by_surrogate.residuals) / objective.weight
-    return least_squares(replace(objective, target=objective.target - gap), by_pricer.place[None], 1e-5)
+    return least_squares(replace(objective, target=objective.target - gap), by_pricer.position[None], 1e-5)
 
 
-def for_parameters(cube: Cube, solution: Solution) -> Ranges:
+def _wider_ranges(cube: Cube, solution: Solution) -> Ranges:
     """Wider ranges for the parameters on a bound, if an unbounded Gauss–Newton step would gain."""
-    step = np.linalg.lstsq(solution.slopes.T, -solution.residuals)[0]
+    step = np.linalg.lstsq(solution.jacobian.T, -solution.residuals)[0]
     error = rms(solution.residuals)
-    if error - rms(solution.residuals + step @ solution.slopes) < _WIDER_SHARE * error + _WIDER_VOL:
+    if error - rms(solution.residuals + step @ solution.jacobian) < _WIDER_SHARE * error + _WIDER_VOL:
         return {}
-    ranges, values = {}, cube.values(solution.place)
-    hoped = values + step * cube.stretch(values)
-    for index in np.flatnonzero(cube.on_bound(solution.place)):
-        low, high, upwards = cube.low[index], cube.high[index], solution.place[index] > 0.5
+    ranges, values = {}, cube.values(solution.position)
+    predicted = values + step * cube.derivative(values)
+    for index in np.flatnonzero(cube.on_bound(solution.position)):
+        low, high, upwards = cube.low[index], cube.high[index], solution.position[index] > 0.5
         if low > 0 and upwards:
-            high *= np.clip(2.0 * hoped[index] / high, *_UPWARDS)
+            high *= np.clip(2.0 * predicted[index] / high, *_UPWARDS)
         elif low > 0:
             low /= _DOWNWARDS
         else:
@@ -119,7 +108,7 @@ def for_parameters(cube: Cube, solution: Solution) -> Ranges:
 
 
 def train_command(subject: Subject, ranges: Ranges) -> str | None:
-    """None if the run has no pricer, or if its pricer allows none of these ranges to grow."""
+    """Return the command that trains a run on wider `ranges`, or None if no range can grow."""
     keys = []
     for name, (low, high) in ranges.items() if subject.config else ():
         old_low, old_high = subject.ranges[name]
@@ -138,25 +127,13 @@ def _rounded(value: float, direction: int) -> float:
     return direction * math.ceil(direction * value / unit - 1e-9) * unit
 
 
-@dataclass(frozen=True)
-class Fit:
-    """The best parameters, and how they were found."""
-
-    parameters: dict[str, float]
-    std: dict[str, float]
-    at_bound: list[str]
-    undetermined: list[str]
-    model: Column  # each quote's vol, NaN if it was not used
-    surrogate_rmse: float  # what the surrogate alone claimed, at its own best fit
-    pricings: int  # of all the quotes, by the slow pricer
-    wider: str | None  # the command that trains a run on a wider box, if one would help
-    seconds: dict[str, float]
-
-
 def fit_quotes(
     chain: Chain, smiles: Smiles, subject: Subject, settings: CalibrationSettings, labeller: Labeller | None
-) -> Fit:
-    """Least squares in vol on the quotes that the run covers. Without a `labeller`, it is not verified."""
+) -> tuple[Fit, Column]:
+    """Fit by least squares in vol, and return the fit and each quote's model vol, or NaN if it is unused.
+
+    With a `labeller`, the slow pricer corrects the fit and gives its errors.
+    """
     cube, (contracts, ranges) = Cube(subject.free), contracts_of(chain, smiles, subject)
     whole = Objective(subject, cube, contracts, smiles.mid, _weights(chain, smiles, settings))
     starts, started = _starts(cube, settings.start), time.perf_counter()
@@ -168,7 +145,7 @@ def fit_quotes(
         objective = replace(objective, weight=objective.weight / rms(objective.weight))
         solution = _search(objective, starts)
         # A domain need not be a box, so whether it holds a quote depends on the parameters too.
-        point = objective.contracts.points | objective.parameters(solution.place) | subject.held
+        point = objective.contracts.points | objective.parameters(solution.position) | subject.held
         if (inside := ~np.isnan(subject.surrogate.greeks(point, outside="blank")["price"])).all():
             break
         chain.drop("outside the domain at the best fit", rows[~inside])
@@ -181,20 +158,25 @@ def fit_quotes(
     if not solution.converged:
         chain.notes.append("The solver ran out of steps, so a slightly better fit may exist.")
 
-    model, values = np.full(len(chain.row), np.nan), cube.values(solution.place)
+    model, values = np.full(len(chain.row), np.nan), cube.values(solution.position)
     model[rows] = objective.target + misfit
-    names, std = np.array(cube.names), _std(solution, _LEAST_NOISE) * cube.stretch(values)
+    names, std = np.array(cube.names), _std(solution, _LEAST_NOISE) * cube.derivative(values)
+    within = ((model >= smiles.bid) & (model <= smiles.ask))[rows]
     return Fit(
-        objective.parameters(solution.place),
-        dict(zip(cube.names, std.tolist(), strict=True)),
-        names[cube.on_bound(solution.place)].tolist(),
-        names[_std(solution, _MARKET_NOISE) > _UNDETERMINED].tolist(),
-        model,
-        claimed,
-        pricings,
-        train_command(subject, ranges | for_parameters(cube, solution)),
-        seconds,
-    )
+        parameters=objective.parameters(solution.position) | subject.held,
+        std=dict(zip(cube.names, std.tolist(), strict=True)),
+        at_bound=names[cube.on_bound(solution.position)].tolist(),
+        undetermined=names[_std(solution, _MARKET_NOISE) > _UNDETERMINED].tolist(),
+        rmse=rms(misfit),
+        max=float(np.abs(misfit).max()),
+        surrogate_rmse=claimed,
+        within_spread=float(within.mean()) if chain.two_sided else None,
+        quotes={"used": len(rows), "dropped": chain.dropped()},
+        verified=labeller is not None,
+        pricings=pricings,
+        wider=train_command(subject, ranges | _wider_ranges(cube, solution)),
+        seconds=seconds,
+    ), model
 
 
 def _weights(chain: Chain, smiles: Smiles, settings: CalibrationSettings) -> Column:
@@ -209,11 +191,9 @@ def _weights(chain: Chain, smiles: Smiles, settings: CalibrationSettings) -> Col
 
 
 def _starts(cube: Cube, given: dict[str, float]) -> np.ndarray:
-    """The user's or the centre, and others that differ in every parameter."""
-    centre = cube.values(np.full(len(cube.names), 0.5))
-    first = cube.place(
-        np.array([given.get(name, value) for name, value in zip(cube.names, centre, strict=True)])
-    )
+    """Return the user's start or the centre, and others from a Latin hypercube."""
+    centre = dict(zip(cube.names, cube.values(np.full(len(cube.names), 0.5)), strict=True))
+    first = cube.position(np.array(list((centre | given).values())))
     levels = np.tile(np.linspace(0.2, 0.8, _STARTS - 1)[:, None], len(cube.names))
     return np.vstack([first, np.random.default_rng(0).permuted(levels, axis=0)])
 
@@ -222,10 +202,10 @@ def _search(objective: Objective, starts: np.ndarray) -> Solution:
     count = len(objective.target)
     if count > _SEARCHED_QUOTES:
         some = np.random.default_rng(0).choice(count, _SEARCHED_QUOTES, replace=False)
-        solution = least_squares(objective, least_squares(objective.part(some), starts).place[None], 1e-5)
+        solution = least_squares(objective, least_squares(objective.part(some), starts).position[None], 1e-5)
     else:
         solution = least_squares(objective, starts)
-    if not (np.isfinite(solution.residuals).all() and np.isfinite(solution.slopes).all()):
+    if not (np.isfinite(solution.residuals).all() and np.isfinite(solution.jacobian).all()):
         raise FitError(
             "the surrogate gives no price, or no slope in some parameter, at these quotes. "
             "A run on a file has slopes only where its rows vary each parameter on its own"
@@ -235,9 +215,9 @@ def _search(objective: Objective, starts: np.ndarray) -> Solution:
 
 def _std(solution: Solution, least_noise: float) -> Column:
     """Standard errors in the unit cube, √diag (J Jᵀ / s² + I)⁻¹, for independent residuals of variance s²."""
-    parameters, quotes = solution.slopes.shape
+    parameters, quotes = solution.jacobian.shape
     variance = max((solution.residuals**2).sum() / max(quotes - parameters, 1), least_noise**2)
-    precision = solution.slopes @ solution.slopes.T / variance + np.eye(parameters)
+    precision = solution.jacobian @ solution.jacobian.T / variance + np.eye(parameters)
     return np.sqrt(np.diag(np.linalg.inv(precision)))
 
 

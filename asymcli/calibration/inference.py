@@ -4,7 +4,7 @@ import numpy as np
 
 from asymcli.calibration import market as markets
 from asymcli.calibration.chain import Chain, typical
-from asymcli.calibration.exercise import NO_CARRY, american_parity, likeliest_reading, premiums_in
+from asymcli.calibration.exercise import NO_CARRY, american_parity, likeliest_exercise, premiums_in
 from asymcli.calibration.market import Market, market_of
 from asymcli.calibration.parity import Pairs, Parity, fit_parity, pairs_of, parity_of_smiles, parity_of_vols
 from asymcli.calibration.quotes.units import scale_vols, sign_shown
@@ -21,9 +21,11 @@ _VOL_ROUNDING = 5e-4  # vendors give vols to three decimals
 
 def infer_market(chain: Chain, subject: Subject, settings: CalibrationSettings) -> Market:
     """The market behind each quote. The chain's style, signs and stated values are settled on the way."""
-    if chain.american is None and subject.american:
+    pairs, joint = pairs_of(chain), None
+    # Without pairs, only the listing shows the style. Calls with vols stay European, to imply a forward.
+    calls_with_vols = (chain.sign[chain.used] > 0).all() and (chain.mid_vol > 0).any()
+    if chain.american is None and (subject.american or (chain.us_listed and not (pairs or calls_with_vols))):
         chain.american = True
-    pairs = pairs_of(chain)
     parity = _checked_parity(chain, pairs) if pairs else _unpaired_parity(chain)
     market = market_of(chain, parity)
     if not (parity or chain.in_vol) and (joint := parity_of_smiles(chain, market.rate)):
@@ -38,7 +40,7 @@ def infer_market(chain: Chain, subject: Subject, settings: CalibrationSettings) 
     if pairs and parity and chain.in_vol and not np.isnan(chain.bid).all():
         _check_vols(chain, market, pairs, parity, settings.quote is None)
     origin = "put–call parity" if pairs else "the file's prices and vols together"
-    chain.notes += markets.assumptions(chain, origin if parity else None)
+    chain.notes += markets.assumptions(chain, origin if parity else None, joint is not None)
     if chain.american and not chain.in_vol:
         model = " on a future" * chain.on_future
         chain.notes.append(f"The quotes are taken as American{model}: their vols are net of early exercise.")
@@ -52,11 +54,10 @@ def _checked_parity(chain: Chain, pairs: Pairs) -> Parity:
     """Parity's own forwards and rates, against which the stated ones are checked in turn."""
     parity = fit_parity(pairs)
     markets.check_spot(chain, parity)
-    read, parity = likeliest_reading(chain, pairs, parity)
+    read, parity = likeliest_exercise(chain, pairs, parity)
     if (found := read.dividends).implied:
-        shown = (
-            f"regular dividends of about {found.amounts[0]:.2g}, the next in {365 * found.times[0]:.0f} days"
-        )
+        amount, days = found.amounts[0], 365 * found.times[0]
+        shown = f"regular dividends of about {amount:.2g}, the next in {days:.0f} days"
         if chain.dividends.given:
             paid = chain.dividends.present_value(parity.maturities, 0.0)[-1]
             chain.overrule(

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asymcli.calibration.chain import Chain, first_known, typical
+from asymcli.calibration.chain import NO_RATE, Chain, first_known, typical
 from asymcli.calibration.parity import CONTRADICTION, Parity
 from asymcli.calibration.settings import UNUSUAL_RATE
 from asymcli.core.box import Column
@@ -18,7 +18,7 @@ _TIME_UNITS = {365: "days", 12: "months"}
 
 
 class Market(NamedTuple):
-    """A value for each quote. The spot is net of the cash dividends that are paid before its expiry."""
+    """The market behind each quote. The spot is net of the cash dividends paid before that expiry."""
 
     strike: Column
     maturity: Column
@@ -174,17 +174,24 @@ def check_forward(chain: Chain, parity: Parity, forwards: Column, witness: str =
     chain.overrule(note, forward=np.where(paired, own, moved), dividend=np.nan)
 
 
-def assumptions(chain: Chain, origin: str | None) -> list[str]:
-    """Notes on the forwards and rates that were not stated. `origin` is what implied them."""
-    stated = chain.stated | {"forward": stated_forward(chain)}
-    lacks = {name for name in stated if np.isnan(stated[name][chain.used]).any()}
+def assumptions(chain: Chain, origin: str | None, is_forward_checked: bool) -> list[str]:
+    """Return notes on the forwards and rates that were not stated. `origin` is what implied them.
+
+    A rate that is needed, and that nothing states or implies, is an error: taking 0 would move every vol.
+    """
+    stated, rows = chain.stated | {"forward": stated_forward(chain)}, chain.used & (chain.sides[0] > 0)
+    lacks = {name for name in stated if np.isnan(stated[name][rows]).any()}
     if origin:
         names = " and ".join(f"{name}s" for name in ("forward", "rate") if name in lacks)
         return [f"The {names} are from {origin}."] if names else []
-    if "forward" not in lacks and (chain.in_vol or not ("spot" in lacks or chain.on_future)):
-        return []
-    needed = ["rate"] + ["dividend"] * ("forward" in lacks and not chain.dividends.given)
-    return [f"Nothing gives the {name}, so it is 0; {name}= sets it." for name in needed if name in lacks]
+    if "forward" in lacks:
+        needs_rate = not is_forward_checked
+    else:
+        needs_rate = not chain.in_vol and ("spot" in lacks or chain.on_future)  # to discount
+    if needs_rate and "rate" in lacks:
+        raise InputError(f"{chain.source}: {NO_RATE}")
+    takes_none = needs_rate and {"forward", "dividend"} <= lacks and not chain.dividends.given
+    return ["No dividend is given, so the yield is 0; dividend= sets it."] if takes_none else []
 
 
 def by_expiry(chain: Chain, values: Column, parity: Parity) -> Column:

@@ -1,8 +1,14 @@
-"""The misfit in vol as a function of the parameters: quotes as a run's points, and its prices as vols."""
+"""The misfit in vol as a function of the parameters, and the solver that minimises it.
+
+The solver is Levenberg–Marquardt with an active set, from several starts that share each call of the
+surrogate. On a small chain SciPy's solvers would cost more in overhead than those calls do.
+"""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +24,16 @@ Ranges = dict[str, tuple[float, float]]
 
 _LEAST_VALUE = 1e-14  # of the forward; a smaller time value is lost in rounding
 _PARITY_NOISE = 1e-3  # by which even a run that does not scale may be moved to reach its spot
+
+Residuals = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+"""From positions [start, parameter] to residuals [start, quote] and Jacobians [start, parameter, quote]."""
+
+_STEPS = 200
+_LONGEST_STEP = 0.3  # in any one coordinate of the unit cube
+_SETTLED = 1e-5  # a start has converged when a step could gain less than this share of its cost
+_SAME_BASIN = 0.05  # a start that comes this close to the best one would only follow it
+_CATCHING_UP = 30  # a start that would need more steps to reach the best one's cost is given up
+_NEGLIGIBLE = 1e-18  # a mean square
 
 
 @dataclass(frozen=True)
@@ -37,7 +53,7 @@ class Contracts:
 
     @property
     def price_scale(self) -> Column | float:
-        """From a price at `quoted` to one at `points`."""
+        """The factor from a price at `quoted` to one at `points`."""
         return self.points["strike"] / self.quoted["strike"] if self.sign else 1.0
 
     @cached_property
@@ -100,7 +116,7 @@ def contracts_of(chain: Chain, smiles: Smiles, subject: Subject) -> tuple[Contra
 
 
 def _scaled(points: dict[str, Column], scale: Column | float, subject: Subject) -> dict[str, Column]:
-    """Those that the run takes."""
+    """Scale the spot, forward and strike, and keep only the inputs that the run takes."""
     amounts = ("spot", "forward", "strike")
     return {
         n: column * scale if n in amounts else column for n, column in points.items() if n in subject.ranges
@@ -120,35 +136,35 @@ def _scale(points: dict[str, Column], subject: Subject) -> Column:
 
 
 class Cube:
-    """The parameters' box as the unit cube, in which a `place` has a coordinate for each.
+    """Maps the parameters' box to the unit cube, in which the solver's `position` lies.
 
-    A wide, positive range is spread by its logarithm, in which a fit's valleys are straighter.
+    A wide, positive range is mapped by its logarithm, in which a fit's valleys are straighter.
     """
 
     def __init__(self, ranges: Ranges) -> None:
         self.names = list(ranges)
         self.low, self.high = np.array(list(ranges.values())).T
         self._logarithmic = (self.low > 0.0) & (self.high > 5.0 * self.low)
-        self._origin = self._spread(self.low)
-        self._width = self._spread(self.high) - self._origin
+        self._origin = self._transform(self.low)
+        self._width = self._transform(self.high) - self._origin
 
-    def _spread(self, values: np.ndarray) -> np.ndarray:
+    def _transform(self, values: np.ndarray) -> np.ndarray:
         return np.log(values, out=values.astype(float), where=self._logarithmic)
 
-    def place(self, values: np.ndarray) -> np.ndarray:
-        return (self._spread(values) - self._origin) / self._width
+    def position(self, values: np.ndarray) -> np.ndarray:
+        return (self._transform(values) - self._origin) / self._width
 
-    def values(self, place: np.ndarray) -> np.ndarray:
-        spread = self._origin + self._width * place
+    def values(self, position: np.ndarray) -> np.ndarray:
+        spread = self._origin + self._width * position
         np.exp(spread, out=spread, where=self._logarithmic)
-        return np.where(place <= 0.0, self.low, np.where(place >= 1.0, self.high, spread))
+        return np.where(position <= 0.0, self.low, np.where(position >= 1.0, self.high, spread))
 
     @staticmethod
-    def on_bound(place: np.ndarray) -> np.ndarray:
-        return np.abs(place - 0.5) > 0.5 - 1e-4
+    def on_bound(position: np.ndarray) -> np.ndarray:
+        return np.abs(position - 0.5) > 0.5 - 1e-4
 
-    def stretch(self, values: np.ndarray) -> np.ndarray:
-        """The slope of each value in its place."""
+    def derivative(self, values: np.ndarray) -> np.ndarray:
+        """Return d value / d position, for each parameter."""
         return np.where(self._logarithmic, values, 1.0) * self._width
 
 
@@ -171,17 +187,72 @@ class Objective:
             self, contracts=self.contracts.part(rows), target=self.target[rows], weight=self.weight[rows]
         )
 
-    def parameters(self, place: np.ndarray) -> dict[str, float]:
-        return dict(zip(self.cube.names, self.cube.values(place).tolist(), strict=True))
+    def parameters(self, position: np.ndarray) -> dict[str, float]:
+        return dict(zip(self.cube.names, self.cube.values(position).tolist(), strict=True))
 
-    def __call__(self, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """At places [start, parameter]: residuals [start, quote], and their Jacobian, transposed."""
-        values = self.cube.values(places)
+    def __call__(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """At positions [start, parameter], return the residuals and their Jacobians for the solver."""
+        values = self.cube.values(positions)
         point = dict(zip(self.cube.names, values.T[..., None], strict=True))
         greeks = self.subject.surrogate.greeks(
             point | self.contracts.points | self.subject.held, outside="extrapolate"
         )
         vols, per_price = self.contracts.vols(greeks["price"])
-        slopes = np.stack([greeks[name] for name in self._slope_names], axis=1)
-        slopes *= self.cube.stretch(values)[..., None] * (per_price * self.weight)[:, None]
-        return (vols - self.target) * self.weight, slopes
+        jacobian = np.stack([greeks[name] for name in self._slope_names], axis=1)
+        jacobian *= self.cube.derivative(values)[..., None] * (per_price * self.weight)[:, None]
+        return (vols - self.target) * self.weight, jacobian
+
+
+class Solution(NamedTuple):
+    """The best start's position [parameter], residuals [quote] and Jacobian [parameter, quote]."""
+
+    position: np.ndarray
+    residuals: np.ndarray
+    jacobian: np.ndarray
+    converged: bool
+
+
+def least_squares(residuals: Residuals, starts: np.ndarray, damping: float = 1e-2) -> Solution:
+    """Minimise Σ residuals² over the unit cube from `starts` [start, parameter], and return the best."""
+    position, dampings, live = starts.copy(), np.full(len(starts), damping), np.arange(len(starts))
+    values, jacobian = residuals(position)
+    cost = _cost(values)
+    for _ in range(_STEPS):
+        trial, predicted = _step(position[live], values[live], jacobian[live], dampings[live])
+        best = cost.argmin()
+        is_rival = np.abs(position[live] - position[best]).max(axis=1) > _SAME_BASIN
+        going = predicted > _SETTLED * cost[live] + _NEGLIGIBLE * values.shape[1]
+        going &= (live == best) | (is_rival & (cost[live] < cost[best] + _CATCHING_UP * predicted))
+        live, trial, predicted = live[going], trial[going], predicted[going]
+        if not len(live):
+            break
+        new_values, new_jacobian = residuals(trial)
+        # A long step climbs the side of a curved valley, and a short one then comes down further along it.
+        if (up := (_cost(new_values) > cost[live]) & np.isfinite(new_jacobian).all(axis=(1, 2))).any():
+            trial[up], _ = _step(trial[up], new_values[up], new_jacobian[up], 100 * dampings[live[up]])
+            new_values[up], new_jacobian[up] = residuals(trial[up])
+        new_cost = _cost(new_values)
+        better, good = new_cost < cost[live], new_cost < cost[live] - 0.5 * predicted
+        dampings[live] = np.maximum(dampings[live] * np.select([good, better], [0.1, 1.0], 10.0), 1e-12)
+        moved = live[better]
+        position[moved], cost[moved] = trial[better], new_cost[better]
+        values[moved], jacobian[moved] = new_values[better], new_jacobian[better]
+    best = cost.argmin()
+    return Solution(position[best], values[best], jacobian[best], best not in live)
+
+
+def _cost(values: np.ndarray) -> np.ndarray:
+    return np.fmin((values * values).sum(axis=1), np.inf)
+
+
+def _step(
+    here: np.ndarray, values: np.ndarray, jacobian: np.ndarray, dampings: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Solve (J Jᵀ + λ) step = −J r in the free coordinates. Return the new positions and predicted gains."""
+    identity, descent = np.eye(here.shape[1]), -(jacobian @ values[..., None])[..., 0]
+    free = np.where(descent > 0.0, here < 1.0, here > 0.0)
+    curvature = (jacobian @ jacobian.mT) * (free[:, None] & free[..., None])
+    ridge = dampings * curvature.trace(axis1=1, axis2=2) / len(identity) + 1e-30
+    step = np.linalg.solve(curvature + ridge[:, None, None] * identity, (descent * free)[..., None])[..., 0]
+    step *= _LONGEST_STEP / np.maximum(np.abs(step).max(axis=1, keepdims=True), _LONGEST_STEP)
+    return (here + step).clip(0.0, 1.0), (step * descent).sum(axis=1)

@@ -54,7 +54,7 @@ class Pairs(NamedTuple):
 
 
 class Parity(NamedTuple):
-    """What parity shows of each expiry, with standard errors."""
+    """Each expiry's forward and rate as put–call parity implies them, with standard errors."""
 
     maturities: Column
     forward: Column
@@ -66,7 +66,7 @@ class Parity(NamedTuple):
 
 
 def pairs_of(chain: Chain) -> Pairs | None:
-    """None if no call and put share a strike. Of two quotes for one option, the tighter is taken."""
+    """Match calls with puts, or return None if none share a strike. Of two quotes, take the tighter."""
     contracts, spread = chain.contracts(), chain.ask - chain.bid
     calls, puts = (np.flatnonzero(chain.priced & (chain.sign == sign)) for sign in (1, -1))
     calls, puts = (rows[np.argsort(spread[rows], kind="stable")] for rows in (calls, puts))
@@ -102,15 +102,15 @@ def european_gaps(pairs: Pairs, parity: Parity) -> Column:
 
 
 def fit_parity(pairs: Pairs, rates: Column | None = None) -> Parity:
-    """European options' forwards and rates. `rates` has one to keep for each quote of the chain, or NaN."""
+    """Fit European options' forwards and rates. `rates` has a known one for each quote, or NaN."""
     parity = Parity(pairs.maturities, pairs.median(pairs.strike + pairs.gap), 0.0 * pairs.maturities)
     for _ in range(_LINE_STEPS):
-        parity = improved(pairs, parity, lambda each: european_gaps(pairs, each), rates)
+        parity = newton_step(pairs, parity, lambda each: european_gaps(pairs, each), rates)
     return parity
 
 
 @np.errstate(all="ignore")
-def improved(
+def newton_step(
     pairs: Pairs,
     parity: Parity,
     gaps_at: Callable[[Parity], Column],
@@ -118,11 +118,11 @@ def improved(
     growth: float = 0.0,
     model_error: Column | float = 0.0,
 ) -> Parity:
-    """A Gauss–Newton step in each expiry's forward and rate, by iteratively reweighted least squares.
+    """Take a Gauss–Newton step in each expiry's forward and rate, by iteratively reweighted least squares.
 
-    `gaps_at` is the model of call − put. If it has a `model_error` in each expiry, then neither that nor the
-    residuals average out, over strikes or expiries. A share's rate is no less than its forward's yearly
-    `growth`, and where that is high it is little more.
+    `gaps_at` is the model of call − put. If it has a `model_error` in each expiry, the errors are taken as
+    systematic, and do not average out over strikes or expiries. The forward's yearly `growth` sets the prior
+    of the rate: a share's rate is at least that, and little more where it is high.
     """
     expiry, total, (time, forward, rate) = pairs.expiry, pairs.total, parity[:3]
     gaps, bump = gaps_at(parity), _BUMP * time * forward
@@ -138,11 +138,11 @@ def improved(
         share = weight / (1.0 + (miss / usual[expiry]) ** 2) ** 2  # Geman and McClure's weights
         share /= total(share)[expiry]
         size = total(share * by_forward**2)
-        shift, coupling = (total(share * by_forward * each) / size for each in (y, by_rate))
+        forward_step, coupling = (total(share * by_forward * each) / size for each in (y, by_rate))
         x = by_rate - coupling[expiry] * by_forward  # what a rate does that no forward can
         width = np.where(count > 1, total(share * x * x), 0.0)
-        turn = np.nan_to_num(total(share * x * y) / width, posinf=0.0, neginf=0.0)
-        miss = y - shift[expiry] * by_forward - turn[expiry] * x
+        rate_step = np.nan_to_num(total(share * x * y) / width, posinf=0.0, neginf=0.0)
+        miss = y - forward_step[expiry] * by_forward - rate_step[expiry] * x
 
     # The noise is that of a price anywhere in its spread, as far as the residuals allow at 99% confidence.
     # So a few pairs that happen to lie on a line prove little.
@@ -151,10 +151,10 @@ def improved(
     least, most = squares / (freedom + 1.0), np.where(count > 2, squares / chdtri(freedom, 0.99), np.inf)
     noise = np.clip(np.where(spread > 0, spread**2 / 12.0, (_STALE * strike) ** 2), least, most)
     noise += pairs.tick**2 / 6.0 + (1e-12 * strike) ** 2
-    lasting = len(time) * least * np.any(model_error)
-    variance = (noise * total((share * x) ** 2) / width + lasting) / width
+    systematic = len(time) * least * np.any(model_error)
+    variance = (noise * total((share * x) ** 2) / width + systematic) / width
     prior = max(growth, _USUAL_RATE), np.clip(2.0 * _USUAL_RATE - growth, _USUAL_DIVIDEND, 2.0 * _USUAL_RATE)
-    new, variance = _pooled(rate + turn, variance, *prior)
+    new, variance = _pooled(rate + rate_step, variance, *prior)
     unseen = np.hypot(tick / CONTRADICTION, model_error)  # every pair may be rounded the same way
     rate_error = np.sqrt(variance + np.where(count > 1, unseen**2 / width, 0.0))
     if rates is not None:
@@ -164,7 +164,7 @@ def improved(
     forward_error = np.hypot(own_error, coupling * rate_error)
     # In logarithms, a wild quote counts alike against every model.
     excess = np.log(np.maximum(np.abs(miss) / (0.5 * tick + 0.1 * spread)[expiry], 1.0))
-    forward = forward + shift - coupling * (new - rate)
+    forward = forward + forward_step - coupling * (new - rate)
     return Parity(time, forward, new, forward_error, rate_error, np.sqrt(noise), 2.0 * excess.sum())
 
 

@@ -8,26 +8,32 @@ RECORD, QUOTES, REPORT = "calibration.json", "quotes.csv", "report.html"
 
 
 @dataclass(frozen=True)
-class Calibration:
-    """`rmse` and `max` are in vol and unweighted. They are the slow pricer's own if `verified`."""
+class Fit:
+    """The best parameters and their errors, in vol and unweighted: the slow pricer's own if `verified`."""
 
-    run: str
-    source: str
     parameters: dict[str, float | str]  # those that `fix` held too
     std: dict[str, float]
     at_bound: list[str]
     undetermined: list[str]
     rmse: float
     max: float
-    surrogate_rmse: float
+    surrogate_rmse: float  # what the surrogate alone claimed, at its own best fit
     within_spread: float | None
     quotes: dict[str, Any]
     verified: bool
-    pricings: int
+    pricings: int  # of all the quotes, by the slow pricer
     wider: str | None  # the command that trains a run on a box that this market needs
+    seconds: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Calibration(Fit):
+    """The result of `asymcli.calibrate`: a fit, how its quotes were read, and the folder that holds it."""
+
+    run: str
+    source: str
     notes: list[str]
     corrections: list[str]  # the notes in which the prices overrule a key or the file
-    seconds: dict[str, float]
     path: Path
 
     @property

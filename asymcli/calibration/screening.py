@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from asymcli.calibration import exercise
-from asymcli.calibration.chain import Chain, Dividends, first_known
+from asymcli.calibration.chain import UNITLESS, Chain, Dividends, first_known
 from asymcli.calibration.inference import infer_market
 from asymcli.calibration.market import Market
 from asymcli.calibration.settings import CalibrationSettings
@@ -24,10 +24,13 @@ _LEAST_VOL = 1e-3  # vendors write 0 or 1e-5 for none
 _LEAST_DELTA, _LEAST_DELTA_OF_VOLS = 0.01, 1e-6
 # A stub's spread in vol is over this multiple of the chain's median, and over this share of its own vol.
 _STUB_MULTIPLE, _STUB_SHARE = 5.0, 0.15
+# Days that are read as years divide a price's vol by √365 = 19, so any vol up to 95% falls below the first.
+# Under given vols, they shrink the strikes' span instead: up to three standard deviations, below the second.
+_VOL_OF_DAYS, _SPAN_OF_DAYS = 0.05, 0.15
 
 
 def beyond_bounds(chain: Chain, market: Market) -> np.ndarray:
-    """Offered below the intrinsic value, or bid above what the option can pay."""
+    """Mark the quotes that are offered below their intrinsic value, or bid above what they can pay."""
     asset, cash = market.present_values()
     most = np.where(chain.sign > 0, np.maximum(asset, market.spot), np.maximum(cash, market.strike))
     return (chain.ask < chain.sign * (asset - cash) - 1e-4 * asset) | (chain.bid >= most)
@@ -54,7 +57,7 @@ class Calls(NamedTuple):
 
 @np.errstate(all="ignore")  # strikes may repeat
 def across_strikes(calls: Calls) -> np.ndarray:
-    """Of each spread or butterfly of neighbouring strikes that is free money, the leg that stands out."""
+    """Find the vertical spreads and butterflies that are arbitrages, and return the outlying leg of each."""
     time, strike, bid, ask, vol = calls
     step, together = np.diff(strike), np.diff(time) == 0
     spread = together & (step > 0) & ((bid[1:] > ask[:-1]) | (bid[:-1] - ask[1:] > step))
@@ -70,7 +73,7 @@ def across_strikes(calls: Calls) -> np.ndarray:
 
 
 def across_expiries(calls: Calls) -> np.ndarray:
-    """Of each call that is bid above the next expiry's two around its strike, the leg that stands out."""
+    """Find the calendar spreads that are arbitrages, and return the outlying leg of each."""
     expiry = np.cumsum(np.diff(calls.maturity, prepend=0.0) > 0)
     order = expiry + 1j * calls.strike  # complex numbers sort by their real part first
 
@@ -92,7 +95,7 @@ def across_expiries(calls: Calls) -> np.ndarray:
 
 
 def _standing_out(legs: np.ndarray, vols: Column, around: np.ndarray) -> np.ndarray:
-    """One of each row of legs, given the vols around each."""
+    """Return from each row of legs the one whose vol is furthest from the median `around` it."""
     if not len(legs):
         return legs[:, 0]
     distance = np.abs(vols[legs] - np.nanmedian(around, axis=-1))
@@ -100,7 +103,7 @@ def _standing_out(legs: np.ndarray, vols: Column, around: np.ndarray) -> np.ndar
 
 
 class Smiles(NamedTuple):
-    """A value for each quote. The vols are Black's, net of early exercise.
+    """Each quote's market, and its bid, mid and ask as Black vols net of early exercise.
 
     `premium` is what early exercise adds at that vol to the price of an American run.
     """
@@ -129,6 +132,7 @@ def screen(chain: Chain, subject: Subject, settings: CalibrationSettings) -> Smi
     else:
         chain.drop("the other option type", chain.sign != subject.sign)
     smiles = _smiles(chain, market, subject)
+    _refuse_days_as_years(chain, smiles)
     usual = _LEAST_DELTA_OF_VOLS if chain.in_vol and not chain.two_sided else _LEAST_DELTA
     least = usual if settings.min_delta is None else settings.min_delta
     near = has_vol(market.forward, market.strike, smiles.mid * np.sqrt(market.maturity), least)
@@ -165,6 +169,18 @@ def _refuse_two_markets(chain: Chain) -> None:
         )
 
 
+def _refuse_days_as_years(chain: Chain, smiles: Smiles) -> None:
+    """Raise an error if maturities such as 1, 2 and 3, with no unit, make the quotes look like days'."""
+    rows = chain.used & (smiles.mid > 0)
+    if not (chain.unitless and rows.any()):
+        return
+    vol, strikes = np.median(smiles.mid[rows]), np.unique(chain.strike[rows])
+    span = np.log(strikes).std() / (vol * np.sqrt(np.median(chain.maturity[rows])))
+    if (len(strikes) > 3 and span < _SPAN_OF_DAYS) if chain.in_vol else vol < _VOL_OF_DAYS:
+        shown = f"the vols are around {vol:.1%}, and the strikes span {span:.2g} standard deviations"
+        raise InputError(f"{chain.source}: the maturities may be days, since as years {shown}. {UNITLESS}")
+
+
 def _drop_beyond_bounds(chain: Chain, market: Market) -> None:
     bad = chain.used & beyond_bounds(chain, market)
     if bad.sum() > max(chain.used.sum() / 3, 2):
@@ -197,7 +213,7 @@ def _drop_arbitrages(chain: Chain, smiles: Smiles) -> None:
 
 
 def _in_the_money_twins(chain: Chain, market: Market) -> np.ndarray:
-    """The twin out of the money has the tighter market, or has no bid because both are far out."""
+    """Mark the options in the money whose twin out of the money is quoted, if only with a zero bid."""
     contracts, outside = chain.contracts(), chain.sign == market.out_of_the_money()
     quoted = chain.used | (np.isin(chain.why_not(), ["zero bid", "no quote"]) & (chain.sides[0] == 0))
     return ~outside & np.isin(contracts, contracts[outside & quoted])

@@ -17,7 +17,7 @@ QUOTED_INPUTS = ("strike", "maturity", *MARKET)
 
 @dataclass(frozen=True)
 class Subject:
-    """The run that is calibrated."""
+    """The run that is calibrated: its surrogate, what it prices, and its free and fixed parameters."""
 
     surrogate: Surrogate
     output: Output
@@ -45,7 +45,7 @@ class Subject:
 
     @property
     def underlying(self) -> str | None:
-        """With none, strikes and prices are shares of the forward."""
+        """The run's input for the underlying. With none, strikes and prices are shares of the forward."""
         return next((name for name in ("spot", "forward") if name in self.ranges), None)
 
     @property

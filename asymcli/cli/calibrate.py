@@ -34,15 +34,9 @@ def calibrate(
     """Find the parameters that best fit market quotes."""
     # A file's name may have an equals sign too, as in date=2025-03-04/part-0.parquet.
     files = [each for each in arguments if "=" not in each or os.access(each, os.F_OK)]
+    keys = [each for each in arguments if each not in files]
     result = asymcli.calibrate(
-        run,
-        files,
-        [each for each in arguments if each not in files],
-        verify=verify,
-        columns=columns or (),
-        force=force,
-        jobs=jobs,
-        runs_dir=runs_dir,
+        run, files, keys, verify=verify, columns=columns or (), force=force, jobs=jobs, runs_dir=runs_dir
     )
     if as_json:
         print_json(result.as_json())

@@ -1,8 +1,7 @@
 """`risk` and `exposure`."""
 
-from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from rich.text import Text
 from typer import Argument, Exit, Option
@@ -14,7 +13,7 @@ from asymcli.core.wording import duration, number, percent
 
 if TYPE_CHECKING:
     from asymcli.book.exposure.result import Exposure
-    from asymcli.book.result import Risk
+    from asymcli.book.risk import Risk
 
 Full = Annotated[bool, Option("--full", help="Revalue everything with the slow pricer.")]
 
@@ -41,7 +40,7 @@ def risk(
         scheduler=scheduler,
         cache=not no_cache,
     )
-    _show(result, _risk_lines, as_json)
+    _show(result, _risk_lines(result), as_json)
 
 
 def exposure(
@@ -60,9 +59,17 @@ def exposure(
     as_json: options.AsJson = False,
 ) -> None:
     """EE, ENE, PFE and CVA of each netting set on your paths, from few calls of the pricer."""
-    where: dict[str, Any] = {"runs_dir": runs_dir, "jobs": jobs, "scheduler": scheduler}
-    result = asymcli.exposure(book, overrides or (), full=full, cube=cube, cache=not no_cache, **where)
-    _show(result, _exposure_lines, as_json)
+    result = asymcli.exposure(
+        book,
+        overrides or (),
+        full=full,
+        cube=cube,
+        runs_dir=runs_dir,
+        jobs=jobs,
+        scheduler=scheduler,
+        cache=not no_cache,
+    )
+    _show(result, _exposure_lines(result), as_json)
 
 
 def _risk_lines(result: "Risk") -> dict[str, str]:
@@ -89,7 +96,7 @@ def _exposure_lines(result: "Exposure") -> dict[str, str]:
     return lines
 
 
-def _show(result: "Risk | Exposure", own_lines: Callable[[Any], Mapping[str, str]], as_json: bool) -> None:
+def _show(result: "Risk | Exposure", own_lines: dict[str, str], as_json: bool) -> None:
     if as_json:
         print_json(result.as_json())
     else:
@@ -98,7 +105,7 @@ def _show(result: "Risk | Exposure", own_lines: Callable[[Any], Mapping[str, str
         share = percent(result.pricer_calls / (result.full_calls or 1))
         calls = f"{result.pricer_calls:,} of {result.full_calls:,} ({share})"
         lines = {
-            **own_lines(result),
+            **own_lines,
             "Pricer calls": calls + f", and {result.cached:,} prices from the cache" * bool(result.cached),
             **result.reading.lines(),
             "Time": duration(result.seconds),

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationError
 
-from asymcli.book.revaluation import Goal
 from asymcli.book.trades import Kind, Shock, Take
 from asymcli.config.blocks import read_blocks
 from asymcli.config.load import mistakes, overridden
@@ -40,22 +40,25 @@ Confidence = Annotated[Number, Field(ge=0.5, lt=1)]
 
 
 class Portfolio(Settings):
-    """What every job on a book of trades is told."""
+    """The keys that `risk` and `exposure` share."""
 
     pricer: SerializeAsAny[Pricer]
     trades: Path
     inputs: dict[str, Annotated[bool | float | str, BeforeValidator(_single)]] = Field(default_factory=dict)
     columns: dict[str, Header] = Field(default_factory=dict)
     ignore: Annotated[list[Header], BeforeValidator(_listed)] = Field(default_factory=list)
+    confidence: Confidence
     tolerance: Annotated[Positive, Field(lt=1)] = 0.001
     seed: Seed = 0
 
     def problems(self) -> list[str]:
-        """What is wrong between its keys."""
+        """List the keys that contradict each other."""
         return []
 
 
 class ShockSettings(Settings):
+    """An entry of `shocks`: the column of the scenarios that moves an input, and how."""
+
     column: Template
     kind: Kind
     scale: Number | None = None
@@ -65,7 +68,7 @@ class ShockSettings(Settings):
 
 
 class Book(Portfolio):
-    """For `risk`."""
+    """The config of `asymcli risk`."""
 
     scenarios: Path | None = None
     history: Annotated[list[Path] | dict[str, Path] | None, BeforeValidator(_listed)] = None
@@ -74,19 +77,10 @@ class Book(Portfolio):
     confidence: Confidence = 0.99
     max_calls: Count | None = None
 
-    def goal(self) -> Goal:
-        return Goal(self.confidence, self.tolerance, self.max_calls, self.seed)
-
     def histories(self) -> list[tuple[str, Path]]:
         """Each file of levels, with the name that a shock may call it by."""
         history = self.history or []
         return list(history.items()) if isinstance(history, dict) else [(path.stem, path) for path in history]
-
-    def tables(self) -> list[Path]:
-        return [
-            self.trades,
-            *([self.scenarios] if self.scenarios else (path for _, path in self.histories())),
-        ]
 
     def problems(self) -> list[str]:
         found = [
@@ -111,6 +105,8 @@ def _curve(value: Any) -> Any:
 
 
 class Factor(Settings):
+    """An entry of `factors`: the column of the paths that gives an input."""
+
     column: Template
     take: Take = "value"
     scale: Positive | None = None
@@ -123,6 +119,8 @@ Hazard = Annotated[Number, Field(ge=0, le=1)]  # a year; 2 would be meant as 2%
 
 
 class Credit(Settings):
+    """An entry of `netting`: a counterparty's yearly default rate, or a curve of them, and its recovery."""
+
     hazard: Annotated[
         Hazard | Annotated[dict[Positive, Hazard], Field(min_length=1)], BeforeValidator(_curve)
     ]
@@ -130,7 +128,7 @@ class Credit(Settings):
 
 
 class ExposureBook(Portfolio):
-    """For `exposure`."""
+    """The config of `asymcli exposure`."""
 
     paths: Path
     factors: Annotated[dict[str, Annotated[Factor, BeforeValidator(_factor)]], Field(min_length=1)]
@@ -146,16 +144,8 @@ class ExposureBook(Portfolio):
 Job = TypeVar("Job", bound=Portfolio)
 
 
-def load_book(source: Source, overrides: Sequence[str] = ()) -> Book:
-    return _load(Book, source, overrides)
-
-
-def load_exposure_book(source: Source, overrides: Sequence[str] = ()) -> ExposureBook:
-    return _load(ExposureBook, source, overrides)
-
-
-def _load(job: type[Job], source: Source, overrides: Sequence[str]) -> Job:
-    """Every mistake is reported at once."""
+def _load(job: type[Job], source: Source, overrides: Sequence[str] = ()) -> Job:
+    """Read and check a book from a file or a mapping. Every mistake is reported at once."""
     content, problems = overridden(source, overrides)
     draft = read_blocks({"pricer": content.get("pricer")})
     content = {key: value for key, value in content.items() if key != "pricer" and value is not None}
@@ -172,3 +162,6 @@ def _load(job: type[Job], source: Source, overrides: Sequence[str]) -> Job:
     if problems := problems + draft.problems:
         raise mistakes("the book" if isinstance(source, Mapping) else source, problems)
     return book
+
+
+load_book, load_exposure_book = partial(_load, Book), partial(_load, ExposureBook)

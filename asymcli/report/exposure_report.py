@@ -15,17 +15,17 @@ import pyarrow as pa
 import pyarrow.csv
 
 from asymcli.book.exposure.check import Slice
-from asymcli.book.exposure.paths import NUMERAIRE, Netted, Paths
+from asymcli.book.exposure.paths import NUMERAIRE, Paths
 from asymcli.book.exposure.result import Exposure, NettingSet
-from asymcli.book.trades import Trade
+from asymcli.book.trades import Netted, Trade
 from asymcli.core.box import Column
 from asymcli.core.errors import InputError
 from asymcli.report import charts
-from asymcli.report.risk_report import write_book_page, write_trades
+from asymcli.report.risk_report import write_book_page
 from asymcli.system.files import atomic
 from asymcli.tables.write import write_table
 
-_DRAWN_SETS, _TRADE_ROWS = 12, 15
+_DRAWN_SETS, _ROWS = 12, 15
 
 _RAW = ("#Id", "NettingSet", "DateIndex", "Date", "Sample", "Depth", "Value")
 
@@ -34,33 +34,24 @@ _Values = Iterator[tuple[str, str, int, Column]]
 
 
 def write_exposure_report(exposure: Exposure, folder: Path, record: Mapping[str, Any]) -> None:
+    """Write `exposure.csv`, `trades.csv` and `report.html` into the folder."""
     profiles = (
         {"netting_set": [each.name] * len(exposure.times), "time": exposure.times}
         | {name: getattr(each, name) for name in ("ee", "ene", "pfe", "discounted_ee")}
         for each in exposure.sets.values()
     )
     write_table(folder / "exposure.csv", map(pa.record_batch, profiles))
-    write_trades(folder, exposure.trades, exposure.by_trade)
 
     largest = sorted(exposure.sets.values(), key=lambda each: -each.profile.peak)[:_DRAWN_SETS]
     parts = exposure.by_trade
     ranked = np.lexsort([-np.abs(parts["peak_ee"]), -np.abs(parts["peak_pfe"])])
+    sets = parts["netting_set"][ranked]
     with charts.chart_style():
         sections = [
-            (
-                each,
-                _profiles(exposure, each, folder, number),
-                ranked[parts["netting_set"][ranked] == each.name],
-            )
+            (each, _profiles(exposure, each, folder, number), ranked[sets == each.name][:_ROWS].tolist())
             for number, each in enumerate(largest, 1)
         ]
-    write_book_page(
-        folder / exposure.report_path.name,
-        "exposure.html.jinja",
-        record,
-        exposure=exposure,
-        sections=[(each, picture, trades[:_TRADE_ROWS].tolist()) for each, picture, trades in sections],
-    )
+    write_book_page(folder, "exposure", exposure, record, sections=sections)
 
 
 def _profiles(exposure: Exposure, netting_set: NettingSet, folder: Path, number: int) -> charts.Picture:
@@ -81,20 +72,20 @@ def _profiles(exposure: Exposure, netting_set: NettingSet, folder: Path, number:
 
 
 def check_cube(trades: Sequence[Trade], paths: Paths) -> None:
-    """A cube knows a trade by its id and a date by its day."""
+    """Raise an error unless the trades' ids and the paths' days are unique, as a cube needs."""
     name, count = Counter(trade.id for trade in trades).most_common(1)[0]
     if count > 1:
         raise InputError(
             f"{trades[0].source}: {count} trades have the id {name!r}, and a cube needs one each"
         )
     for trade in [trade for trade in trades if not trade.id.isprintable()]:
-        raise InputError(f"{trade.source}, row {trade.row}: a cube cannot hold the id {trade.id!r}")
+        raise InputError(f"{trade.origin}: a cube cannot hold the id {trade.id!r}")
     if len(set(days := _days(paths))) < len(days):
         raise InputError(f"{paths.source}: two of its times fall on one day, which a cube cannot tell apart")
 
 
-def write_cube(path: Path, slices: Iterable[Slice], netted: Netted, paths: Paths) -> None:
-    """A date at a time: as `cube.csv.gz`, which ORE's post-processor loads, or else as its `rawcube.csv`."""
+def write_cube(path: Path, netted: Netted, paths: Paths, slices: Iterable[Slice]) -> None:
+    """Write the values a date at a time: as ORE's loadable `cube.csv.gz`, or else as its `rawcube.csv`."""
     values, days = _values(slices, netted, paths), _days(paths)
     if path.suffix == ".gz":
         _write_loadable(path, values, sorted(trade.id for trade in netted.trades), days, len(paths))

@@ -25,6 +25,8 @@ _LABEL = re.compile(r"\s*[^\W\d].*")
 
 @dataclass(frozen=True)
 class Batch:
+    """Some consecutive rows of a table, as an Arrow array for each column."""
+
     columns: list[pa.Array]
     rows: np.ndarray  # as a spreadsheet numbers them; a Parquet file's first row is 1
 
@@ -41,6 +43,8 @@ class Batch:
 
 @dataclass(frozen=True)
 class Contents:
+    """What a reader found in a file: its header, and the rows below as a stream of batches."""
+
     header: list[str]
     batches: Iterator[Batch]
     separator: str | None = None  # a text file's
@@ -48,6 +52,7 @@ class Contents:
 
 
 def is_blank(record: Sequence[str]) -> bool:
+    """Whether a row has nothing but white space."""
     return not "".join(record).strip()
 
 
@@ -97,6 +102,8 @@ def shown(text: str) -> str:
 
 
 class Candidate(NamedTuple):
+    """A row that may be the header."""
+
     matches: int  # how many of the expected names it holds
     width: int
     position: int

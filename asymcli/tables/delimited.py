@@ -26,6 +26,7 @@ _SEPARATORS = "\t,;|"
 
 
 def read_delimited(source: str, stream: TextIO, names: Collection[str], captions: bool) -> Contents:
+    """Find the separator and the header that match the most `names`, and stream the rows below."""
     lines = _lines(source, stream)
     top = list(islice(lines, ROWS_SEARCHED))
     try:
@@ -153,4 +154,4 @@ def _without_blank_rows(batch: Batch) -> Batch:
         filled |= pc.binary_length(pc.utf8_trim_whitespace(column)).to_numpy() > 0
         if filled.all():
             return batch
-    return Batch([column.filter(filled) for column in batch.columns], batch.rows[filled])
+    return batch.only(filled)

@@ -27,6 +27,8 @@ _LOOKALIKES = (
 
 
 class BadCell(Exception):
+    """A cell that is not a number, by its index in the batch. `Table` adds its file, row and column."""
+
     def __init__(self, index: int, problem: str) -> None:
         self.index, self.problem = index, problem
 

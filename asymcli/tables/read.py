@@ -5,10 +5,10 @@ import shutil
 import sys
 import tempfile
 import unicodedata
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import chardet
 import numpy as np
@@ -17,7 +17,7 @@ import pyarrow as pa
 from asymcli.core.box import Column
 from asymcli.core.errors import InputError, suggestion
 from asymcli.core.names import Roles
-from asymcli.tables.cells import UNCALCULATED, Batch, Contents, as_text, shown, why_unread
+from asymcli.tables.cells import BATCH_CELLS, UNCALCULATED, Batch, Contents, as_text, shown, why_unread
 from asymcli.tables.delimited import read_delimited
 from asymcli.tables.names import name_key
 from asymcli.tables.numbers import DATE_ADVICE, BadCell, NumberColumn, decimal_marks
@@ -32,7 +32,12 @@ class Table:
     """A header, and rows that can be gone through once. Every error names the file, row and column."""
 
     def __init__(
-        self, source: str, contents: Contents, names: Collection[str], columns: Mapping[str, str]
+        self,
+        source: str,
+        contents: Contents,
+        names: Collection[str],
+        columns: Mapping[str, str],
+        key: str = "",
     ) -> None:
         if len(contents.header) > COLUMNS:
             raise InputError(f"{source}: {len(contents.header):,} columns; the limit is {COLUMNS:,}")
@@ -42,7 +47,7 @@ class Table:
         self._by_key: dict[str, list[int]] = {}
         for index, typed in enumerate(self.header):
             self._by_key.setdefault(name_key(typed), []).append(index)
-        self._chosen = {name: self._choose(name, header) for name, header in columns.items()}
+        self._chosen = {name: self._choose(name, header, key) for name, header in columns.items()}
 
     def __iter__(self) -> Iterator[Batch]:
         return filter(len, self._contents.batches)
@@ -71,6 +76,10 @@ class Table:
             columns = " and ".join(f"{index + 1} ({shown(self.header[index])})" for index in found[:5])
             raise InputError(f"{self.source}: columns {columns} could each be '{name}'. Keep one")
         return found[0] if found else None
+
+    def find_any(self, names: Iterable[str], otherwise: Any = None) -> Any:
+        """The column of the first of these names that has one."""
+        return next((index for name in names if (index := self.find(name)) is not None), otherwise)
 
     def missing(self, names: Collection[str]) -> list[str]:
         """A message for each name that is nearly a column's, and one for the other names that have none."""
@@ -109,7 +118,7 @@ class Table:
             raise self.error(batch.rows[0], name, f"{values[0]:.0f} is a date. {DATE_ADVICE}")
         return values
 
-    def labels(self, batch: Batch, name: str) -> tuple[list[str], np.ndarray]:
+    def labels(self, batch: Batch, name: str | int) -> tuple[list[str], np.ndarray]:
         """The distinct cells as trimmed text, none empty, and each row's position among them."""
         encoded: pa.DictionaryArray = as_text(batch.columns[self._index(name)]).dictionary_encode()
         distinct = [unicodedata.normalize("NFC", cell).strip() for cell in encoded.dictionary.to_pylist()]
@@ -140,8 +149,8 @@ class Table:
             raise InputError(self.missing([name])[0])
         return index
 
-    def _choose(self, name: str, header: str) -> int:
-        option = f"--column {name}={header}"
+    def _choose(self, name: str, header: str, key: str) -> int:
+        option = f"{key}.{name}" if key else f"--column {name}={header}"
         if name not in self._names:
             raise InputError(f"{option}: there is no input '{name}'; {suggestion(name, sorted(self._names))}")
         alike = self._by_key.get(name_key(header), [])
@@ -169,10 +178,12 @@ def open_table(
     columns: Mapping[str, str] | None = None,
     *,
     captions: bool = False,
+    key: str = "",
 ) -> Iterator[Table]:
     """`names` are the columns that the caller may ask for; they show which row is the header.
 
-    `columns` gives the header of any name that the file calls something else.
+    `columns` gives the header of any name that the file calls something else. Errors name it as `--column`,
+    or by the config's `key`.
     With `captions`, a short line of text between the rows is a row that has only its first cell.
     """
     source, columns = "standard input" if str(path) == "-" else str(path), columns or {}
@@ -184,7 +195,7 @@ def open_table(
             contents = _contents(source, stream, [columns.get(name, name) for name in names], stack, captions)
         except OSError as error:
             raise InputError(f"{source}: cannot be read: {error.strerror or error}") from error
-        yield Table(source, contents, names, columns)
+        yield Table(source, contents, names, columns, key)
 
 
 def frame_table(frame: Any, names: Collection[str], columns: Mapping[str, str]) -> Table:
@@ -213,9 +224,34 @@ def _contents(source: str, stream: Any, names: Collection[str], stack: ExitStack
         shutil.copyfileobj(stream, copy)
         stream = copy
     if start.startswith(b"PAR1"):
-        from asymcli.tables.parquet import read_parquet
-
-        return read_parquet(source, stream)
+        return _read_parquet(source, stream)
     from asymcli.tables.workbook import read_workbook
 
     return read_workbook(source, stream, names, captions)
+
+
+def _read_parquet(source: str, stream: BinaryIO) -> Contents:
+    import pyarrow.parquet as pq  # only a Parquet file pays for this import
+
+    def damaged(error: Exception) -> InputError:
+        return InputError(f"{source}: the Parquet file is truncated or damaged ({str(error).strip()})")
+
+    def batches() -> Iterator[Batch]:
+        first = 1
+        try:
+            for block in file.iter_batches(BATCH_CELLS // max(len(header), 1) + 1, use_threads=False):
+                block.validate(full=True)
+                yield Batch(block.columns, first + np.arange(len(block)))
+                first += len(block)
+        except (pa.ArrowException, OSError) as error:
+            raise damaged(error) from error
+        if first - 1 != file.metadata.num_rows:
+            raise damaged(ValueError(f"it holds {first - 1:,} of its {file.metadata.num_rows:,} rows"))
+
+    try:
+        # Without a buffer size, each column of a row group is read whole.
+        file = pq.ParquetFile(stream, buffer_size=2**18, pre_buffer=False, page_checksum_verification=True)
+        header = file.schema_arrow.names
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        raise damaged(error) from error
+    return Contents(header, batches())

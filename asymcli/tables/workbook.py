@@ -28,6 +28,7 @@ UNPACKED_BYTES = 2_000_000_000
 
 
 def read_workbook(source: str, stream: BinaryIO, names: Collection[str], captions: bool) -> Contents:
+    """Find the visible sheet whose header matches the most `names`, and stream the rows below it."""
     with _reading(source):
         book = _Book(source, stream)
         tops = {title: list(islice(book.records(title), ROWS_SEARCHED)) for title in book.titles}

@@ -1,7 +1,7 @@
 """Writing a table a batch at a time, as CSV or Parquet."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -22,11 +22,12 @@ _WRONG_PATH = (FileNotFoundError, IsADirectoryError, NotADirectoryError, Permiss
 
 
 def is_parquet(output: str | Path | None) -> bool:
+    """Whether an output's name asks for Parquet."""
     return output is not None and Path(output).suffix.lower() in (".parquet", ".pq")
 
 
 def numbers_column(values: np.ndarray) -> pa.Array:
-    """NaN becomes an empty cell, or a null."""
+    """Return a column in which NaN is written as an empty cell, or a null."""
     return pa.array(values, mask=np.isnan(values))
 
 
@@ -62,24 +63,19 @@ def _write_file(path: Path, parquet: bool, batches: Iterable[pa.RecordBatch]) ->
             return
         import pyarrow.parquet as pq
 
-        first, every = _peek(batches)
+        first = next(rest := iter(batches))
         with pq.ParquetWriter(file, first.schema, use_dictionary=False) as writer:
-            for batch in every:
+            for batch in chain([first], rest):
                 writer.write_batch(batch)
-
-
-def _peek(batches: Iterable[pa.RecordBatch]) -> tuple[pa.RecordBatch, Iterator[pa.RecordBatch]]:
-    rest = iter(batches)
-    first = next(rest)
-    return first, chain([first], rest)
 
 
 def _write_csv(write: Callable[[bytes], Any], batches: Iterable[pa.RecordBatch]) -> None:
     # Arrow's own writer quotes either every string, numbers as typed included, or none.
-    first, every = _peek(batches)
-    write(_lines([pa.array([name]) for name in first.schema.names]))
-    for batch in filter(len, every):
-        write(_lines(batch.columns))
+    for number, batch in enumerate(batches):
+        if not number:
+            write(_lines([pa.array([name]) for name in batch.schema.names]))
+        if len(batch):
+            write(_lines(batch.columns))
 
 
 def _lines(columns: Sequence[pa.Array]) -> bytes:

@@ -19,7 +19,6 @@ from asymcli.config.load import load_stored, mistakes
 from asymcli.config.messages import dotted, explain
 from asymcli.config.overrides import apply_override
 from asymcli.config.schema import Config
-from asymcli.core.accuracy import rms
 from asymcli.core.errors import InputError
 from asymcli.labels.labelling import Labeller
 from asymcli.report.calibration_report import write_calibration_report
@@ -54,7 +53,8 @@ def calibrate(
     started, run = time.perf_counter(), find_run(run, runs_dir)
     config, surrogate = load_stored(run.path / CONFIG), run.surrogate(force=force)
     settings = _settings(overrides, surrogate.inputs)
-    subject = subject_of(surrogate, settings, _gives_vols(config))
+    gives_vols = config.data and {"implied_vol", "vol"} & fields_of({0: config.data.price}).keys()
+    subject = subject_of(surrogate, settings, bool(gives_vols))
     if config.pricer is not None:
         limits = {name: (each.low, each.high) for name, each in (config.pricer.inputs() or {}).items()}
         subject = replace(subject, config=run.path / CONFIG, limits=limits)
@@ -63,37 +63,24 @@ def calibrate(
         labeller = _slow_pricer(run, config, jobs, chain.notes) if verify else None
         smiles = screen(chain, subject, settings)
         prepared = time.perf_counter()
-        fit = fit_quotes(chain, smiles, subject, settings, labeller)
+        fit, model = fit_quotes(chain, smiles, subject, settings, labeller)
     finally:  # how the file was read may explain a failure
         for note in chain.notes:
             log.info("%s", note)
 
-    errors = (fit.model - smiles.mid)[chain.used]
-    within = ((fit.model >= smiles.bid) & (fit.model <= smiles.ask))[chain.used]
+    fit.seconds["prepare"] = prepared - started
     result = Calibration(
+        **vars(fit),
         run=run.id,
         source=chain.source,
-        parameters=fit.parameters | subject.held,
-        std=fit.std,
-        at_bound=fit.at_bound,
-        undetermined=fit.undetermined,
-        rmse=rms(errors),
-        max=float(np.abs(errors).max()),
-        surrogate_rmse=fit.surrogate_rmse,
-        within_spread=float(within.mean()) if chain.two_sided else None,
-        quotes={"used": len(errors), "dropped": chain.dropped()},
-        verified=labeller is not None,
-        pricings=fit.pricings,
-        wider=fit.wider,
         notes=chain.notes,
         corrections=chain.corrections,
-        seconds={"prepare": prepared - started} | fit.seconds,
         path=runs_folder(runs_dir) / writing.new_id("calibration"),
     )
     with writing.whole_folder(result.path) as folder:
         keys = settings.model_dump(mode="json", exclude_defaults=True)
         writing.write_record(folder / RECORD, result.as_json() | {"keys": keys})
-        write_calibration_report(folder, result, chain, smiles, fit.model, subject.free)
+        write_calibration_report(folder, result, chain, smiles, model, subject.free)
     return result
 
 
@@ -106,14 +93,8 @@ def _settings(overrides: Sequence[str], inputs: Sequence[str]) -> CalibrationSet
     try:
         return CalibrationSettings.model_validate(content)
     except ValidationError as error:
-        causes = explain(error, [CalibrationSettings], content)
-        raise mistakes(
-            "the command", [f"{dotted(keys)}: {cause}" for keys, cause in causes.items()]
-        ) from None
-
-
-def _gives_vols(config: Config) -> bool:
-    return config.data is not None and bool({"implied_vol", "vol"} & fields_of({0: config.data.price}).keys())
+        causes = explain(error, [CalibrationSettings], content).items()
+        raise mistakes("the command", [f"{dotted(keys)}: {cause}" for keys, cause in causes]) from None
 
 
 def _slow_pricer(run: Run, config: Config, jobs: int | None, notes: list[str]) -> Labeller | None:

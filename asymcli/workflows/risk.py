@@ -1,34 +1,76 @@
 """A book's VaR and expected shortfall, and its P&L in every scenario."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from itertools import repeat
 from pathlib import Path
-
-import numpy as np
+from typing import Any
 
 from asymcli.book.proxy import refitted
-from asymcli.book.result import Risk
-from asymcli.book.revaluation import Refit, Revaluation
-from asymcli.book.trades import TODAY, Positions, Scenarios
+from asymcli.book.revaluation import Goal
+from asymcli.book.risk import Risk, revalue_book
+from asymcli.book.trades import Netted
 from asymcli.book_files.priceable import check_priceable
 from asymcli.book_files.scenarios import read_scenarios
 from asymcli.book_files.trades import read_trades
-from asymcli.config.book import Book, load_book
+from asymcli.config.book import Portfolio, load_book
 from asymcli.config.sources import Source
-from asymcli.core.box import Column
-from asymcli.labels.families import Ask, Family, FamilyLabeller, afresh_if_stale, by_family
+from asymcli.labels.families import FamilyLabeller, by_family
 from asymcli.labels.labelling import Labeller
 from asymcli.report.risk_report import write_risk_report
 from asymcli.runs import writing
 from asymcli.runs.lookup import PathLike, label_cache, runs_folder
-from asymcli.runs.writing import describe_environment
-from asymcli.system import progress
 from asymcli.system.files import sha256
 from asymcli.system.parallel import Workers, mapping
 
 # A process takes a second to start and 100 MB, and beyond a few they would wait for this one.
 _TRADES_A_FITTER, _MOST_FITTERS = 100, 8
+
+
+class BookJob:
+    """What `risk` and `exposure` both do around their work: read the trades, price, and write a folder.
+
+    `kind` is the command's name, and `layout` has the arguments of `read_trades` that follow the book.
+    """
+
+    def __init__(self, kind: str, book: Portfolio, runs_dir: PathLike | None, *layout: Any) -> None:
+        self._kind, self._book, self._runs_dir, self._started = kind, book, runs_dir, time.perf_counter()
+        runs_folder(runs_dir).mkdir(parents=True, exist_ok=True)  # before any work that it could not keep
+        self.trades, self._reading = read_trades(book, *layout)
+        self._sources = book.pricer.source_hashes()
+
+    def pricing(
+        self, tables: Iterable[Path], workers: Workers, cache: bool, full: bool
+    ) -> AbstractContextManager[FamilyLabeller]:
+        """Start the pricer. A `full` job reuses only the prices of a killed job on the same `tables`."""
+        self._sources |= {str(path): sha256(path) for path in (self._book.trades, *tables) if path.is_file()}
+        folder = label_cache(self._runs_dir) if cache else None
+        labeller = Labeller(self._book.pricer, workers=workers, cache=folder)
+        return by_family(labeller, self._sources if full else None)
+
+    def fields(self, pricing: FamilyLabeller) -> dict[str, Any]:
+        """Return the fields of a `BookResult` that do not depend on the kind of job."""
+        subject = self._book.trades.stem
+        return {
+            "path": runs_folder(self._runs_dir) / writing.new_id(f"{self._kind}-{subject}"),
+            "subject": subject,
+            "confidence": self._book.confidence,
+            "tolerance": self._book.tolerance,
+            "trades": self.trades,
+            "reading": self._reading,
+            "pricer_calls": pricing.calls.total(),
+            "cached": pricing.cached,
+            "seconds": time.perf_counter() - self._started,
+        }
+
+    def write(self, result: Any, write_report: Callable[..., None]) -> None:
+        """Write the result's folder, which appears only when it is whole."""
+        record = {"book": self._book.model_dump(mode="json"), "sources": self._sources}
+        record |= writing.describe_environment()
+        with writing.whole_folder(result.path) as scratch:
+            write_report(result, scratch, record)
+            writing.write_record(scratch / f"{self._kind}.json", result.as_json() | record)
 
 
 def risk(
@@ -46,85 +88,30 @@ def risk(
     VaR and expected shortfall are the slow pricer's own. With `full`, so is every scenario's P&L, and
     no earlier job's price is used, unless that was this job and it was killed.
     """
-    started, loaded = time.perf_counter(), load_book(book, overrides)
-    folder = runs_folder(runs_dir)
-    folder.mkdir(parents=True, exist_ok=True)  # before any work that it could not keep
-    trades, reading = read_trades(loaded, {name: each.shock() for name, each in loaded.shocks.items()})
-    scenarios, positions = read_scenarios(loaded, trades), Positions.of(trades)
-    check_priceable(loaded.pricer, positions.contracts, scenarios)
-    tables = filter(Path.is_file, loaded.tables())
-    sources = loaded.pricer.source_hashes() | {str(path): sha256(path) for path in tables}
+    loaded, workers = load_book(book, overrides), Workers(jobs, scheduler)
+    job = BookJob("risk", loaded, runs_dir, {name: each.shock() for name, each in loaded.shocks.items()})
+    scenarios, netted = read_scenarios(loaded, job.trades), Netted.of(job.trades, repeat(""), repeat(0))
+    check_priceable(loaded.pricer, [position.contract for position in netted.positions], scenarios)
 
-    families = [Family(contract.inputs, contract.settings) for contract in positions.contracts]
-    workers = Workers(jobs, scheduler)
-    labeller = Labeller(loaded.pricer, workers=workers, cache=label_cache(runs_dir) if cache else None)
-    fitters = Workers(min(workers.count(), _MOST_FITTERS, positions.held // _TRADES_A_FITTER or 1), scheduler)
+    goal = Goal(loaded.confidence, loaded.tolerance, loaded.max_calls, loaded.seed)
+    tables = [loaded.scenarios] if loaded.scenarios else [path for _, path in loaded.histories()]
+    fitters = min(workers.count(), _MOST_FITTERS, len(netted.positions) // _TRADES_A_FITTER or 1)
     with (
-        by_family(labeller, sources if full else None) as pricing,
-        mapping(refitted, fitters, processes=True) as refit,
+        job.pricing(tables, workers, cache, full) as pricing,
+        mapping(refitted, Workers(fitters, scheduler), processes=True) as refit,
     ):
-        today, done = afresh_if_stale(
-            partial(_revalued, loaded, positions, scenarios, families, pricing, refit, full)
-        )
-
-    subject = loaded.trades.stem
+        done, by_trade = revalue_book(netted, scenarios, goal, pricing, refit, full)
     result = Risk(
-        path=folder / writing.new_id(f"risk-{subject}"),
-        subject=subject,
-        confidence=loaded.confidence,
-        tolerance=loaded.tolerance,
+        **job.fields(pricing),
+        by_trade=by_trade,
+        prices={"today": len(netted.positions)} | done.prices,
+        full_calls=len(job.trades) * (len(scenarios) + 1),
         scenarios=scenarios,
         pnl=done.pnl,
         exact=done.exact,
-        trades=trades,
-        reading=reading,
-        by_trade=positions.by_trade(
-            done, loaded.confidence, today, [pricing.calls[family] for family in families]
-        ),
         checks=done.checks,
         check=done.check,
         passed=done.passed,
-        prices={"today": len(today)} | done.prices,
-        cached=pricing.cached,
-        seconds=time.perf_counter() - started,
     )
-    record = {"book": loaded.model_dump(mode="json"), "sources": sources} | describe_environment()
-    with writing.whole_folder(result.path) as scratch:
-        write_risk_report(result, scratch, record)
-        writing.write_record(scratch / "risk.json", result.as_json() | record)
+    job.write(result, write_risk_report)
     return result
-
-
-def _revalued(
-    book: Book,
-    positions: Positions,
-    scenarios: Scenarios,
-    families: Sequence[Family],
-    pricing: FamilyLabeller,
-    refit: Refit,
-    full: bool,
-) -> tuple[Column, Revaluation]:
-    """Each contract's price today, and the book's P&L."""
-
-    def ask(contract: int, indices: np.ndarray) -> Ask:
-        trade = positions.contracts[contract]
-        points = trade.points(scenarios, indices)
-        return Ask(families[contract], points, lambda row: trade.describe(scenarios, indices[row]))
-
-    def revalue(asked: Mapping[int, np.ndarray]) -> Iterator[tuple[int, Column]]:
-        prices = pricing.prices((ask(*item) for item in asked.items()), advance)
-        return ((contract, column - today[contract]) for contract, column in zip(asked, prices, strict=True))
-
-    contracts, every = range(len(families)), np.arange(TODAY, len(scenarios))
-    with progress.task("Revaluing", len(families) * len(every) if full else None) as advance:
-        today = pricing.twice([ask(contract, every[:1]) for contract in contracts], advance)
-        revaluation = positions.revaluation(scenarios, revalue, book.goal(), refit)
-        if full:
-            revaluation.in_full()
-        else:
-            revaluation.to_tolerance()
-        # A change to one end of a curve shows at the moves' ends.
-        ends = [end(moves) for moves in scenarios.moves.values() for end in (np.argmin, np.argmax)]
-        decisive = np.union1d(revaluation.decisive, ends).astype(int)
-        pricing.confirm((ask(contract, decisive) for contract in range(positions.held)), advance)
-    return today, revaluation

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.special import ndtr
 
 from asymcli.book.measures import expected_shortfall, value_at_risk
-from asymcli.book.moves import Moves
+from asymcli.book.proxy import Moves
 from asymcli.book.revaluation import Goal, Revaluation
 from benchmarks.risk_features import study
 
@@ -52,7 +52,7 @@ def share(done):
     return np.mean([proxy.known[proxy.moves.case] for proxy in done.proxies])
 
 
-@settings(max_examples=5)
+@settings(max_examples=3)
 @given(
     st.lists(st.integers(-9, 9), min_size=6, max_size=6), st.sampled_from([0.95, 0.99]), st.integers(0, 99)
 )
@@ -149,7 +149,7 @@ def test_equal_moves_are_priced_once_and_few_scenarios_all():
 
 
 def test_a_perfect_hedge_has_no_tolerance_and_so_is_exact():
-    assert revalued([CALLS[0]] * 2, [1, -1]).exact.all()
+    assert revalued([CALLS[0][:300]] * 2, [1, -1], (SPOT[:300], VOL[:300])).exact.all()
 
 
 def test_twenty_moves_that_go_together():

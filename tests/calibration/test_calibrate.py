@@ -180,7 +180,7 @@ def test_the_users_own_function_with_nothing_declared(quick_run, calibrate, tmp_
     result = calibrate(run, flat_vols(), *FACTS)
     assert result.verified and result.parameters["vol"] == pytest.approx(VOL, abs=2e-6)
     with pytest.raises(asymcli.InputError, match=r"scales_with: \[spot, strike\]"):
-        calibrate(run, flat_vols(), "spot=150")
+        calibrate(run, flat_vols(), "spot=150", "rate=0")
     (tmp_path / "own.py").unlink()
     with pytest.raises(asymcli.InputError, match="--no-verify"):
         calibrate(run, flat_vols(), *FACTS)

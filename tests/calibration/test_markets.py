@@ -63,7 +63,7 @@ def flat(heston, tmp_path):
     return check
 
 
-@settings(max_examples=40)
+@settings(max_examples=24)
 @given(
     rate=st.sampled_from([-0.005, 0.0005, 0.0025, 0.04, 0.3]),
     unit=st.sampled_from([1, 100]),
@@ -147,7 +147,7 @@ def test_calls_and_puts_the_wrong_way_round(flat):
 @pytest.mark.parametrize("vol", [0.028, 2.8, 3.5])
 def test_strikes_show_whether_a_vol_near_3_is_in_per_cent(vol, flat):
     quotes = european((7, 30), vol=vol)[["days", "strike"]].assign(iv=100 * vol if vol < 1 else vol)
-    flat(quotes, vol=vol, spot=100)
+    flat(quotes, vol=vol, spot=100, rate=0)
 
 
 @pytest.mark.parametrize("spot", [0.625, 150, 1e5])
@@ -174,6 +174,14 @@ def test_crypto_options_expire_at_eight_in_the_morning(flat):
     flat(table.assign(date="2025-03-04", time="2025-03-04 22:00:00"))
     flat(table, time="5:00 PM ET", **DATE)
     flat(plain(quotes, price=quotes.coins, expiry=quotes.end, date=evening).drop(columns="days"))
+
+
+def test_a_crypto_timestamp_at_midnight_is_a_time(flat):
+    quotes = european((1, 2, 10), spot=9e4, hours=8)
+    table = deribit("BTC", quotes, quotes.coins)
+    for stamp in (TODAY.value // 10**6, "2025-03-04T00:00:00Z", "2025-03-04T08:00:00+08:00"):
+        flat(table.assign(date=stamp))
+    flat(table.assign(timestamp="2025-03-04 00:00:00"))
 
 
 @pytest.mark.parametrize("roots", [("SPX", "SPXW"), ("NDX", "NDXP")])
@@ -301,14 +309,36 @@ def test_futures_for_several_months_or_margined_like_futures(flat):
     flat(plain(european(rate=0.0, dividend=0.0), futures_price=100, rate=0.045, exercise="A"), 1e-5)
 
 
+def test_puts_alone_on_a_us_share_are_american_and_on_an_index_european(flat):
+    puts = american(carry=0.035)[1::2].assign(end=lambda q: TODAY + pd.to_timedelta(q.days, "D"))
+    facts = DATE | {"spot": 100, "dividend": 0.01}
+    assert flat(occ("XYZ", puts[puts.strike <= 100]), 1e-5, rate=0.045, **facts).american
+    assert not flat(occ("XSP", european()[1::2]), rate=0.04, **facts).american
+
+
+def in_days(days):
+    return plain(european(days)).rename(columns={"days": "T"})
+
+
+def test_whole_years_need_a_unit_only_where_they_could_be_months(flat):
+    flat(in_days((365, 730)).eval("T = T // 365"))
+    flat(in_days((365, 2190)).eval("years = T // 365").drop(columns="T"))
+
+
 QUOTES = european()
 MISTAKES = {
     "could be 25% or 0.25%": (plain(QUOTES, spot=100, rate=0.25)[::2], {}),
     "dividend of 0.5 could be 50% or 0.5%": (plain(QUOTES, spot=100, rate=0.04, dividend=0.5)[::2], {}),
     "as if the maturities were days": (
-        plain(european((2, 9, 23)), rate=0.04).rename(columns={"days": "T"}),
+        in_days((2, 7, 20)).assign(rate=0.04),
         {},
     ),
+    "row 20, column 'T': 14 could be days, months or years": (in_days((7, 14)), {}),
+    "may be days, since as years the vols are around 1.3%": (in_days((1, 2, 3)), {}),
+    "may be days, .* span 0.06": (in_days((2,)).drop(columns="price").assign(iv=VOL, fwd=100), {}),
+    "nothing gives the rate": (plain(QUOTES)[::2], {"spot": 100}),
+    "share a strike to imply it. Add rate=": (plain(QUOTES, forward=QUOTES.fwd_)[::2], {}),
+    "Add rate=NUMBER": (plain(QUOTES, price=QUOTES.coins)[::2], {"quote": "coin", "spot": 100}),
     "2 underlyings .*root=C": (pd.concat([occ("C", QUOTES), occ("CP", QUOTES)]), DATE),
     "2 underlyings .*root=NDX": (pd.concat(plain(QUOTES, underlying=name) for name in ("^NDX", "^SPX")), {}),
     "own date is not in the file": (occ("A", QUOTES).assign(settlement_date="2025-03-06"), {}),

@@ -4,7 +4,7 @@ import scipy.optimize
 from hypothesis import given
 from hypothesis import strategies as st
 
-from asymcli.calibration.solver import least_squares
+from asymcli.calibration.objective import least_squares
 
 
 @given(st.integers(0, 10**6), st.integers(1, 6))
@@ -26,8 +26,8 @@ def test_the_deeper_of_two_valleys_wins():
         values = np.hstack([10 * (x - 0.2) * (x - 0.8), x - 0.8])
         return values, np.hstack([10 * (2 * x - 1), np.ones_like(x)])[:, None]
 
-    assert least_squares(residuals, np.array([[0.1]])).place < 0.3
-    assert least_squares(residuals, np.array([[0.1], [0.99]])).place == pytest.approx(0.8, abs=1e-8)
+    assert least_squares(residuals, np.array([[0.1]])).position < 0.3
+    assert least_squares(residuals, np.array([[0.1], [0.99]])).position == pytest.approx(0.8, abs=1e-8)
 
 
 def test_a_narrow_curved_valley_takes_few_calls():
@@ -39,5 +39,5 @@ def test_a_narrow_curved_valley_takes_few_calls():
         slopes = np.array([[-800 * x, -4 + 0 * x], [400 + 0 * x, 0 * x]])
         return np.column_stack([100 * (y - x * x), 1 - x]), slopes.transpose(2, 0, 1)
 
-    assert least_squares(rosenbrock, np.array([[0.2, 0.75]])).place == pytest.approx(0.75, abs=1e-8)
+    assert least_squares(rosenbrock, np.array([[0.2, 0.75]])).position == pytest.approx(0.75, abs=1e-8)
     assert len(calls) < 50

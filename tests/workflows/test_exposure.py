@@ -67,6 +67,7 @@ PATHS = pd.DataFrame(
     {"time": TIMES.repeat(COUNT), "path": np.tile(np.arange(1, COUNT + 1), 5)}
     | {"numeraire": NUMERAIRE.ravel(), "X": X.ravel(), "Y": Y.ravel()}
 )
+SHUFFLED = PATHS.sample(frac=1, random_state=0).to_csv(index=False)
 
 
 @pytest.fixture(autouse=True)
@@ -75,7 +76,7 @@ def book(tmp_path, monkeypatch, request):
     for name, text in {"desk.py": DESK, "book.yaml": yaml.dump(BOOK), "data.txt": "1"}.items():
         Path(name).write_text(text)
     TRADES.to_csv("trades.csv", index=False)
-    PATHS.sample(frac=1, random_state=0).to_csv("paths.csv", index=False)
+    Path("paths.csv").write_text(SHUFFLED)
     if "command" not in request.node.name:
         monkeypatch.setattr("asymcli.workflows.exposure.write_exposure_report", lambda *arguments: None)
 
@@ -155,9 +156,9 @@ def test_full_is_the_definition_and_its_cube_is_the_one_that_ore_loads():
     assert cube.value.to_numpy() == pytest.approx(truth.ravel())
 
 
-@pytest.mark.parametrize("product", ["noisy", "fixing"])
-def test_what_no_fit_can_follow_costs_calls_and_not_accuracy(product):
-    trades = TRADES[:2].assign(product=["call", product], maturity=0.6)
+@pytest.mark.parametrize(("product", "maturity"), [("noisy", 0.3), ("fixing", 0.6)])
+def test_what_no_fit_can_follow_costs_calls_and_not_accuracy(product, maturity):
+    trades = TRADES[:2].assign(product=["call", product], maturity=maturity)
     trades.to_csv("trades.csv", index=False)
     assert_right(exposure("netting=null"), trades)
 
@@ -265,7 +266,8 @@ def test_today_may_be_one_row_of_a_parquet_file():
     ],
 )
 def test_bad_input_is_named_before_any_call(paths, trades, overrides, message):
-    paths.to_csv("paths.csv", index=False)
+    if paths is not PATHS:
+        paths.to_csv("paths.csv", index=False)
     TRADES.assign(**trades).to_csv("trades.csv", index=False)
     with pytest.raises(asymcli.InputError, match=message):
         exposure(*overrides)

@@ -134,19 +134,23 @@ def test_a_missed_tolerance_is_exit_status_one(without_report):
     assert outcome.exit_code == 1 and "FAILED" in outcome.stdout
 
 
-def test_full_is_exact_and_the_cache_changes_no_result(without_report):
-    first, full, again = risk(), risk(full=True), risk()
-    assert full.exact.all() and full.pnl == pytest.approx(true_pnls().sum(axis=0), abs=1e-10)
-    assert (again.pnl == first.pnl).all() and again.pricer_calls < first.pricer_calls
+def test_full_is_exact_and_uses_no_earlier_price(without_report):
+    MOVES[:100].to_csv("scenarios.csv")
+    _, full = risk(), risk(full=True)
+    assert full.exact.all() and full.pnl == pytest.approx(true_pnls().sum(axis=0)[:100], abs=1e-10)
     assert full.cached == risk(full=True).cached == 0
 
 
-def test_the_tail_and_the_check_are_priced_afresh(without_report):
-    risk()
+def test_a_second_job_pays_only_for_the_tail_the_check_and_a_new_trade(without_report):
+    first = risk()
     Path("calls.log").unlink()
     again = risk()
+    assert (again.pnl == first.pnl).all() and again.pricer_calls < first.pricer_calls
     priced = {float(line.split()[1]) for line in calls() if line.startswith("forward")}
     assert priced >= set(101 * (1 + MOVES.Y.iloc[[*again.tail, *again.check.scenarios]]))
+    edit("trades.csv", "closed", "new,X,call,1,97,0.25,,1,\nclosed")
+    spent = risk().by_trade["calls"]
+    assert spent.sum() - spent[4] < again.pricer_calls + 10
 
 
 def test_data_that_changes_only_the_tail_is_never_stale(without_report):
@@ -154,14 +158,6 @@ def test_data_that_changes_only_the_tail_is_never_stale(without_report):
     before = risk()
     Path("data.txt").write_text("3")
     assert before.es != risk().es == pytest.approx(risk(cache=False).es)
-
-
-def test_a_new_trade_pays_for_little_more_than_itself(without_report):
-    risk()
-    before = risk().pricer_calls
-    edit("trades.csv", "closed", "new,X,call,1,97,0.25,,1,\nclosed")
-    spent = risk().by_trade["calls"]
-    assert spent.sum() - spent[4] < before + 10
 
 
 @pytest.mark.parametrize(

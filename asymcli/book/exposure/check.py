@@ -14,16 +14,16 @@ from asymcli.book.exposure.paths import Cells, Price
 from asymcli.book.measures import tail_share
 from asymcli.core.box import Column
 
-DEVIATIONS = 3.0  # make each bound
-_AT_RANDOM = 0.4  # of a check's cells are drawn with no regard to the fit's own doubts
-_PFE_AIM = 0.5  # of what is allowed
+DEVIATIONS = 3.0  # standard errors in each bound
+_UNIFORM = 0.4  # this share of a check is drawn uniformly, in case the fit's variances are wrong
+_PFE_AIM = 0.5  # the share of the tolerance that the bound on PFE may take
 _PFE_TRIES = 4  # rounds spent on making the path that decides PFE exact, once its bound is met
 _OWN_PATHS = 8  # twice the largest of so many normal errors is about three deviations
-_SURPRISE = 6.0  # deviations of a path's error that show the fit to be unaware of something
+_OUTLIER = 6.0  # an error of so many standard deviations shows a feature that the fit has missed
 
 
 def figures(value: Column, numeraire: Column, confidence: float) -> Column:
-    """EE, ENE, discounted EE and PFE."""
+    """Return EE, ENE, discounted EE and PFE, from the value and the numeraire on each path."""
     return np.append(_terms(value, numeraire).mean(axis=1), _pfe(value, confidence))
 
 
@@ -33,7 +33,7 @@ def _terms(value: Column, numeraire: Column) -> np.ndarray:
 
 
 def _rank(count: int, confidence: float) -> int:
-    """Of the PFE's path among the values in rising order, from 0."""
+    """Return the position of the PFE among the values in rising order, counted from 0."""
     return count - math.ceil(count * tail_share(confidence))
 
 
@@ -44,37 +44,35 @@ def _pfe(value: Column, confidence: float) -> float:
 
 @dataclass(frozen=True)
 class Estimate:
-    """Of the true EE, ENE and discounted EE, from one check."""
+    """One check's estimate of the true EE, ENE and discounted EE."""
 
     means: Column
     deviations: Column  # their standard errors
     cells: int
-    least_chance: float  # of any cell to be drawn
+    least_probability: float  # the smallest that any cell had of being drawn
     score: float  # the size of the errors found, over the size that the fit expected
 
 
+@dataclass
 class Slice:
-    """The values of one unit of each live position, with a row for each and a column for each path."""
+    """One netting set at one date. Its arrays are [position, path], for one unit of each live position."""
 
-    def __init__(
-        self,
-        date: int,
-        members: Sequence[int],
-        quantities: Column,
-        numeraire: Column,
-        confidence: float,
-        price: Price,
-    ) -> None:
-        self.date, self.members, self.quantities = date, members, quantities
-        self._numeraire, self._confidence, self._price = numeraire, confidence, price
-        self.values = np.zeros((len(members), len(numeraire)))
+    date: int
+    members: Sequence[int]  # the live positions, in rising order
+    quantities: Column
+    _numeraire: Column
+    _confidence: float
+    _price: Price
+
+    def __post_init__(self) -> None:
+        self.values = np.zeros((len(self.members), len(self._numeraire)))
         self.stds = np.zeros(self.values.shape, np.float32)
         self.known = np.zeros(self.values.shape, bool)
         self.path_scores: list[float] = []  # each revalued path's error, over the deviation expected of it
 
     @property
     def value(self) -> Column:
-        """V, on each path."""
+        """The netting set's value V on each path."""
         return self.quantities @ self.values
 
     @property
@@ -91,52 +89,52 @@ class Slice:
 
     @property
     def mean_std(self) -> float:
-        """The sum over positions of the mean deviation: what the error in EE would be if none cancelled."""
+        """Σ |quantity| · mean standard deviation: the error in EE if no errors cancelled."""
         return float(np.abs(self.quantities) @ self.stds.mean(axis=1))
 
     def take(self, means: np.ndarray, stds: np.ndarray) -> None:
-        """A surrogate's, for the cells that the pricer has not given."""
+        """Take a surrogate's means and standard deviations, for the cells that are not priced."""
         np.copyto(self.values, means, where=~self.known)
         np.copyto(self.stds, stds, where=~self.known)
 
     def revalue(self, paths: Mapping[int, np.ndarray]) -> None:
-        """These paths of each of these rows."""
+        """Price the given paths of each given row with the slow pricer."""
         new = {row: own for row, some in paths.items() if len(own := some[~self.known[row, some]])}
         asked = {self.members[row]: Cells.on(self.date, own) for row, own in new.items()}
         for (row, own), (_, prices) in zip(new.items(), self._price(asked), strict=True):
             self.values[row, own], self.stds[row, own], self.known[row, own] = prices, 0.0, True
 
     def check(self, count: int, rng: np.random.Generator) -> Estimate:
-        """Price about `count` cells that nothing has seen, and estimate the true means from their errors.
+        """Price about `count` held-out cells, and estimate the true means from their errors.
 
-        Cell i is drawn with a known chance pᵢ, which grows with its quantity and deviation. If its error
-        changes its path's term by dᵢ, then Σ dᵢ / pᵢ estimates the change from all cells (Horvitz and
-        Thompson), with a variance of Σ dᵢ² (1 − pᵢ) / pᵢ². As `count` grows, every pᵢ reaches 1.
+        Cell i is drawn with a known probability pᵢ, which grows with its quantity and standard deviation. If
+        its error changes its path's term by dᵢ, then Σ dᵢ / pᵢ estimates the change from all cells (the
+        Horvitz–Thompson estimator), with variance Σ dᵢ² (1 − pᵢ) / pᵢ². As `count` grows, every pᵢ reaches 1.
         """
         is_open = ~self.known & (self.quantities != 0)[:, None]
-        doubts = (np.abs(self.quantities)[:, None] * self.stds).ravel()
-        chances = is_open.ravel() * (_AT_RANDOM / (np.count_nonzero(is_open) or 1))
-        chances += doubts * ((1.0 - _AT_RANDOM) / (doubts.sum() or 1.0))
+        stds = (np.abs(self.quantities)[:, None] * self.stds).ravel()
+        chances = is_open.ravel() * (_UNIFORM / (np.count_nonzero(is_open) or 1))
+        chances += stds * ((1.0 - _UNIFORM) / (stds.sum() or 1.0))
         chances = np.minimum(chances * (count / (chances.sum() or 1.0)), 1.0)
         if 2 * count >= np.count_nonzero(is_open):
             chances = is_open.ravel().astype(float)
         least = float(chances.min(where=is_open.ravel(), initial=1.0))
-        # Evenly spaced along the chances, from a random start: that gives each position its share.
+        # Systematic sampling, which gives each position its share.
         reach = np.cumsum(chances)
         marks = np.arange(rng.uniform(0.01, 0.99), reach[-1], 1.0)
         drawn = np.unique(np.searchsorted(reach, marks))
-        by_path = np.divide(doubts**2 * (1.0 - chances), chances, where=chances > 0, out=reach * 0.0)
+        by_path = np.divide(stds**2 * (1.0 - chances), chances, where=chances > 0, out=reach * 0.0)
         by_path = by_path.reshape(self.values.shape).sum(axis=0)  # the variance that the fit expects
-        (rows, paths), chances, doubts = np.divmod(drawn, len(self._numeraire)), chances[drawn], doubts[drawn]
+        (rows, paths), chances, stds = np.divmod(drawn, len(self._numeraire)), chances[drawn], stds[drawn]
 
         value, predicted = self.value, self.values[rows, paths]
         self.revalue({row: paths[rows == row] for row in np.unique(rows).tolist()})
         errors = self.quantities[rows] * (self.values[rows, paths] - predicted)
         before = _terms(value, self._numeraire)
         changes = _terms(value[paths] + errors, self._numeraire[paths]) - before[:, paths]
-        weights = (1.0 - chances) / chances  # the cells that were drawn are now exact, and stand for so many
+        weights = (1.0 - chances) / chances  # the unpriced cells that each drawn one stands for
         means = self.figures[:3] + changes @ weights / len(value)
-        expected = float(doubts**2 @ (weights / chances))
+        expected = float(stds**2 @ (weights / chances))
         score = math.sqrt(float(errors**2 @ (weights / chances)) / expected) if expected else 0.0
         # Few cells may have been drawn on the side of zero that a figure counts, or none.
         sides = np.array([value >= 0, value <= 0, (value >= 0) / self._numeraire**2])
@@ -144,17 +142,17 @@ class Slice:
         return Estimate(means, np.sqrt(variances) / len(value), len(drawn), least, score)
 
     def settle_pfe(self, allowed: float, score: float) -> tuple[float, bool]:
-        """Revalue the paths that might decide PFE. Gives a bound on its error, and whether any surprised us.
+        """Revalue the paths that might decide PFE. Return its error bound, and whether any was an outlier.
 
         If each V is within b of the truth, the true PFE is between those of V − b and of V + b. Here b is
-        three of the fit's deviations times `score`, until enough paths are revalued to show their own errors.
+        three of the fit's standard deviations times `score`, until enough paths have shown their own errors.
         """
         value, held = self.value, np.flatnonzero(self.quantities)
         stds = np.sqrt(self.quantities**2 @ np.square(self.stds)) + 0.01 * allowed
         stds[self.known[held].all(axis=0)] = 0.0
-        aim, rank, is_surprised = _PFE_AIM * allowed, _rank(len(value), self._confidence), False
+        aim, rank, has_outlier = _PFE_AIM * allowed, _rank(len(value), self._confidence), False
         for step in range(len(value) + 1):
-            # The later paths are the more like those that are left.
+            # The latest paths are the most like those that are left, so their errors count.
             count = len(self.path_scores)
             seen = max(self.path_scores[-max(count // 2, _OWN_PATHS) :], default=0.0)
             reach = stds * (
@@ -172,6 +170,6 @@ class Slice:
             self.revalue(dict.fromkeys(held.tolist(), paths))
             errors = np.abs(self.quantities @ self.values[:, paths] - value[paths])
             self.path_scores += (errors / stds[paths]).tolist()
-            is_surprised |= bool(np.any(errors > np.maximum(_SURPRISE * stds[paths], allowed)))
+            has_outlier |= bool(np.any(errors > np.maximum(_OUTLIER * stds[paths], allowed)))
             value[paths], stds[paths] = self.quantities @ self.values[:, paths], 0.0
-        return bound, is_surprised
+        return bound, has_outlier

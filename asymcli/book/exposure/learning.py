@@ -1,4 +1,8 @@
-"""A surrogate for each product and state, and the choice of the cells at which the pricer labels them."""
+"""A surrogate for each product and barrier state, and the choice of the cells at which it is labelled.
+
+Fitting takes time in proportion to the labels, a prediction's does not grow with them, and the rough part of
+a price near expiry does not spoil the smooth rest. `x` has a row for each coordinate and a column a point.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -6,25 +10,155 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from asymcli import threads
-from asymcli.book.exposure.partition import Node
-from asymcli.book.exposure.paths import Cells, Paths, Position, Price
+from asymcli.book.exposure.paths import Cells, Paths, Price
 from asymcli.book.exposure.products import find_levels, find_products, state
-from asymcli.book.moves import spread_out
+from asymcli.book.measures import FLAT_LABELS
+from asymcli.book.proxy import spread_out
+from asymcli.book.surface import Cut, Piece, split_at_break
+from asymcli.book.trades import Position
 from asymcli.core.box import Column
+from asymcli.fitting.likelihood import Hyperparameters
+from asymcli.fitting.posterior import Posterior
+from asymcli.maths.black import TINY
+
+_MOST_LABELS = 240  # in one leaf, since a fit takes time in their cube
+_SHARES = (0.3, 0.5, 0.7)  # of a leaf's labels, at which it may be split
+_GRADIENTS, _BUMP = 64, 0.02  # labels at which slopes are taken, and the step, of half their range
+_BLOCK = 512  # points whose covariances with a leaf's labels fit in the processor's cache
 
 _FIRST_LABELS = 24  # and four more for each coordinate
-_FLAT_LABELS = 299  # so many random ones find, at 95% confidence, what touches one cell in a hundred
 _CANDIDATES = 4  # for each label. They are drawn by their error, so that rare outliers do not take every one
-_MARKED = 0.6  # of the error is in the leaves that get labels in one round
+_REFINED_SHARE = 0.6  # each round labels the worst leaves, until they hold this share of the error
 _TASK_CELLS = 50_000
 
 Key = tuple[int, int]
 """A product, and the state that barriers have put it in."""
 
 
+class Node:
+    """A node of the tree. A leaf holds labels and their GP, and splits in two when it has too many.
+
+    Each leaf adds one coordinate of its own: the direction in which its gradient varies most. A basket's or a
+    spread's kink is not aligned with any one input, but it is with that direction.
+    """
+
+    def __init__(self, count: int, prior_std: float = 0.0) -> None:
+        """Start a leaf on `count` coordinates. `prior_std` is the spread of its parent's labels."""
+        self.children: tuple[Node, ...] = ()
+        self.x, self.y = np.empty((count, 0)), np.empty(0)
+        self._direction, self._prior_std = np.zeros(count), prior_std
+        self._middle, self._half = np.zeros((count + 1, 1)), np.ones((count + 1, 1))
+        self._found: Hyperparameters | None = None
+        self._piece: Piece | None = None  # one GP on all its labels; None while they are all equal
+        self._cut: Cut | None = None  # two, if a jump or a kink parts them. That then predicts
+        self._normal, self._level = np.zeros(count), 0.0  # of the plane between its children
+
+    def leaves(self, x: np.ndarray, rows: np.ndarray) -> Iterator[tuple["Node", np.ndarray]]:
+        """Yield each leaf that some of the points `x[:, rows]` fall in, with those rows."""
+        if not self.children:
+            yield self, rows
+            return
+        height = sum(self._normal[axis] * x[axis, rows] for axis in np.flatnonzero(self._normal))
+        is_below = height <= self._level
+        for child, own in zip(self.children, (rows[is_below], rows[~is_below]), strict=True):
+            if len(own):
+                yield from child.leaves(x, own)
+
+    def predict(self, x: np.ndarray) -> tuple[Column, Column]:
+        """Return the mean and the standard deviation at each point."""
+        both = np.zeros((2, x.shape[1]))
+        for leaf, rows in self.leaves(x, np.arange(x.shape[1])):
+            if leaf._piece is None:
+                # All n labels are equal, and by Laplace's rule the next differs with a chance of 1 / (n + 2).
+                both[:, rows] = [[leaf.y[0]], [leaf._prior_std / (len(leaf.y) + 2)]]
+                continue
+            for block in threads.blocks(len(rows), _BLOCK):
+                both[:, rows[block]] = (leaf._cut or leaf._piece).predict(leaf._scaled(x[:, rows[block]]))
+        return both[0], both[1]
+
+    def wanted(self, x: np.ndarray, errors: Column) -> np.ndarray:
+        """Return the indices of the points that a leaf should label next, given their weighted errors."""
+        if self._piece is None or self._cut:
+            return np.arange(min(len(errors), self.step))
+        scaled, posterior = self._scaled(x), self._piece.posterior
+        weights = errors / np.maximum(posterior.predict(scaled)[1], TINY)
+        return posterior.most_uncertain(scaled, self.step, weights / weights.max())
+
+    @property
+    def step(self) -> int:
+        """The number of labels that a leaf takes in one round."""
+        return max(len(self.y) // 3, 8)
+
+    def add(self, x: np.ndarray, y: Column) -> None:
+        """Add labels to a leaf, and fit or split it."""
+        self.x, self.y = np.hstack([self.x, x]), np.concatenate([self.y, y])
+        if not np.ptp(self.y) or (len(self.y) > _MOST_LABELS and self._piece and self._split()):
+            return
+        if self._piece:
+            self._direction = self._ridge_direction(self._piece)
+        lifted = self._lifted(self.x)
+        before, spans = self._half, np.ptp(lifted, axis=1, keepdims=True)
+        self._middle = lifted.min(axis=1, keepdims=True) + spans / 2
+        self._half = np.where(spans, spans / 2, before)
+        # Length scales are in units of the labels' range, which has changed.
+        found = self._found and self._found._replace(lengths=self._found.lengths * before / self._half)
+        self._piece = Piece(self._scaled(self.x), self.y, found, float(np.ptp(self.y)))
+        self._found, self._cut = self._piece.posterior.found, None
+        if self._piece.is_fitted and not self._piece.smooth:
+            surface = split_at_break(self._scaled(self.x), self.y, self._piece, float(np.ptp(self.y)))
+            self._cut = surface if isinstance(surface, Cut) else None
+
+    def _lifted(self, x: np.ndarray) -> np.ndarray:
+        return np.vstack([x, self._direction @ x])
+
+    def _scaled(self, x: np.ndarray) -> np.ndarray:
+        return (self._lifted(x) - self._middle) / self._half
+
+    def _ridge_direction(self, piece: Piece) -> Column:
+        """The first principal component of the fit's gradients at the labels, in the inputs' own units."""
+        half, some = self._half[:-1], self.x[:, :: max(len(self.y) // _GRADIENTS, 1)]
+        bumps = np.hstack([0.0 * half, _BUMP * np.diagflat(half)])
+        points = (some[:, None, :] + bumps[:, :, None]).reshape(len(half), -1)
+        values = piece.posterior.predict(self._scaled(points))[0].reshape(len(half) + 1, -1)
+        gradients = values[1:] - values[0]
+        first = np.linalg.svd(gradients - gradients.mean(axis=1, keepdims=True), full_matrices=False)[0][:, 0]
+        return first / half[:, 0]
+
+    def _split(self) -> bool:
+        """Split where the two sides have the least leave-one-out error. Return whether it did."""
+        x, lifted = self._scaled(self.x), self._lifted(self.x)
+
+        def loss(is_below: np.ndarray) -> float:
+            sides = (Posterior(x[:, here], self.y[here], self._found) for here in (is_below, ~is_below))
+            return sum(float(np.abs(side.leave_one_out()[0]).sum()) for side in sides)
+
+        cuts = {
+            (axis, level): loss(is_below)
+            for axis, row in enumerate(lifted)
+            for level in np.unique(np.quantile(row, _SHARES, method="lower")).tolist()
+            if 0.15 < (is_below := row <= level).mean() < 0.85
+        }
+        # A jump between two dates or two trades is placed exactly, and is the best split of all.
+        if self._cut and len(np.unique(row := x[self._cut.axis])) < 0.8 * len(row):
+            is_below = row < (self._cut.low + self._cut.high) / 2
+            if min(is_below.sum(), (~is_below).sum()) > 2 * len(x) + 6:
+                cuts[self._cut.axis, lifted[self._cut.axis, is_below].max()] = 0.0
+        if not cuts:
+            return False
+        axis, level = min(cuts, key=lambda cut: cuts[cut])
+        row, self._normal = lifted[axis], self._lifted(np.eye(len(self.x)))[axis]
+        self._level = (level + row[row > level].min()) / 2
+        self.children = tuple(Node(len(self.x), float(self.y.std())) for _ in range(2))
+        for child, here in zip(self.children, (row <= level, row > level), strict=True):
+            child._found, child._half, child._direction = self._found, self._half, self._direction
+            child.add(self.x[:, here], self.y[here])
+        self.x, self.y, self._piece, self._cut = self.x[:, :0], self.y[:0], None, None
+        return True
+
+
 @dataclass
 class Pool:
-    """Cells of one surrogate that stand for all of its cells, and what it now predicts there."""
+    """A sample of one surrogate's cells, from which labels are chosen, with its predictions there."""
 
     key: Key
     x: np.ndarray
@@ -41,7 +175,7 @@ class Pool:
 
 
 class Surrogates:
-    """The value of one unit of any position in any cell, and the deviation of its error."""
+    """Predicts the value of one unit of any position in any cell, with a standard deviation."""
 
     def __init__(self, positions: Sequence[Position], paths: Paths, price: Price, seed: int) -> None:
         self._positions, self._paths, self._price = positions, paths, price
@@ -53,7 +187,7 @@ class Surrogates:
         self.labels = 0
 
     def pools(self, cells: Mapping[int, Cells]) -> list[Pool]:
-        """These cells of each position, by their surrogate. One that is new gets its first labels."""
+        """Group each position's `cells` by their surrogate, and give any new surrogate its first labels."""
         pools = self._gathered(cells)
         first = {}
         for index, pool in enumerate(pools):
@@ -62,23 +196,19 @@ class Surrogates:
             low, high = pool.x.min(axis=1), pool.x.max(axis=1)
             self._trees[pool.key] = Node(len(low))
             # Half are at the edges and half where the cells are.
-            count, scaled = (
-                _FIRST_LABELS // 2 + 2 * len(low),
-                pool.x / np.where(high > low, high - low, 1)[:, None],
-            )
-            first[index] = np.union1d(
-                spread_out(scaled, count), self._rng.permutation(len(pool.paths))[:count]
-            )
+            count = _FIRST_LABELS // 2 + 2 * len(low)
+            edges = spread_out(pool.x / np.where(high > low, high - low, 1)[:, None], count)
+            first[index] = np.union1d(edges, self._rng.permutation(len(pool.paths))[:count])
         self.label(pools, first)
-        flat = [index for index in first if not np.ptp(pools[index].mean)]
-        self.label(pools, {index: self._unlabelled(pools[index])[:_FLAT_LABELS] for index in flat})
+        flat = {i: np.flatnonzero(~pools[i].is_labelled) for i in first if not np.ptp(pools[i].mean)}
+        self.label(pools, {index: self._rng.permutation(free)[:FLAT_LABELS] for index, free in flat.items()})
         for index, pool in enumerate(pools):
             if index not in first:
                 pool.mean, pool.std = self._trees[pool.key].predict(pool.x)
         return pools
 
     def predict(self, members: Sequence[int], date: int) -> tuple[np.ndarray, np.ndarray]:
-        """The means and deviations at one date, with a row for each position and a column for each path."""
+        """Return the means and standard deviations at one date, each as [position, path]."""
         cells, rows = Cells.on(date, np.arange(len(self._paths))), {m: row for row, m in enumerate(members)}
         means = np.zeros((len(members), len(self._paths)))
         stds = np.zeros(means.shape, np.float32)
@@ -103,20 +233,20 @@ class Surrogates:
         return means, stds
 
     def refine(self, pools: Sequence[Pool], costs: np.ndarray) -> int:
-        """Label the leaves with the most error for each call, and say how many labels that took.
+        """Label the leaves with the most error for each call, and return the number of new labels.
 
-        `costs` has a row for each position and a column for each date: what a unit of error costs there.
+        `costs` is [position, date]: the weight of a unit of error there.
         """
-        offers = []
+        proposals = []
         for index, pool in enumerate(pools):
             errors = costs[pool.positions, pool.dates] * pool.std
             for leaf, rows in self._trees[pool.key].leaves(pool.x, np.flatnonzero(errors > 0)):
                 if len(rows):
-                    offers.append((errors[rows].sum(), leaf, index, rows, errors[rows]))
-        offers.sort(key=lambda offer: -offer[0] / offer[1].step)
-        masses = np.cumsum([0.0] + [offer[0] for offer in offers])
+                    proposals.append((errors[rows].sum(), leaf, index, rows, errors[rows]))
+        proposals.sort(key=lambda each: -each[0] / each[1].step)
+        masses = np.cumsum([0.0] + [each[0] for each in proposals])
         chosen: dict[int, list[int]] = {}
-        for _, leaf, index, rows, errors in offers[: np.searchsorted(masses, _MARKED * masses[-1])]:
+        for _, leaf, index, rows, errors in proposals[: np.searchsorted(masses, _REFINED_SHARE * masses[-1])]:
             # Without replacement, in proportion to the errors.
             drawn = np.argsort(self._rng.exponential(size=len(rows)) / errors)[: _CANDIDATES * leaf.step]
             wanted = leaf.wanted(pools[index].x[:, rows[drawn]], errors[drawn])
@@ -137,10 +267,10 @@ class Surrogates:
             prices[own[position]] = column
         parts = np.split(prices, np.cumsum([len(rows) for rows in chosen.values()]))
         for (index, rows), values in zip(chosen.items(), parts, strict=False):
-            self.teach(pools[index], rows, values)
+            self.add_labels(pools[index], rows, values)
 
-    def teach(self, pool: Pool, rows: np.ndarray, prices: Column) -> None:
-        """Take the pricer's values at these rows of a pool."""
+    def add_labels(self, pool: Pool, rows: np.ndarray, prices: Column) -> None:
+        """Record the pricer's values at these rows of a pool, and refit the leaves that they fall in."""
         self.labels += len(rows)
         pool.is_labelled[rows], pool.mean[rows] = True, prices
         tree = self._trees[pool.key]
@@ -154,9 +284,6 @@ class Surrogates:
 
         list(threads.in_order(fit, list(tree.leaves(pool.x, np.arange(len(pool.paths))))))
         pool.std[rows] = 0.0
-
-    def _unlabelled(self, pool: Pool) -> np.ndarray:
-        return self._rng.permutation(np.flatnonzero(~pool.is_labelled))
 
     def _gathered(self, cells: Mapping[int, Cells]) -> list[Pool]:
         parts: dict[Key, list[tuple[np.ndarray, ...]]] = {}
@@ -172,7 +299,7 @@ class Surrogates:
 
 
 def _by_value(values: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    """Each distinct whole number, and where it stands."""
+    """Yield each distinct whole number, with the indices that hold it."""
     order = np.argsort(values, kind="stable")
     for rows in np.split(order, np.flatnonzero(np.diff(values[order])) + 1) if len(values) else ():
         yield int(values[rows[0]]), rows

@@ -1,6 +1,6 @@
 """Simulated markets, kept on disk, and a trade's inputs on them."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from functools import lru_cache
@@ -31,11 +31,13 @@ class Cells(NamedTuple):
 
 
 Price = Callable[[Mapping[int, Cells]], Iterable[tuple[int, Column]]]
-"""From cells for each of some positions, to the pricer's values of one unit there."""
+"""Takes the cells to price for each position, and gives the value of one unit in them."""
 
 
 @dataclass
 class Paths:
+    """The simulated market: a [date, path] array for each risk factor, mapped from disk when needed."""
+
     source: str
     times: Column  # in years, rising
     days: list[date]  # of the dates, for a cube
@@ -63,6 +65,7 @@ class Paths:
         return int(np.count_nonzero(maturity - self.times > _ROUNDING))
 
     def points(self, trade: Trade, cells: Cells) -> dict[str, Column]:
+        """Return the trade's inputs in these cells: its own terms, its time left, and the factors."""
         points = {name: np.broadcast_to(value, len(cells.dates)) for name, value in trade.inputs.items()}
         for name, shock in factors(trade).items():
             points[name] = self.factor(shock)[cells.dates, cells.paths]
@@ -70,30 +73,12 @@ class Paths:
             points["maturity"] = trade.inputs["maturity"] - self.times[cells.dates]
         return points | dict(cells.changed or {})
 
-    def describe(self, date: int, path: int) -> str:
-        return f"{self.source}, time {self.times[date]:.6g}, path {self.names[path]}"
+    def describe(self, trade: Trade, cells: Cells, row: int) -> str:
+        """Name the trade, date and path of one of the cells, for a message."""
+        time, path = self.times[cells.dates[row]], self.names[cells.paths[row]]
+        return f"{trade.origin}, on {self.source}, time {time:.6g}, path {path}"
 
 
 def factors(trade: Trade) -> dict[str, Shock]:
-    """The inputs that the paths give."""
+    """Return the trade's inputs that are read from the paths, each with its column."""
     return {name: shock for name, shock in trade.shocks.items() if shock != AGEING}
-
-
-@dataclass(frozen=True)
-class Position:
-    """All the trades in one contract within one netting set."""
-
-    contract: Trade
-    netting_set: int
-    quantity: float
-    lifetime: int  # in dates
-
-
-@dataclass(frozen=True)
-class Netted:
-    """A book's trades, and the positions that they net into."""
-
-    trades: Sequence[Trade]
-    names: list[str]  # of the netting sets
-    positions: list[Position]
-    of_trade: np.ndarray  # each trade's position

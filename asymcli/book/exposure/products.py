@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from asymcli.book.exposure.paths import TIME, Cells, Paths, Position, Price, factors
-from asymcli.book.trades import Shock
+from asymcli.book.exposure.paths import TIME, Cells, Paths, Price, factors
+from asymcli.book.trades import Position, Shock
 from asymcli.core.box import Column
 
 _MOST_STEPS = 3  # with more, the extreme is taken to act smoothly, as in a lookback
@@ -27,7 +27,7 @@ _LARGEST_CODE = 12  # a whole number up to this is taken for a code or a count, 
 
 
 def find_levels(positions: Sequence[Position], paths: Paths, price: Price) -> list[Levels]:
-    """The searches advance together, so that each round's calls can be made at once."""
+    """Find each position's barriers by bisection. The searches run in step, so that calls can be batched."""
     found: list[Levels] = [{} for _ in positions]
     extremes = {
         (name, shock)
@@ -57,7 +57,7 @@ def find_levels(positions: Sequence[Position], paths: Paths, price: Price) -> li
 
 
 def state(levels: Levels, kinds: Mapping[str, str], points: Mapping[str, Column], count: int) -> np.ndarray:
-    """A number for each point that tells how many steps of each input its path has passed."""
+    """Return a code for each point that says how many barriers of each input its path has passed."""
     states = np.zeros(count, int)
     for name in sorted(levels):
         passed = np.searchsorted(levels[name], points[name] * (1 if kinds[name] == "max" else -1), "right")
@@ -66,7 +66,7 @@ def state(levels: Levels, kinds: Mapping[str, str], points: Mapping[str, Column]
 
 
 def _search(name: str, sign: float, table: np.ndarray, values: Column) -> _Search:
-    """Raise the extreme on one calm path and leave all else. None if the price does not move in steps."""
+    """Bisect on the running extreme of one path, all else fixed. None if the price is not a step function."""
 
     def at(date: int, path: int, extremes: Column) -> Cells:
         return Cells(np.full(len(extremes), date), np.full(len(extremes), path), {name: sign * extremes})
@@ -121,7 +121,7 @@ class Product:
             self._factors[name] = in_logs, spread / np.sqrt(paths.times[-1] / 2 or 1.0), near
 
     def coordinates(self, points: Mapping[str, Column], cells: Cells) -> np.ndarray:
-        """A row for each coordinate and a column for each cell."""
+        """Return the surrogate's inputs, as [coordinate, cell]."""
         rows = [np.log(points[name]) if in_logs else points[name] for name, in_logs in self._terms.items()]
         left = points.get("maturity")
         rows += [] if left is None else [np.log(left)]
@@ -138,6 +138,7 @@ class Product:
 
 
 def find_products(positions: Sequence[Position], levels: Sequence[Levels], paths: Paths) -> list[Product]:
+    """Group the live positions that share their settings, codes, barriers and driving factors."""
     groups: dict[tuple[Any, ...], dict[int, Position]] = {}
     drivers: dict[tuple[Any, ...], tuple[tuple[str, ...], bool]] = {}
     codes = _codes(positions)
@@ -161,6 +162,7 @@ def find_products(positions: Sequence[Position], levels: Sequence[Levels], paths
 
 
 def _codes(positions: Sequence[Position]) -> set[str]:
+    """Return the inputs that only take small whole values, and so are treated as categories."""
     values: dict[str, set[float]] = {}
     for position in positions:
         for name, value in position.contract.inputs.items():

@@ -7,31 +7,33 @@ import numpy as np
 
 from asymcli.book.exposure.check import DEVIATIONS, Slice, figures
 from asymcli.book.exposure.learning import Pool, Surrogates
-from asymcli.book.exposure.paths import NUMERAIRE, Cells, Paths, Position, Price, factors
+from asymcli.book.exposure.paths import NUMERAIRE, Cells, Paths, Price, factors
+from asymcli.book.revaluation import Goal
+from asymcli.book.trades import Position
 
 _FEWEST_PATHS = 100  # with no more, the check alone would price a good part of them
 _POOL_CELLS, _POOL_PATHS = 250_000, (32, 512)
 _FEWEST_CHECKED, _CHECKED_A_POSITION = 30, 3
-_CHECK_AIM = 0.6  # of what is allowed is planned for the check's own uncertainty; the rest is for the error
-# For `Slice.mean_std`, in tolerances. The smallest check can show the second. The first gives a margin,
-# while the labels are no more than a small share of a full revaluation.
+_CHECK_AIM = 0.6  # the share of the tolerance left for a check's sampling error; the rest is for the fit
+# Aims for `Slice.mean_std`, in tolerances. The smallest check can confirm the second. The first adds a
+# margin, and holds while the labels are under the `_CHEAP` share of a full revaluation.
 _FIT_AIMS, _CHEAP = (0.5, 1.0), 0.004
 _MOST_LABELS = 30_000  # for each product
-_DEAR = 4  # times the smallest check: beyond that, labels at its date are tried first
-_STRIDE = 8  # the most that a check grows in one step
-_LESSONS = 3  # failed checks of one date that teach the surrogates. After those, only the check grows
+_LARGE_CHECK = 4  # before a check of over so many times the smallest, more labels are tried
+_MOST_GROWTH = 8  # the most that a check grows in one step
+_MOST_REFITS = 3  # after failed checks of one date. From then on, only the check grows
 
 
 @dataclass(frozen=True)
 class Profile:
-    """One netting set's, with a column for each date."""
+    """One netting set's figures and their checks. The last axis of each array is the date."""
 
     figures: np.ndarray  # EE, ENE, discounted EE and PFE
     errors: np.ndarray  # the check's estimate of the true figure less ours; 0 for PFE
     deviations: np.ndarray  # its standard error. For PFE, a third of its bound
     checked: np.ndarray  # the cells of the check that decided
     failed: np.ndarray  # the checks before that one
-    chances: np.ndarray  # the least that it gave any cell of being drawn
+    chances: np.ndarray  # its smallest probability of drawing a cell
 
     @classmethod
     def empty(cls, dates: int) -> "Profile":
@@ -40,29 +42,22 @@ class Profile:
 
     @property
     def peak(self) -> float:
+        """The largest of EE, ENE and PFE over all dates, of which the tolerance is a share."""
         return float(self.figures[[0, 1, 3]].max())
 
     @property
     def bounds(self) -> np.ndarray:
-        """On the errors of EE, ENE and PFE."""
+        """|estimated error| + 3 standard errors, for EE, ENE and PFE at each date."""
         return (np.abs(self.errors) + DEVIATIONS * self.deviations)[[0, 1, 3]]
 
 
 class Profiles:
-    """`slices` does the work; when it ends, `sets` and the two tables of parts are complete."""
+    """The exposure of every netting set. `sets`, `in_ee` and `in_pfe` fill as `slices` is consumed."""
 
-    def __init__(
-        self,
-        positions: Sequence[Position],
-        paths: Paths,
-        price: Price,
-        confidence: float,
-        tolerance: float,
-        seed: int,
-    ) -> None:
+    def __init__(self, positions: Sequence[Position], paths: Paths, price: Price, goal: Goal) -> None:
         self._positions, self._paths, self._price = positions, paths, price
-        self._confidence, self._tolerance, self._seed = confidence, tolerance, seed
-        self._rng = np.random.default_rng([seed, 1])
+        self._confidence, self._tolerance, self._seed = goal.confidence, goal.tolerance, goal.seed
+        self._rng = np.random.default_rng([goal.seed, 1])
         self._set = np.array([position.netting_set for position in positions])
         self._quantities = np.array([position.quantity for position in positions])
         self._is_alive = np.arange(len(paths.times)) < np.array([[each.lifetime] for each in positions])
@@ -86,7 +81,7 @@ class Profiles:
             for index, profile in enumerate(self.sets):
                 current = self._slice(index, date)
                 if surrogates and self._varies[date] and len(current.members):
-                    self._settle(current, index, surrogates)
+                    self._check_date(current, index, surrogates)
                 else:
                     self._in_full(current)
                 profile.figures[:, date] = current.figures
@@ -112,12 +107,9 @@ class Profiles:
         is_open, dates = self._is_alive & self._varies, len(self._paths.times)
         count = min(int(np.clip(_POOL_CELLS // is_open.sum(), *_POOL_PATHS)), len(self._paths))
         drawn = np.array([np.sort(self._rng.permutation(len(self._paths))[:count]) for _ in range(dates)])
+        alive = {member: np.flatnonzero(own) for member, own in enumerate(is_open) if own.any()}
         pools = surrogates.pools(
-            {
-                member: Cells(np.flatnonzero(own).repeat(count), drawn[own].ravel())
-                for member, own in enumerate(is_open)
-                if own.any()
-            }
+            {m: Cells(own.repeat(count), drawn[own].ravel()) for m, own in alive.items()}
         )
         keys = (np.arange(dates)[:, None] * len(self._paths) + drawn).ravel()
         places = [
@@ -126,7 +118,7 @@ class Profiles:
             for pool in pools
         ]
 
-        def heights() -> np.ndarray:
+        def peaks() -> np.ndarray:
             """The largest of the three figures, by set and date, as the pools show them."""
             values = sum(
                 np.bincount(own, self._quantities[pool.positions] * pool.mean, len(self.sets) * len(keys))
@@ -136,10 +128,10 @@ class Profiles:
             return np.max([*means, np.quantile(values, self._confidence, axis=2)], axis=0)
 
         cheap = _CHEAP * is_open.sum() * len(self._paths)
-        while self._refined(surrogates, pools, count, self._tolerance * heights().max(axis=1), cheap):
+        while self._refined(surrogates, pools, count, self._tolerance * peaks().max(axis=1), cheap):
             pass
         # A few paths overstate a peak, and all paths at one date can only understate it.
-        for index, date in enumerate(heights().argmax(axis=1)):
+        for index, date in enumerate(peaks().argmax(axis=1)):
             if self._varies[date] and len((current := self._slice(index, date)).members):
                 means, stds = surrogates.predict(current.members, date)
                 found = figures(current.quantities @ means, np.ones(1), self._confidence).max()
@@ -149,10 +141,10 @@ class Profiles:
     def _refined(
         self, surrogates: Surrogates, pools: Sequence[Pool], count: int, allowed: np.ndarray, cheap: float
     ) -> bool:
-        """One round of labels for the sets and dates that are over the aim; false if none is worth making.
+        """Label once for the sets and dates that are over the aim. Return false if that is not worthwhile.
 
-        The pools have `count` paths a date. Beyond `cheap`, labels may cost as much as the checks that they
-        might spare, so that a noisy pricer never costs more than twice what it must.
+        The pools have `count` paths a date. Beyond `cheap` labels, they may cost only as much as the checks
+        that they might spare, so a noisy pricer costs at most twice what it must.
         """
         weights = np.abs(self._quantities) / np.where(allowed > 0, allowed, np.inf)[self._set]
         shape = len(self.sets), len(self._paths.times)
@@ -173,8 +165,8 @@ class Profiles:
         self.prices["fitting"] += sum(len(cells.paths) for cells in asked.values())
         return iter(self._price(asked))
 
-    def _settle(self, current: Slice, index: int, surrogates: Surrogates) -> None:
-        """Check until the tolerance is shown. Each failure teaches the surrogates, and the next is larger."""
+    def _check_date(self, current: Slice, index: int, surrogates: Surrogates) -> None:
+        """Check until the tolerance is met. After a failure, refit and make a larger check."""
         profile, date = self.sets[index], current.date
         allowed, count = self._tolerance * self._peaks[index], 0
         current.take(*surrogates.predict(current.members, date))
@@ -183,17 +175,17 @@ class Profiles:
         def planned() -> float:
             """A check's standard error is about the errors' mean size over the root of its cells."""
             load = self._scores[0, index] * current.mean_std / allowed if allowed else np.inf
-            # A fit's doubts can be wild, so only the checks themselves may call for a much larger one.
-            return min((DEVIATIONS * load / _CHECK_AIM) ** 2, _STRIDE * max(count, fewest))
+            # A fit's variances can be far too large, so only failed checks may call for a much larger one.
+            return min((DEVIATIONS * load / _CHECK_AIM) ** 2, _MOST_GROWTH * max(count, fewest))
 
-        if allowed and planned() > _DEAR * fewest:
-            self._teach(current, index, surrogates, allowed, planned() / 2)
+        if allowed and planned() > _LARGE_CHECK * fewest:
+            self._refit_at_date(current, index, surrogates, allowed, planned() / 2)
         while True:
             count = int(max(planned(), 3 * count, fewest))
             estimate = current.check(count, self._rng)
             self.prices["checks"] += estimate.cells
             known, current.path_scores = np.count_nonzero(current.known), []
-            bound, is_surprised = current.settle_pfe(allowed, max(estimate.score, *self._scores[:, index]))
+            bound, has_outlier = current.settle_pfe(allowed, max(estimate.score, *self._scores[:, index]))
             self.prices["pfe"] += int(current.known.sum() - known)
             scores = estimate.score, float(np.sqrt(np.mean(np.square(current.path_scores or [0.0]))))
             self._scores[:, index] = np.sqrt(
@@ -203,29 +195,27 @@ class Profiles:
             is_exact = current.is_exact
             profile.errors[:3, date] = 0.0 if is_exact else estimate.means - current.figures[:3]
             profile.deviations[:, date] = 0.0 if is_exact else [*estimate.deviations, bound / DEVIATIONS]
-            profile.checked[date], profile.chances[date] = estimate.cells, estimate.least_chance
-            if is_exact or (profile.bounds[:, date].max() <= allowed and not is_surprised):
+            profile.checked[date], profile.chances[date] = estimate.cells, estimate.least_probability
+            if is_exact or (profile.bounds[:, date].max() <= allowed and not has_outlier):
                 return
             profile.failed[date] += 1
-            if profile.failed[date] <= _LESSONS:
-                self._teach(current, index, surrogates, allowed, 3 * count)
+            if profile.failed[date] <= _MOST_REFITS:
+                self._refit_at_date(current, index, surrogates, allowed, 3 * count)
 
-    def _teach(self, current: Slice, index: int, surrogates: Surrogates, allowed: float, most: float) -> None:
-        """Give the surrogates the worst of what they got wrong at this date, and about `most` labels more."""
+    def _refit_at_date(
+        self, current: Slice, index: int, surrogates: Surrogates, allowed: float, most: float
+    ) -> None:
+        """Add this date's worst errors to the labels, and then about `most` new labels."""
         count = min(max(_POOL_CELLS // 10 // len(current.members), _POOL_PATHS[0]), len(self._paths))
         drawn = self._rng.permutation(len(self._paths))[:count]
-        pools = surrogates.pools(
-            {
-                member: Cells.on(current.date, np.union1d(drawn, np.flatnonzero(known)[-count:]))
-                for member, known in zip(current.members, current.known, strict=True)
-            }
-        )
+        cells = (Cells.on(current.date, np.union1d(drawn, np.flatnonzero(k)[-count:])) for k in current.known)
+        pools = surrogates.pools(dict(zip(current.members, cells, strict=True)))
         for pool in pools:
-            cells = np.searchsorted(current.members, pool.positions), pool.paths
-            errors = np.abs(self._quantities[pool.positions] * (current.values[cells] - pool.mean))
-            errors *= current.known[cells]
+            at = np.searchsorted(current.members, pool.positions), pool.paths
+            errors = np.abs(self._quantities[pool.positions] * (current.values[at] - pool.mean))
+            errors *= current.known[at]
             worst = np.argsort(-errors, kind="stable")[: min(np.count_nonzero(errors > allowed / 4), 64)]
-            surrogates.teach(pool, worst, current.values[cells][worst])
+            surrogates.add_labels(pool, worst, current.values[at][worst])
         limits, most = np.where(np.arange(len(self.sets)) == index, allowed, 0.0), surrogates.labels + most
         while surrogates.labels < most and self._refined(surrogates, pools, count, limits, np.inf):
             pass

@@ -1,7 +1,7 @@
 """When the quotes were made, and the years from then to each expiry and ex-dividend date.
 
 A moment is a count of seconds, `date.toordinal() · 86,400` at midnight, on the exchange's own clock. Midnight
-stands for a date that has no time of day.
+stands for a date that has no time of day, except in a timestamp of a crypto exchange, which never closes.
 """
 
 import re
@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from dateutil import tz
 
-from asymcli.calibration.chain import Dividends, first_known
+from asymcli.calibration.chain import UNITLESS, Dividends, first_known
 from asymcli.calibration.quotes.dates import CLOCK, DAY, day_of, order_shown, time_of, without_time
 from asymcli.calibration.quotes.layout import Fields, fields_of, words_of
 from asymcli.calibration.quotes.sheet import DATE, Sheet
@@ -27,6 +27,8 @@ from asymcli.tables.read import frame_table, open_table
 
 DAYS_A_YEAR = 365
 LONGEST_YEARS = 30  # longer maturities are days, if all are whole numbers or above 1
+_USUAL_YEARS = (0, 1, 2, 3, 4, 5, 7, 10, 15, 20, 25, 30)  # 6, 12 or 14 are as likely to be months or days
+_ZONED = re.compile(r"^\d{10}|:\d\d(\.\d+)? ?(Z|UTC|GMT|[-+]\d)")  # Unix time, or a clock with its zone
 TENOR = re.compile(r"(\d+(?:\.\d+)?) ?([dwmy])(?:(?:ay|eek|k|onth|o|ear|r)s?)?", re.IGNORECASE)
 _YEARS = re.compile(r"[-+]?\d{0,4}([.,]\d*)?([eE]-\d+)?")
 _YEARS_IN = {"d": 1 / DAYS_A_YEAR, "w": 7 / DAYS_A_YEAR, "m": 1 / 12, "y": 1.0}
@@ -49,6 +51,7 @@ class Calendar:
         self._exchange, self._settings = exchange, settings
         self._zone = tz.gettz(exchange.zone) if exchange.zone else None  # or else the first that is named
         self.notes: list[str] = []
+        self.unitless = False  # whether whole numbers of no stated unit were taken as years
         texts = [sheet.title_date() or "" for sheet, _ in sheets]
         for sheet, fields in sheets:
             columns = [fields[name][0] for name in ("expiry", "maturity", "date") if name in fields]
@@ -59,6 +62,7 @@ class Calendar:
         self._unread: InputError | None = None  # a title's date, which matters only if nothing replaces it
         self.stamps = [self._stamps(sheet, fields) for sheet, fields in sheets]
         self.now, self.timed = self._now(sheets[0][0].source)
+        self.timed |= exchange == CRYPTO and self.now > 0 and _has_timestamps(*sheets[0])
 
     def maturities(
         self, sheet: Sheet, fields: Fields, by_symbol: Column | None, morning: np.ndarray
@@ -66,11 +70,11 @@ class Calendar:
         """Each row's years to expiry. `morning` marks the options that settle on the opening prices."""
         if self._settings.expiry is not None:
             return self._until(sheet, np.full(len(sheet.rows), self._key("expiry")), morning)
-        columns = [*fields.get("maturity", ()), *fields.get("expiry", ())]
+        columns = [column for name in ("years", "maturity", "expiry") for column in fields.get(name, ())]
         for column in columns:
             texts = list(filter(None, sheet.distinct(column)[0]))
             if texts and _mostly(_YEARS, texts):
-                return _years(sheet, column)
+                return self._years(sheet, column, is_stated=column in fields.get("years", ()))
             if texts and _mostly(TENOR, texts):
                 return sheet.each(column, _tenor)
         if np.isnan(self.now) or not (columns or by_symbol is not None):
@@ -99,13 +103,10 @@ class Calendar:
             rows = {"date": [str(day) for day, _ in given], "amount": [amount for _, amount in given]}
             sheet = Sheet(frame_table(rows, (), {}), "dividends")
             sheet.source = sheet.table.source = "dividends"
-        when, size = (
-            next((column for name in names if (column := sheet.table.find(name)) is not None), usual)
-            for names, usual in ((_EX_DATES, 0), (_AMOUNTS, 1))
-        )
-        if when == size or size >= len(sheet.table.header) or DATE.match(sheet.name(when)):
+        when, size = sheet.table.find_any(_EX_DATES, 0), sheet.table.find_any(_AMOUNTS, 1)
+        if when == size or size >= len(sheet.table.header) or DATE.match(sheet.names[when]):
             raise InputError(f"{sheet.source} needs columns 'ex_date' and 'amount'; {sheet.table.listing()}")
-        if "days" in words_of(sheet.name(when)):
+        if "days" in words_of(sheet.names[when]):
             times = sheet.numbers(when) / DAYS_A_YEAR
         else:
             order = self._settings.dates or order_shown(sheet.distinct(when)[0])
@@ -121,6 +122,20 @@ class Calendar:
             raise InputError(f"{sheet.source}: no ex-date is after the quotes' date. List those to come")
         ahead = np.argsort(times)[np.sort(times) > 0]
         return Dividends(times[ahead], amounts[ahead])
+
+    def _years(self, sheet: Sheet, column: int, is_stated: bool) -> Column:
+        """Read a column of plain numbers as years, unless they could as well be days or months."""
+        years, name = sheet.numbers(column), sheet.names[column]
+        are_whole = not (years % 1 > 0).any()
+        if (years > LONGEST_YEARS).any() and (np.nanmin(years) > 1 or are_whole):
+            problem = f"is too many years. If these are days, add --column 'days={name}'"
+            raise sheet.error(int(np.nanargmax(years)), column, f"{np.nanmax(years):g} {problem}")
+        if are_whole and not is_stated:
+            self.unitless = True
+            if (odd := (years > 0) & ~np.isin(years, _USUAL_YEARS)).any():
+                problem = f"{years[odd][0]:g} could be days, months or years. {UNITLESS}"
+                raise sheet.error(int(odd.argmax()), column, problem)
+        return years
 
     def _stamps(self, sheet: Sheet, fields: Fields) -> Column:
         if "date" in fields and not _are_times(sheet, fields["date"][0]):
@@ -140,7 +155,7 @@ class Calendar:
 
     def _undated(self, sheet: Sheet) -> float:
         """The moment in the title, or in the one column of an unknown name that has one date throughout."""
-        names = {column: sheet.name(column) for column in range(len(sheet.table.header))}
+        names = dict(enumerate(sheet.names))
         known = {column for columns in fields_of(names).values() for column in columns}
         found = [
             column
@@ -246,7 +261,7 @@ class Calendar:
     def _moment(self, text: str, day: int | None = None) -> float:
         day = day or self._day(without_time(text))
         clock, zone = time_of(text) or (0, None)
-        if zone and clock:
+        if zone and (clock or self._exchange == CRYPTO):
             self._zone = self._zone or zone
             moment = datetime.fromordinal(day).replace(tzinfo=zone) + timedelta(seconds=clock)
             moment = moment.astimezone(self._zone)
@@ -272,12 +287,13 @@ class Calendar:
         return self._key(name, day) - day * DAY
 
 
-def _years(sheet: Sheet, column: int) -> Column:
-    years = sheet.numbers(column)
-    if (years > LONGEST_YEARS).any() and (np.nanmin(years) > 1 or not (years % 1 > 0).any()):
-        problem = f"is too many years. If these are days, add --column 'days={sheet.name(column)}'"
-        raise sheet.error(int(np.nanargmax(years)), column, f"{np.nanmax(years):g} {problem}")
-    return years
+def _has_timestamps(sheet: Sheet, fields: Fields) -> bool:
+    """Whether the quotes' moment is written as a time, so that 00:00 is not just the padding of a date."""
+    return any(
+        _ZONED.search(text) or (":" in text and "time" in sheet.names[column].lower())
+        for column in (*fields.get("date", ())[:1], *fields.get("time", ())[:1])
+        for text in sheet.distinct(column)[0][:2]
+    )
 
 
 def _merged(values: Column) -> Column:

@@ -43,7 +43,7 @@ def order_shown(texts: Iterable[str]) -> DateOrder | None:
 
 
 def day_of(text: str, order: DateOrder | None) -> int:
-    """As `date.toordinal` counts. The `ValueError` says what is wrong."""
+    """Read a date as `date.toordinal` counts it, or raise a `ValueError` that says what is wrong."""
     if match := _NUMERIC.fullmatch(text):
         first, second, year = int(match[1]), int(match[3]), match[4]
         if order is None and first != second:

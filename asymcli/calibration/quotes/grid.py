@@ -21,7 +21,7 @@ _DELTA = re.compile(rf"(?:-?\d\d?%?(?:[ _]?{_KIND})+|(?:{_KIND}[ _]?)+\d\d?d?)",
 
 def refuse_deltas(sheet: Sheet, has_strikes: bool) -> None:
     """Raise an error if the quotes are by delta, since only a market's conventions give its strike."""
-    header = [sheet.name(column) for column in range(len(sheet.table.header))]
+    header = sheet.names
     labels = [*header, *sheet.distinct(0)[0][:100], *sheet.distinct(min(1, len(header) - 1))[0][:100]]
     named = [label for label in header if "delta" in words_of(label) and not has_strikes]
     # 10D is ten days, unless the other axis has the expiries.
@@ -40,7 +40,7 @@ def unpivot(sheet: Sheet, spot: float) -> Sheet | None:
 
     Strikes may run across or down. Those written in per cent are shares of the `spot`.
     """
-    header = [sheet.name(column) for column in range(len(sheet.table.header))]
+    header = sheet.names
     first = 0 if fields_of(dict(enumerate(header))).keys() & {"strike", *TIMES} else 1  # or it is the corner
     across = [c for c in range(first, len(header)) if _is_time(header[c]) or _NUMBER.fullmatch(header[c])]
     if len(across) < 2 and not (across and len(header) == 2):

@@ -9,8 +9,8 @@ from asymcli.tables.names import name_key
 # For each field, the likeliest name first. Case, punctuation and spacing do not count.
 _NAMES = {
     "strike": "strike strike_price strikes exercise_price strike_px strike_pr opt_strike_px k",
-    "maturity": "maturity texp time_to_maturity time_to_expiry time_to_expiration years_to_expiry "
-    "years_to_maturity maturity_years years ttm tte yte tau tenor term t",
+    "years": "years years_to_expiry years_to_maturity maturity_years yte",
+    "maturity": "maturity texp time_to_maturity time_to_expiry time_to_expiration ttm tte tau tenor term t",
     "expiry": "expiry expiration expiry_date expiration_date exdate exp_date expire_date maturity_date "
     "expiry_dt opt_expire_dt last_trade_date_or_contract_month expiration_timestamp expir_date expires exp",
     "days": "days dte days_to_expiry days_to_expiration days_to_maturity days_to_exp maturity_days",
@@ -46,13 +46,11 @@ _NAMES = {
     "exercise": "exercise exercise_style exercise_type style",
 }
 FIELDS = tuple(_NAMES)
-KNOWN_NAMES = tuple(
-    {each for names in _NAMES.values() for n in names.split() for each in (n, n.replace("_", ""))}
-)
+KNOWN_NAMES = {each for name in " ".join(_NAMES.values()).split() for each in (name, name.replace("_", ""))}
 _QUOTED = {"bid", "ask", "bid_vol", "ask_vol", "implied_vol", "price", "last", "vol"}
 # What users may name with --column, for a file that has calls beside puts.
 SIDED = {f"{side}_{field}": (sign, field) for side, sign in SIGN.items() for field in sorted(_QUOTED)}
-TIMES = {"maturity", "expiry", "days"}
+TIMES = {"years", "maturity", "expiry", "days"}
 _SIDES = {"call": 1, "calls": 1, "c": 1, "ce": 1, "put": -1, "puts": -1, "p": -1, "pe": -1}
 
 Fields = dict[str, list[int]]

@@ -68,11 +68,11 @@ class _File:
         return next(iter(self.sides.values()))
 
     def names(self, *fields: str) -> list[str]:
-        return [self.sheet.name(self.fields[name][0]) for name in fields if name in self.fields]
+        return [self.sheet.names[self.fields[name][0]] for name in fields if name in self.fields]
 
 
 def read_chain(quotes: Any, settings: CalibrationSettings, columns: Mapping[str, str]) -> Chain:
-    """`quotes` is a file's path or a DataFrame, or a list of them that together are one chain."""
+    """Read one chain from a file or a DataFrame, or from a list of them."""
     for name in columns.keys() - {*FIELDS, *SIDED}:
         hint = suggestion(name, [*FIELDS, "call_bid", "put_bid"])
         raise InputError(f"--column: quotes have no '{name}'; {hint}")
@@ -118,9 +118,8 @@ def _file(quotes: Any, settings: CalibrationSettings, columns: Mapping[str, str]
             f"{sheet.table.listing()}. --column price=HEADER names one"
         )
     asked = settings.quote == "vol"
-    filled = [
-        s for s in present if any(any(sheet.distinct(f[s[0]][0])[0]) for f in sides.values())
-    ] or present
+    filled = [s for s in present if any(any(sheet.distinct(f[s[0]][0])[0]) for f in sides.values())]
+    filled = filled or present
     best = max(filled, key=lambda s: (s[0] in chosen, asked and s in _VOLS, asked and s[0] in ("bid", "vol")))
     # The best of the other kind comes too, unless even bids and asks are vols.
     other = next((s for s in filled if s in (_VOLS if best in _PRICES else _PRICES)), ())
@@ -159,6 +158,8 @@ def _chain(files: list[_File], settings: CalibrationSettings, exchange: Exchange
         in_vol=first.in_vol,
         in_grid=first.in_grid,
         american=True if "a" in styles else False if "e" in styles or european else None,
+        us_listed=exchange == US,
+        unitless=calendar.unitless,
         on_future=any("futur" in name.lower() for name in first.names("forward")),
         dividends=calendar.dividends(),
     )
@@ -196,7 +197,7 @@ def _side(file: _File, sign: int, calendar: Calendar) -> dict[str, np.ndarray]:
     maturity = calendar.maturities(sheet, fields, symbols.expiry if symbols else None, morning)
     for column in fields.get("underlying", ())[:1]:  # under that name, either a ticker or the spot
         is_ticker = any(map(str.isalpha, "".join(sheet.distinct(column)[0])))
-        if sheet.name(column).lower() == "underlying" and not is_ticker:
+        if sheet.names[column].lower() == "underlying" and not is_ticker:
             read["spot"] = first_known(read["spot"], sheet.numbers(column))
     with np.errstate(all="ignore"):
         read["rate"] = first_known(read["rate"], -np.log(numbers("discount")) / maturity)
@@ -217,16 +218,14 @@ def _roots(file: _File, symbols: Symbols | None) -> tuple[np.ndarray, np.ndarray
     roots = symbols.root if symbols else np.full(len(sheet.rows), "")
     for column in () if symbols else (fields.get("root") or fields.get("underlying", []))[:1]:
         texts, places = sheet.distinct(column)
-        is_id = "secid" in words_of(sheet.name(column))
-        roots = np.array(
-            [text.upper().lstrip("^$.") * bool(is_id or _TICKER.fullmatch(text)) for text in texts]
-        )[places]
+        is_id = "secid" in words_of(sheet.names[column])
+        tickers = [text.upper().lstrip("^$.") * bool(is_id or _TICKER.fullmatch(text)) for text in texts]
+        roots = np.array(tickers)[places]
     if "morning" in fields:
         return roots, sheet.each(fields["morning"][0], lambda text: text.lower() in _MORNING) > 0
     # An underlying's ticker stands for all its roots, unless it differs from row to row.
-    return roots, np.isin(roots, MORNING_ROOTS) & bool(
-        symbols or "root" in fields or len({*roots} - {""}) > 1
-    )
+    are_roots = bool(symbols or "root" in fields or len({*roots} - {""}) > 1)
+    return roots, np.isin(roots, MORNING_ROOTS) & are_roots
 
 
 def _signs(sheet: Sheet, fields: Fields) -> Column:
@@ -272,9 +271,7 @@ def _drop_repeats(chain: Chain, morning: np.ndarray, age: Column) -> None:
     shared = morning & np.isin(chain.maturity, chain.maturity[chain.used & ~morning])
     if (shared & chain.used).any():
         chain.drop("settles in the morning", shared)
-        chain.notes.append(
-            "Some options settle in the morning, hours before others. With time=, both are used."
-        )
+        chain.notes.append("Morning options that share a date with others are left out. time= keeps them.")
     if age.any():
         options = np.where(chain.used, 3 * chain.contracts() + 2 + np.nan_to_num(chain.sign).astype(int), 0)
         least = np.full(options.max() + 1, np.inf)

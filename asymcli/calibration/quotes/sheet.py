@@ -42,6 +42,7 @@ class Sheet:
 
     def __init__(self, table: Table, things: str = "quotes") -> None:
         self.table, self.source = table, table.source
+        self.names = [" ".join(name.split()) for name in table.header]
         self._batches = table.whole(things, capacity.QUOTE_ROWS)
         self.rows = np.concatenate([batch.rows for batch in self._batches])
         self._title = ["\t".join(cell.strip()[:200] for cell in row).strip() for row in table.title]
@@ -51,9 +52,6 @@ class Sheet:
             self._not_quotes(batch, start) if things == "quotes" else False
             for batch, start in zip(self._batches, starts, strict=False)
         ]
-
-    def name(self, column: int) -> str:
-        return " ".join(self.table.header[column].split())
 
     def error(self, index: int, column: int, problem: str) -> InputError:
         return self.table.error(self.rows[index], column, problem)
@@ -153,7 +151,7 @@ class Sheet:
         return values[np.searchsorted(starts, np.arange(len(self.rows)), "right") - 1]
 
     def _headed_percent(self, column: int) -> bool:
-        return bool(re.search(r"(?<![\d.])%|pct|percent", self.name(column), re.IGNORECASE))
+        return bool(re.search(r"(?<![\d.])%|pct|percent", self.names[column], re.IGNORECASE))
 
     def _texts(self, column: int) -> list[pa.Array]:
         texts = [pc.utf8_trim_whitespace(as_text(batch.columns[column])) for batch in self._batches]

@@ -28,7 +28,7 @@ CRYPTO = Exchange("UTC", 8 * 3600)  # Deribit's contract specifications
 UNKNOWN = Exchange(None, 16 * 3600)
 # Cboe and Nasdaq settle these roots on the opening prices. SPXW, NDXP and RUTW settle at the close.
 MORNING_ROOTS, US_OPEN = ("SPX", "NDX", "RUT", "DJX", "VIX", "VIXW"), 9 * 3600 + 1800
-EUROPEAN_ROOTS = (*MORNING_ROOTS, "SPXW", "NDXP", "RUTW")
+EUROPEAN_ROOTS = (*MORNING_ROOTS, "SPXW", "NDXP", "RUTW", "XSP", "XEO", "XND", "MRUT", "MXEA", "MXEF")
 
 _STRIKE = r"(?P<strike>\d+([.D]\d+)?)"  # Deribit writes 0.625 as 0d625
 _CRYPTO = r"(?P<root>[A-Z0-9]+[-_A-Z]*)-(?P<date>{})-" + _STRIKE + "-(?P<kind>[CP])(-[A-Z]+)?"
@@ -43,13 +43,14 @@ _FORMS = (
     # Cboe's until 2019. The letter is the month: A to L for calls and M to X for puts.
     (r".*\((?P<root>[A-Z]+\d?)(?P<date>\d{4})(?P<month>[A-X])" + _STRIKE + r"(-\w+)?\)", "%y%d %m", US),
 )  # fmt: skip
+_strptime = lru_cache(1024)(datetime.strptime)
 _PATTERNS = [(re.compile(pattern), date_format, exchange) for pattern, date_format, exchange in _FORMS]
 # What a weekly, quarterly or afternoon series adds to the root of an index. C and CP are two companies.
 _SERIES = re.compile(r"(?<=.{3})(W|P|Q|PM)$")
 
 
 class Symbols(NamedTuple):
-    """A value for each row: NaN, or an empty root, where it has no symbol."""
+    """What each row's symbol says. A row without one has NaN, and an empty root."""
 
     root: np.ndarray
     expiry: Column  # as `date.toordinal` counts
@@ -59,7 +60,7 @@ class Symbols(NamedTuple):
 
 
 def read_symbols(sheet: Sheet, columns: Sequence[int]) -> Symbols | None:
-    """From the first of the columns that mostly holds options' symbols."""
+    """Read the first of the columns that mostly holds options' symbols, or return None."""
     for column in columns:
         texts, places = sheet.distinct(column)
         parsed = [_parse(text.upper()) for text in texts]
@@ -106,11 +107,6 @@ def _parse(text: str) -> tuple[str, Exchange, int, int, float] | None:
                 date, kind = f"{date} {month + 1}", "CP"[is_put]
             unit = 1000 if len(strike) == 8 and strike.isdecimal() else 1
             with suppress(ValueError):
-                day, sign = _day(date, date_format), 1 if kind == "C" else -1
+                day, sign = _strptime(date, date_format).toordinal(), 1 if kind == "C" else -1
                 return match["root"], exchange, day, sign, float(strike.replace("D", ".")) / unit
     return None
-
-
-@lru_cache(maxsize=1024)
-def _day(text: str, date_format: str) -> int:
-    return datetime.strptime(text, date_format).toordinal()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asymcli.calibration.chain import Chain, first_known, typical
+from asymcli.calibration.chain import NO_RATE, Chain, first_known, typical
 from asymcli.calibration.parity import median_line, pairs_of
 from asymcli.calibration.settings import HIGHEST_RATE, UNUSUAL_RATE, CalibrationSettings
 from asymcli.core.box import Column
@@ -18,10 +18,8 @@ from asymcli.maths.black import TINY
 _OUT_OF_SCALE = 200  # no chain's strikes are this many times its highest price
 # In the logarithm of parity's slope. It allows for stale prices and early exercise, but not a factor of 2.
 _SLOPE_NOISE = 0.3
-_COIN_NOISE = (
-    0.02,
-    0.15,
-)  # call − put at a strike of 0 is surely 1 within the first, and not beyond the second
+# Call − put at a strike of 0 is surely 1 within the first of these, and surely not beyond the second.
+_COIN_NOISE = 0.02, 0.15
 
 
 class Lines(NamedTuple):
@@ -77,9 +75,8 @@ def sign_shown(chain: Chain, which: np.ndarray, otherwise: float) -> float:
 def _are_coins(chain: Chain, lines: Lines | None, said: bool, crypto: bool) -> bool:
     """Whether the prices are in units of the underlying."""
     if lines is None:
-        return said or (
-            crypto and _dwarfs(chain, np.nanmax(chain.ask, initial=0.0)) and typical(chain.ask) < 1
-        )
+        are_small = _dwarfs(chain, np.nanmax(chain.ask, initial=0.0)) and typical(chain.ask) < 1
+        return said or (crypto and are_small)
     intercept = float(np.median(lines.intercept))
     from_one, from_cash = np.abs(np.log([max(intercept, TINY), np.median(lines.fall) / lines.unit]))
     if said and from_one > _COIN_NOISE[1]:
@@ -100,24 +97,24 @@ def _dwarfs(chain: Chain, level: float) -> bool:
 def _coins_to_cash(chain: Chain, settings: CalibrationSettings) -> None:
     """A price in coins is Black's undiscounted price over the forward, as Deribit defines it."""
     stated = chain.stated
-    if (
-        len(np.unique(stated["spot"][chain.used])) > 1
-    ):  # Deribit's `underlying_price` is each expiry's forward
+    # Deribit's `underlying_price` is each expiry's forward.
+    if len(np.unique(stated["spot"][chain.used])) > 1:
         stated["forward"] = first_known(stated["forward"], stated["spot"])
     if pairs := pairs_of(chain):
         forward = np.interp(chain.maturity, pairs.maturities, pairs.median(pairs.strike / (1.0 - pairs.gap)))
         unpaired = ~np.isin(chain.maturity, pairs.maturities)
         forward = np.where(unpaired, first_known(stated["forward"], forward), forward)
     else:
-        if np.isnan(stated["forward"]).all():
-            chain.notes.append(
-                "Nothing gives the forwards, so they are the spot's at the rate given, or at 0."
-            )
+        has_forward = np.isfinite(stated["forward"]).any()
         grown = stated["spot"] * np.exp((settings.rate or 0.0) * chain.maturity)
         forward = stated["forward"] = first_known(stated["forward"], grown)
         if (lacking := np.isnan(forward) & chain.priced).any():
             place = chain.place(np.argmax(lacking))
             raise InputError(f"{place}: the price is in coins, and needs forward= or spot=")
+        if not has_forward:  # puts below the money with calls above it will correct it
+            if settings.rate is None and len(np.unique(chain.sign[chain.used])) < 2:
+                raise InputError(f"{chain.source}: {NO_RATE}")
+            chain.notes.append("No forwards are given, so they start as the spot's, at the rate given or 0.")
     chain.bid, chain.ask = chain.bid * forward, chain.ask * forward
     stated["rate"], stated["dividend"] = np.zeros(len(forward)), np.full(len(forward), np.nan)
     chain.in_coins, chain.american = True, False

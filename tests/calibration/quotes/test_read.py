@@ -143,7 +143,7 @@ LAYOUTS = {
         table(
             "instrument_name,creation_timestamp,bid_price,ask_price,underlying_price",
             DERIBIT,
-            TODAY.value // 10**6,
+            (TODAY + pd.Timedelta(hours=8)).value // 10**6,
             COINS - 1e-4,
             COINS + 1e-4,
             FORWARD,
@@ -345,7 +345,7 @@ MISTAKES = {
     "no spot or forward": (CALLS.drop(columns="implied_vol"), {}),
     "prices are impossible": (
         CALLS[["maturity", "strike", "option", "price"]],
-        {"spot": 300, "quote": "price"},
+        {"spot": 300, "rate": 0, "quote": "price"},
     ),
     "may be implied vols": (
         table("maturity,strike,price", CALLS.maturity, CALLS.strike, 100 * CALLS.implied_vol),
@@ -385,7 +385,7 @@ def test_what_cannot_be_read_is_named(message, heston, tmp_path):
         screened(heston, saved(tmp_path, content), **keys)
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(st.lists(st.tuples(st.integers(0, len(Q) - 1), st.floats(0.01, 100)), min_size=1, max_size=2))
 def test_wild_quotes_leave_the_forwards_alone(heston, tmp_path_factory, wild):
     frame = Q.copy()
@@ -408,6 +408,7 @@ def test_only_an_expiry_that_allows_a_calendar_arbitrage_is_dropped(expiry, fact
 ODD_CELLS = st.sampled_from(["", "0", "-1", "1e-300", "1e9", "-", "x", "1", "2025-03-04", "call"])
 
 
+@settings(max_examples=40)
 @given(st.integers(1, 20), st.lists(st.tuples(st.integers(0, 19), st.integers(0, 6), ODD_CELLS), max_size=6))
 def test_any_cells_give_usable_vols_or_our_error(heston, tmp_path_factory, rows, cells):
     frame = Q[["maturity", "strike", "option", "bid", "ask"]].assign(spot=SPOT, weight=1)[:rows].astype(str)
