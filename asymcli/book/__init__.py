@@ -1,4 +1,4 @@
-"""The P&L of a book of trades under many scenarios, from few calls of its pricer. It works on arrays.
+"""The P&L of a book of trades under many scenarios, from few calls of its pricer. It reads no file.
 
-It may import `fitting` and what that imports.
+It may import `fitting`, `labels` and what those import.
 """

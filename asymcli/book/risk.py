@@ -39,7 +39,10 @@ def revalue_book(
             return ((trade, column - today[held[trade]]) for trade, column in zip(asked, prices, strict=True))
 
         done = Revaluation(moves, len(scenarios), shocks, net, revalue, goal, refit)
-        (done.in_full if full else done.to_tolerance)()
+        if full:
+            done.in_full()
+        else:
+            done.to_tolerance()
         decisive = done.decisive
         pricing.confirm((request(index, decisive) for index in held), advance)
         return today, done

@@ -91,7 +91,10 @@ def value_on_paths(
 
     def job() -> Profiles:
         profiles = Profiles(netted.positions, paths, price, goal)
-        (write or deque(maxlen=0).extend)(slices(profiles))
+        if write:
+            write(slices(profiles))
+        else:
+            deque(slices(profiles), maxlen=0)
         return profiles
 
     with progress.task("Valuing", None) as advance, threads.serial_blas:

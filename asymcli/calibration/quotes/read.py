@@ -247,6 +247,7 @@ def _signs(sheet: Sheet, fields: Fields) -> Column:
 def _drop_undefined(chain: Chain, settings: CalibrationSettings) -> None:
     """Drop the rows that are not live options, or that the keys leave out."""
     chain.drop("no strike", ~(chain.strike > 0))
+    chain.maturity[chain.maturity > 100] = np.nan  # a placeholder such as 9999-12-31, which would overflow
     chain.drop("no maturity", np.isnan(chain.maturity))
     chain.drop("neither call nor put", np.isnan(chain.sign))
     chain.drop("expired", chain.maturity <= 0)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from asymcli.calibration.quotes.read import read_chain
@@ -409,6 +409,7 @@ ODD_CELLS = st.sampled_from(["", "0", "-1", "1e-300", "1e9", "-", "x", "1", "202
 
 
 @settings(max_examples=40)
+@example(rows=19, cells=[(0, 0, "1e9")])
 @given(st.integers(1, 20), st.lists(st.tuples(st.integers(0, 19), st.integers(0, 6), ODD_CELLS), max_size=6))
 def test_any_cells_give_usable_vols_or_our_error(heston, tmp_path_factory, rows, cells):
     frame = Q[["maturity", "strike", "option", "bid", "ask"]].assign(spot=SPOT, weight=1)[:rows].astype(str)
