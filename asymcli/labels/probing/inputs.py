@@ -1,5 +1,6 @@
 """What a pricer does with its inputs: which it rounds, which it ignores, and which it treats alike."""
 
+from itertools import islice
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -55,7 +56,9 @@ def rounding_of(prober: Prober, name: str) -> Rounding | None:
         for base in prober.bases
         if not _is_flat(prober, base, name, base[name], _far_end(prober, base, name))
     ]
-    if not moving or not (edges := _two_edges(prober, base := moving[0], name)):
+    # The first may lie where the price is constant, as it is past a barrier.
+    base, edges = next(((each, found) for each in moving[:2] if (found := _two_edges(prober, each, name))), ({}, None))
+    if not edges:
         return None
     width = abs(edges[1] - edges[0])
     # A round number of steps in a unit, a round step, or what puts an edge on a whole or half step.
@@ -81,16 +84,16 @@ def rounding_of(prober: Prober, name: str) -> Rounding | None:
         middle = rounding.middle(rounding.steps(base[name]))
         return np.clip(middle + np.array([-1.0, 1.0]) * (0.5 + reach) / per_unit, low, high)
 
+    def has_edge(point: Anchor) -> bool:
+        across = max(zip(ends(point, -_INSIDE), ends(point, _INSIDE), strict=True), key=np.ptp)
+        return not _is_flat(prober, point, name, *across)
+
     # A digital on fixed paths is a staircase too, but its edges move with the other inputs.
     others = [each for each in moving if each is not base]
+    others += [{**each, name: base[name]} for each in others]  # for those that are past a barrier
     is_flat = all(_is_flat(prober, each, name, *ends(each, -_INSIDE)) for each in moving)
-    has_edges = (
-        not _is_flat(
-            prober, each, name, *max(zip(ends(each, -_INSIDE), ends(each, _INSIDE), strict=True), key=np.ptp)
-        )
-        for each in others
-    )
-    return _with_edges(prober, base, rounding, halves / 2) if is_flat and sum(has_edges) >= 2 else None
+    is_rounded = is_flat and len(list(islice(filter(has_edge, others), 2))) == 2
+    return _with_edges(prober, base, rounding, halves / 2) if is_rounded else None
 
 
 def _far_end(prober: Prober, base: Anchor, name: str) -> float:

@@ -43,7 +43,8 @@ def _placed(line: Line, found: Break) -> tuple[Break, float]:
         return found._replace(place=face), 0.0
     if found.is_jump and found.blur < line.finest:
         sides = switch(line, found.place)
-        return (found._replace(place=sides[0]), 1e-9 * line.finest) if sides else (found, line.finest)
+        doubt = 1e-9 * line.finest + 0.5 * line.tick  # between two ticks, it may belong to either
+        return (found._replace(place=sides[0]), doubt) if sides else (found, line.finest)
     return found, (0.3 if line.prober.is_noisy else 0.06) * max(found.blur, line.finest)
 
 
@@ -208,14 +209,14 @@ def on_the_spot(level: Level, line: Line, doubt: float) -> Level:
 def is_barrier(line: Line, place: float) -> bool:
     """Whether the price breaks there far more than just beside it."""
     prober = line.prober
-    step = prober.span(line.name) / (128 if prober.is_noisy else 512)
+    step = max(prober.span(line.name) / (128 if prober.is_noisy else 512), line.tick)
     here, *beside = (np.linalg.norm(line.pattern(place + steps * step, step)) for steps in (0, -8, 8))
     return bool(here > 8.0 * max(beside) + 0.1 * SLIGHT * prober.scale)
 
 
 def side_of(line: Line, place: float) -> float:
     """Whether the price exactly on a barrier is that just above it (1) or below (−1); 0 if it has no jump."""
-    reach = 1e-6 * line.finest
+    reach = line.tick or 1e-6 * line.finest
     if not (_is_inside(line, place - reach) and _is_inside(line, place + reach)):
         return 0.0
     below, on, above = line.prices([place - reach, place, place + reach])

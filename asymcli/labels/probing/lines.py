@@ -97,11 +97,25 @@ class Line:
     name: str
     bluntest: float = 1 / 50  # of the range: a network follows a wider turn unaided
     followers: Mapping[str, float] = field(default_factory=dict)
+    on_ticks: bool = False  # if the pricer rounds this input, price only its ticks, so that no step shows
+
+    @property
+    def tick(self) -> float:
+        """The step of the values that the line keeps to, or 0 if it takes any."""
+        rounding = self.prober.rounding.get(self.name)
+        return 1.0 / rounding.per_unit if rounding and self.on_ticks else 0.0
 
     @property
     def finest(self) -> float:
         """The narrowest cell. A break that is less blurred than this counts as exact."""
-        return FINEST * self.prober.span(self.name)
+        return max(FINEST * self.prober.span(self.name), self.tick)
+
+    def snapped(self, x: Column) -> Column:
+        """Those values, each at its nearest tick that the box reaches, if the line keeps to ticks."""
+        if not self.tick:
+            return x
+        ends = map(self.prober.rounding[self.name].steps, self.prober.box.sampled[self.name])
+        return np.clip(np.round(x / self.tick), *ends) * self.tick
 
     def at(self, x: float) -> dict[str, float]:
         """The point of the line, with the fixed inputs too, at which `name` is x."""
@@ -111,6 +125,8 @@ class Line:
 
     def prices(self, x: Column | list[float]) -> Column:
         """The prices at those values of `name`."""
+        if self.tick:  # from the middle of each step, as a tick itself may be on the edge of one
+            x = self.snapped(np.asarray(x)) + self.prober.rounding[self.name].middle(0.0)
         return self.prober.prices(map(self.at, x))
 
     def through(self, changes: Anchor) -> "Line":
@@ -131,7 +147,7 @@ class Line:
 
     def pattern(self, place: float, step: float) -> Column:
         """What a parabola leaves of eight prices around a place."""
-        x = np.clip(place + step * _STENCIL, *self.prober.box.sampled[self.name])
+        x = self.snapped(np.clip(place + step * _STENCIL, *self.prober.box.sampled[self.name]))
         return beyond_polynomial(x, self.prices(x), 2) if np.ptp(x) else np.zeros(len(x))
 
     def patterns(self, found: Break, other: "Line", place: float | None = None) -> tuple[Column, Column]:
@@ -151,11 +167,9 @@ class Line:
         """The kinks and jumps, sharpest first, starting from so many nodes. `gaps` are stretches to skip."""
         (low, high), span = self.prober.box.sampled[self.name], self.prober.span(self.name)
         ends = np.clip([low, *(end for gap in sorted(gaps) for end in gap), high], low, high)
-        parts = [
-            _uneven(a, b, nodes * (b - a) / span)
-            for a, b in list(pairwise(ends))[::2]
-            if b - a > FINEST * span
-        ]
+        stretches = [(a, b) for a, b in list(pairwise(ends))[::2] if b - a > self.finest]
+        parts = [np.unique(self.snapped(_uneven(a, b, nodes * (b - a) / span))) for a, b in stretches]
+        parts = [x for x in parts if len(x) > 4]
         self.prices(np.concatenate([[low], *parts]))  # in one batch
         usual = np.quantile(
             np.concatenate([[0.0], *(_differences(x, self.prices(x), 4) for x in parts)]), 0.25
@@ -188,7 +202,9 @@ class Line:
             peak, cell = np.nonzero(
                 cells[peaks] > np.maximum(0.6 * cells[peaks].max(axis=1, keepdims=True), finest)
             )
-            x = np.union1d(x, 0.5 * (x[peaks[peak] + cell] + x[peaks[peak] + cell + 1]))
+            if not len(peak):
+                break
+            x = np.union1d(x, self.snapped(0.5 * (x[peaks[peak] + cell] + x[peaks[peak] + cell + 1])))
         return x, np.interp(x, nodes, least)
 
     def _sharpest_first(self, x: Column, least: Column) -> Iterator[Break]:
@@ -223,26 +239,22 @@ class Line:
 
     def are_apart(self, new: Break, old: Break) -> bool:
         """A blurred break near an exact one is the flank of a barrier, or of a level as days are rounded."""
-        span = self.prober.span(self.name)
-        is_flank = old.blur < FINEST * span < new.blur
-        return abs(new.place - old.place) > max(
-            4.0 * max(new.blur, old.blur, FINEST * span), _FLANK * span * is_flank
-        )
+        flank = _FLANK * self.prober.span(self.name) * (old.blur < self.finest < new.blur)
+        return abs(new.place - old.place) > max(4.0 * max(new.blur, old.blur, self.finest), flank)
 
     def _centred(self, found: Break, x: Column, least: float) -> Break:
         """Located again from all of its width, as one shoulder of a blurred jump looks like a kink."""
         if found.blur < self.finest or not self._is_sharp(found):
             return found
-        around = np.clip(found.place + found.blur * np.linspace(-5.0, 5.0, 9), x[0], x[-1])
+        around = self.snapped(np.clip(found.place + found.blur * np.linspace(-5.0, 5.0, 9), x[0], x[-1]))
         x = np.union1d(around, x[(around[0] < x) & (x < around[-1])])
         return (len(x) >= _NEAREST[0] and locate(x, self.prices(x), least)) or found
 
     def _is_sharp(self, found: Break) -> bool:
         """Beside the range, and beside its own place: a network takes a wide range by its logarithm."""
         low, high = self.prober.box.sampled[self.name]
-        return found.blur <= max(
-            self.bluntest * min(high - low, 1.5 * found.place if low >= 0 else np.inf), FINEST * (high - low)
-        )
+        size = min(high - low, 1.5 * found.place if low >= 0 else np.inf)
+        return found.blur <= max(self.bluntest * size, self.finest)
 
 
 def _uneven(start: float, end: float, nodes: float) -> Column:

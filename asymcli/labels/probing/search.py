@@ -119,7 +119,7 @@ class Search:
         ]
 
     def _add_levels(self, line: Line, nodes: int, *, is_sharp: bool) -> None:
-        peers = [] if line.followers else self._peers(line.name)
+        line, peers = replace(line, on_ticks=True), [] if line.followers else self._peers(line.name)
         for found, doubt in new_breaks(line, nodes, self.levels, is_sharp=is_sharp):
             # An exact jump with time still to run is a barrier, which must stay put as time passes too.
             is_watched = (
@@ -285,7 +285,7 @@ class Search:
             inside = 0.5 * (max(low for low, _ in ends) + min(high for _, high in ends))
             anchors = [dict(line.anchor) | dict.fromkeys(names, inside) for line in self._time_lines()]
         for each, name in product(anchors, names[:1] if level.kind else names):
-            yield Line(prober, each, name), level.crossing(name, prober.box.fixed | each)
+            yield Line(prober, each, name, on_ticks=name != self._time), level.crossing(name, prober.box.fixed | each)
 
     def _time_lines(self) -> list[Line]:
         """A date shows only on some side of a level, so the first axis goes to each of its ends."""
