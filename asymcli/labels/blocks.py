@@ -1,6 +1,6 @@
 """Labels for a sequence of points: what the cache has, and the rest from the workers, block by block."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -39,9 +39,7 @@ class Labels:
         self.rows = rows
         self.derivatives = tuple(derivatives)
         self.missing = np.ones(len(rows), bool)
-        self.prices = Prices(
-            np.full(len(rows), np.nan), {name: np.full(len(rows), np.nan) for name in derivatives}
-        )
+        self.prices = self._blank(Prices(np.empty(0)), derivatives)
         self.calls, self.cause = 0, ""
         self._outputs: tuple[set[str], list[bool]] | None = None
 
@@ -60,23 +58,18 @@ class Labels:
         """The start and stop of each run of missing rows."""
         return np.flatnonzero(np.diff(self.missing, prepend=False, append=False)).reshape(-1, 2).tolist()
 
+    def _blank(self, like: Prices, derivatives: Iterable[str]) -> Prices:
+        nan = partial(np.full, len(self.rows), np.nan)
+        others = {name: self._blank(each, each.derivatives) for name, each in like.others.items()}
+        return Prices(
+            nan(), {name: nan() for name in derivatives}, None if like.std is None else nan(), others
+        )
+
     def _expect_outputs_of(self, block: Block) -> None:
         prices = block.prices
         outputs = set(block.offered), [each.std is not None for each in (prices, *prices.others.values())]
         if self._outputs is None:
-            self._outputs, count = outputs, len(self.rows)
-
-            def blank(like: Prices, names: Sequence[str]) -> Prices:
-                slopes = {name: np.full(count, np.nan) for name in names}
-                others = {name: blank(each, list(each.derivatives)) for name, each in like.others.items()}
-                return Prices(
-                    np.full(count, np.nan),
-                    slopes,
-                    None if like.std is None else np.full(count, np.nan),
-                    others,
-                )
-
-            self.prices = blank(prices, (*self.derivatives, *block.offered))
+            self._outputs, self.prices = outputs, self._blank(prices, (*self.derivatives, *block.offered))
         elif outputs != self._outputs:
             where = describe_row(self.rows.points, block.start)
             raise PricerError(f"the pricer returned other keys than at other points, at {where}")
@@ -85,9 +78,9 @@ class Labels:
 def label_missing(
     engine: Engine, labels: Labels, workers: Workers, cache: LabelCache | None, title: str
 ) -> None:
+    """Price the rows that `labels` lacks on the workers, and cache each block as it arrives."""
     failures: list[tuple[int, PricerError]] = []
     seconds_per_row = None
-
     ends = np.array(call_ends(labels.rows.points, engine.per_call)) if engine.per_call else None
 
     def whole_calls(stop: int) -> int:

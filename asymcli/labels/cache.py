@@ -24,13 +24,12 @@ from asymcli.system.progress import log
 from asymcli.system.tensors import read_tensors, write_tensors
 
 _RECORD = np.dtype([("point", "<u8"), ("value", "<f8"), ("check", "<u8")])
-
-_ROUNDING = 1e-10
-_FEWEST_IF_NOISY = 32
+_ROUNDING = 1e-10  # of the labels' RMS: what the order of a sum may change
+_FEWEST_IF_NOISY = 32  # rows priced again, to tell a change from noise
 
 
 def digest(data: Any) -> str:
-    """Of JSON, for a file's name."""
+    """A short hash of JSON data, for a file's name."""
     return hashlib.sha256(json.dumps(data).encode()).hexdigest()[:16]
 
 
@@ -53,13 +52,8 @@ class LabelCache:
                 arrays, saved = read_tensors(path)
                 fresh = all(hash_now(Path(file)) == then for file, then in saved["files"].items())
                 if fresh and saved["key"] == self._key and set(derivatives) <= set(saved["derivatives"]):
-                    yield Block(
-                        saved["start"],
-                        Prices.of(arrays),
-                        saved["seconds"],
-                        tuple(saved["offered"]),
-                        saved["files"],
-                    )
+                    prices, offered = Prices.of(arrays), tuple(saved["offered"])
+                    yield Block(saved["start"], prices, saved["seconds"], offered, saved["files"])
 
     def discard(self) -> None:
         """Forget every sequence of this pricer, which no longer gives what it gave."""
@@ -68,14 +62,8 @@ class LabelCache:
 
     def keep(self, block: Block) -> None:
         names = sorted(block.prices.derivatives)
-        facts = {
-            "start": block.start,
-            "seconds": block.seconds,
-            "offered": block.offered,
-            "files": block.files,
-        }
-        content = digest(names)
-        path = self._folder / f"{block.start:08d}-{block.stop:08d}-{content}.safetensors"
+        path = self._folder / f"{block.start:08d}-{block.stop:08d}-{digest(names)}.safetensors"
+        facts = {key: getattr(block, key) for key in ("start", "seconds", "offered", "files")}
         facts |= {"key": self._key, "derivatives": names}
         self._write(lambda: write_tensors(path, block.prices.columns(), facts))
 
@@ -92,7 +80,7 @@ class LabelCache:
 
 
 class PointCache(LabelCache):
-    """A file for each `shelf`, which is JSON that says what the values are, such as one trade's prices.
+    """Prices by point, in a file for each `shelf`: JSON that says what they are, such as one trade's terms.
 
     Records are only ever appended, so a kill loses none, and each has a check that shows it whole.
     """
@@ -162,7 +150,7 @@ def still_true(
     count: int,
     per_call: Collection[str] = (),
 ) -> bool:
-    """Price `count` of the `rows` again. A function that never repeats itself is allowed its own noise."""
+    """Whether `count` of the stored `rows`, priced again, agree within rounding or the function's noise."""
 
     def gaps(count: int, way: int = 1) -> dict[str, Column]:
         chosen = _spread(points, rows, count)
@@ -170,24 +158,18 @@ def still_true(
             calls = np.searchsorted(call_ends(points, per_call), rows, "right")
             chosen, way = rows[np.isin(calls, calls[np.isin(rows, chosen)])], 1
         chosen = chosen[::way]
-        fresh, old = (
-            price(take(points, chosen)).columns(),
-            stored.columns(),
-        )
+        fresh, old = price(take(points, chosen)).columns(), stored.columns()
         return {
             name: np.nan_to_num(column - old[name][chosen])[::way] / (rms(old[name][rows]) or 1.0)
             for name, column in fresh.items()
             if name in old
         }
 
-    def nil(gap: Column) -> bool:
-        return bool(np.abs(gap).max() <= _ROUNDING)
-
     first = gaps(count)
-    if all(map(nil, first.values())):
+    if all(np.abs(gap).max() <= _ROUNDING for gap in first.values()):
         return True
     # In reverse, as a vectorized simulation's paths may depend on a row's place in its batch.
-    if all(nil(gap - first[name]) for name, gap in gaps(count, -1).items()):
+    if all(np.abs(gap - first[name]).max() <= _ROUNDING for name, gap in gaps(count, -1).items()):
         return False
     one, two = (gaps(max(count, _FEWEST_IF_NOISY), way) for way in (1, -1))
     for name in one:

@@ -19,6 +19,8 @@ _OF_OUTPUT = ("output", "price", "derivatives", "second_derivatives", "std", "no
 
 @dataclass(frozen=True)
 class Dataset:
+    """Points with their prices, and perhaps derivatives and standard errors, as columns."""
+
     inputs: dict[str, Column]  # those that vary; a category's column holds its codes, as floats
     price: Column
     derivatives: dict[str, Column] = field(default_factory=dict)  # by input name
@@ -38,6 +40,11 @@ class Dataset:
 
     def __len__(self) -> int:
         return len(self.price)
+
+    @property
+    def point(self) -> dict[str, Any]:
+        """Every input, as a formula takes them: a number for each fixed one, and else a column."""
+        return self.point
 
     @property
     def residuals(self) -> int:
@@ -65,6 +72,10 @@ class Dataset:
         changes |= {key: getattr(self, key)[index] for key in _COLUMNS if getattr(self, key) is not None}
         changes["others"] = {name: other.take(index) for name, other in self.others.items()}
         return replace(self, **changes)
+
+    def thinned(self, most: int) -> "Dataset":
+        """At most so many rows, evenly spaced."""
+        return self.take(slice(None, None, 1 + len(self) // most))
 
     def of_output(self, name: str) -> "Dataset":
         """The same rows with that output's columns in front. It is this one if there is no such other."""
@@ -99,13 +110,13 @@ class Dataset:
         }
         for key in _COLUMNS:
             columns = [getattr(part, key) for part in parts]
-            if key == "groups" and self.groups is not None:
-                starts = np.cumsum([0, *(part.max(initial=0) + 1 for part in columns if part is not None)])
-                columns = [
-                    part if part is None else part + start
-                    for part, start in zip(columns, starts, strict=False)
-                ]
-            changes[key] = None if any(column is None for column in columns) else np.concatenate(columns)
+            if any(column is None for column in columns):
+                changes[key] = None
+            elif key == "groups":  # each part's codes stay its own
+                starts = np.cumsum([0, *(column.max(initial=0) + 1 for column in columns)])
+                changes[key] = np.concatenate(list(map(np.add, columns, starts)))
+            else:
+                changes[key] = np.concatenate(columns)
         changes["others"] = {
             name: own.joined(*(part.others[name] for part in parts[1:]))
             for name, own in self.others.items()
@@ -157,10 +168,8 @@ class Dataset:
         named = {
             key: {n: arrays[f"{prefix}{key}/{n}"] for n in names} for key, names in saved["names"].items()
         }
-        columns, facts = (
-            {key: arrays[prefix + key] for key in _COLUMNS if prefix + key in arrays},
-            saved["facts"],
-        )
+        columns = {key: arrays[prefix + key] for key in _COLUMNS if prefix + key in arrays}
+        facts = saved["facts"]
         if "noisy" in facts:  # format 1
             facts["noise"] = asdict(Noise.declared(columns.get("std"), simulated=facts.pop("noisy")))
         others = {

@@ -18,35 +18,34 @@ from asymcli.labels.file.derivatives import likeliest_scale, wrong_factors
 from asymcli.labels.labelling import Labeller
 from asymcli.maths.differences import Stencil
 from asymcli.maths.dual import Value
+from asymcli.maths.regression import standardised
 from asymcli.pricers.user.calls import with_seeds
 from asymcli.structure import Formula, Structure, evaluate
 
 _SLACK = 2e-3  # of the prices' standard deviation, for rounding to cents or a grid's own error
-_SUSPECTS, _NEIGHBOURS = 16, 32
-_STANDARD_ERRORS = 6.0
-
-_PLACES, _FEWEST_BROKEN = 32, 3
-_ROWS, _ROWS_PER_TERM = 8192, 5
+_STANDARD_ERRORS = 6.0  # of a local regression: with more, a violation is not noise
+_WORST_LABELS, _NEIGHBOURS = 16, 32  # of those that break a bound, and the rows that may confirm each
+_PLACES, _FEWEST_BROKEN = 32, 3  # where a shape is checked, and how many of them refute it
+_ROWS, _ROWS_PER_TERM = 8192, 5  # of all those local quadratics, and the fewest of each
 _CROSSED_INPUTS = 10  # with more, products of two inputs take too many rows
 # The power of the input, its coefficient's sign, and what the labels do if that is wrong.
 _KINDS = {"increasing": (1, 1.0, "fall"), "decreasing": (1, -1.0, "rise"), "convex": (2, 1.0, "are concave")}
-
-_Term = tuple[str, ...]
-
-_SLOPED = 8
+_DIFFERENCED = 8  # labels, at which a function's derivatives are compared with differences
 _STEP = 0.04  # of the range: long enough for a tree, or a maturity in whole days
-_ALLOWED = 0.1
-
-_FACTORS = (1.25, 2.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6)
-_POINTS, _POINTS_ON_THE_WAY = 16, 3
+_ALLOWED = 0.1  # the share by which so long a step may miss the derivative
+_FACTORS = (1.25, 2.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6)  # by which scaling is tried, up and down
+_POINTS, _POINTS_ON_THE_WAY = 16, 3  # that confirm the farthest of those factors, and each before it
 _CONTRADICTED = 0.01  # of the prices' size: more than a grid or a tree that does not move with the inputs
 
 
 def check_bounds(labels: Dataset, structure: Structure, proven: Structure, *, is_exact: bool) -> None:
-    """`proven` is what the pricer itself declares. A label that is not exact may break a bound by noise."""
-    for bound, values, breach in _breaches(labels, structure, proven):
-        excess = breach - _SLACK * (labels.price.std() or abs(labels.price[0]))
-        for row in np.argsort(-excess)[: min(_SUSPECTS, np.count_nonzero(excess > 0))]:
+    """Refuse labels that break a declared bound. Those that are `proven`, by the pricer itself, are skipped.
+
+    A label that is not exact may break a bound by its noise, so its neighbours must agree.
+    """
+    for bound, values, size in _violations(labels, structure, proven):
+        excess = size - _SLACK * (labels.price.std() or abs(labels.price[0]))
+        for row in np.argsort(-excess)[: min(_WORST_LABELS, np.count_nonzero(excess > 0))]:
             if is_exact or _neighbours_agree(labels, excess, row):
                 where = describe_row(labels.inputs, row) if labels.rows is None else f"row {labels.rows[row]}"
                 value = np.broadcast_to(values, len(labels))[row]
@@ -60,22 +59,23 @@ def check_bounds(labels: Dataset, structure: Structure, proven: Structure, *, is
                 raise InputError(message)
 
 
-def _breaches(
+def _violations(
     labels: Dataset, structure: Structure, proven: Structure
 ) -> Iterator[tuple[str, Value, Column]]:
-    point = labels.fixed | labels.inputs
+    point = labels.point
     for side, sign, formulas in (("at least", 1.0, structure.lower), ("at most", -1.0, structure.upper)):
         for formula in formulas:
             if formula not in (*proven.lower, *proven.upper):
                 values = evaluate(formula, point)
-                yield f"{side} {describe(formula)}", values, sign * (values - labels.price)
+                yield f"{side} {_in_words(formula)}", values, sign * (values - labels.price)
     if structure.knock_out and not proven.knock_out:
         yield "nothing once knocked out", 0.0, np.abs(labels.price) * structure.knocked_out(point)
 
 
 def _neighbours_agree(labels: Dataset, excess: Column, row: int) -> bool:
     """Whether a plane through the nearest other labels breaks the bound at this one, beyond their noise."""
-    offsets = np.column_stack([(c - c[row]) / (c.std() or 1.0) for c in labels.inputs.values()])
+    offsets = standardised(np.column_stack([*labels.inputs.values()]))
+    offsets -= offsets[row]
     count = max(_NEIGHBOURS, 4 * offsets.shape[1])
     nearest = np.argsort((offsets**2).sum(axis=1))[1 : count + 1]
     basis = np.column_stack([np.ones(len(nearest)), offsets[nearest]])
@@ -87,7 +87,7 @@ def _neighbours_agree(labels: Dataset, excess: Column, row: int) -> bool:
     return bool(inverse[0] @ excess[nearest] > _STANDARD_ERRORS * error)
 
 
-def describe(formula: Formula) -> str:
+def _in_words(formula: Formula) -> str:
     terms = []
     for weight, name, discount in sorted(formula, key=lambda term: -term.weight):
         factors = [] if name and abs(weight) == 1 else [f"{abs(weight):g}"]
@@ -97,7 +97,7 @@ def describe(formula: Formula) -> str:
 
 
 def check_shapes(labels: Dataset, structure: Structure, proven: Structure) -> None:
-    """By a quadratic through the labels around each of some places, which averages noise and kinks away."""
+    """Refuse labels that break a declared monotonicity or convexity, as local quadratic fits show."""
     declared = [
         (kind, name)
         for kind in _KINDS
@@ -106,91 +106,75 @@ def check_shapes(labels: Dataset, structure: Structure, proven: Structure) -> No
     ]
     if not declared:
         return
-    labels = labels.take(slice(None, None, 1 + len(labels) // _ROWS))
-    fits, slack = dict(_local_fits(labels)), _SLACK * labels.price.std()
+    labels, names = labels.thinned(_ROWS), list(labels.inputs)
+    terms: list[tuple[str, ...]] = [(), *zip(names)]
+    pairs = combinations_with_replacement(names, 2)
+    terms += [pair for pair in pairs if pair[0] == pair[1] or len(names) <= _CROSSED_INPUTS]
+    fits = list(_local_fits(labels, [[names.index(name) for name in term] for term in terms]))
     for kind, name in declared:
         power, sign, verb = _KINDS[kind]
-        # How far, beyond doubt, each place's coefficient is on the wrong side of zero.
-        breaches = {
-            row: -sign * values[(name,) * power] - _STANDARD_ERRORS * errors[(name,) * power]
-            for row, (values, errors) in fits.items()
-        }
-        broken = [row for row, breach in breaches.items() if breach > slack]
+        term = terms.index((name,) * power)
+        # How far each place's coefficient is on the wrong side of zero, beyond its uncertainty.
+        wrong = [
+            (-sign * values[term] - _STANDARD_ERRORS * errors[term], row) for row, values, errors in fits
+        ]
+        broken = [each for each in wrong if each[0] > _SLACK * labels.price.std()]
         if len(broken) >= _FEWEST_BROKEN:
-            where = describe_row(labels.inputs, max(broken, key=breaches.__getitem__))
             raise InputError(
                 f"structure: it makes the price {kind} in {name}, but the labels {verb} along {name} around"
-                f" {where}, and at {len(broken) - 1} more of {len(fits)} places"
+                f" {describe_row(labels.inputs, max(broken)[1])}, and at {len(broken) - 1} more of"
+                f" {len(fits)} places"
             )
 
 
-def _local_fits(labels: Dataset) -> Iterator[tuple[int, tuple[dict[_Term, float], dict[_Term, float]]]]:
-    """For some rows, the coefficients of a quadratic through their neighbours, and their standard errors."""
-    names = list(labels.inputs)
-    pairs = combinations_with_replacement(names, 2)
-    terms: list[_Term] = [(), *((name,) for name in names)]
-    terms += [pair for pair in pairs if pair[0] == pair[1] or len(names) <= _CROSSED_INPUTS]
+def _local_fits(labels: Dataset, terms: list[list[int]]) -> Iterator[tuple[int, Column, Column]]:
+    """Some rows, each with the coefficients of a polynomial through its neighbours and their standard errors.
+
+    Each of the `terms` lists the inputs whose product it is.
+    """
     count = max(_ROWS_PER_TERM * len(terms), len(labels) // _PLACES)
     if count > len(labels):
         return
-    points = _standard(np.column_stack(list(labels.inputs.values())))
+    points = standardised(np.column_stack([*labels.inputs.values()]))
     for place, row in enumerate(np.random.default_rng(0).permutation(len(labels))[:_PLACES]):
         # Some reach further, as a grid's nearest rows may all be on two levels.
         near = np.argsort(((points - points[row]) ** 2).sum(axis=1))[: count * (1 + place % 4)]
-        local = _standard(points[near])
-        basis = np.column_stack(
-            [local[:, [names.index(name) for name in term]].prod(axis=1) for term in terms]
-        )
+        local, prices = standardised(points[near]), labels.price[near]
+        basis = np.column_stack([local[:, term].prod(axis=1) for term in terms])
         # The ridge leaves a vast standard error on a term that these rows cannot tell from the others.
         inverse = np.linalg.inv(basis.T @ basis + 1e-9 * np.eye(len(terms)))
-        values = inverse @ basis.T @ labels.price[near]
-        left = labels.price[near] - basis @ values
+        values = inverse @ basis.T @ prices
         # The fourth power is generous to a few rows that are far noisier than the rest, or past a jump.
-        misfit = np.mean(left**4) ** 0.25 + 1e-6 * np.abs(labels.price[near]).max()
-        errors = misfit * np.sqrt(np.diag(inverse))
-        yield int(row), (dict(zip(terms, values, strict=True)), dict(zip(terms, errors, strict=True)))
-
-
-def _standard(rows: Column) -> Column:
-    spread = np.ptp(rows, axis=0)
-    return (rows - rows.mean(axis=0)) / np.where(spread > 0, rows.std(axis=0), 1.0)
+        misfit = np.mean((prices - basis @ values) ** 4) ** 0.25 + 1e-6 * np.abs(prices).max()
+        yield int(row), values, misfit * np.sqrt(np.diag(inverse))
 
 
 def check_slopes(labeller: Labeller, labels: Dataset) -> None:
-    """By differences at a few labels and, as those drown in a simulation's noise, across all of them."""
-    few = labels.take(
-        np.argsort(np.abs(labels.price))[np.linspace(len(labels) // 3, len(labels) - 1, _SLOPED).astype(int)]
-    )
-    points = with_seeds(labeller.box.filled(few.inputs))
+    """Refuse a function's derivatives if differences, or its noisy labels as a whole, contradict them."""
     if not labels.derivatives:
         return
-    again = labeller.uncached(points)
+    ranks = np.linspace(len(labels) // 3, len(labels) - 1, _DIFFERENCED).astype(int)
+    points = with_seeds(labeller.box.filled(labels.take(np.argsort(np.abs(labels.price))[ranks]).inputs))
+    again, ranges = labeller.uncached(points), labeller.box.sampled
     offered = again.derivatives  # the others are differences already
-    ranges = labeller.box.sampled
-    steps = {
-        name: _STEP * np.ptp(ranges[name])
-        for name in ranges
-        if name in offered and name in labels.derivatives
-    }
+    steps = {n: _STEP * np.ptp(ranges[n]) for n in ranges if n in offered and n in labels.derivatives}
     if not steps:
         return
     stencil = Stencil(points, steps, ranges)
     # A batch for each step, as a batch may share one seed and take its paths by a row's place in it.
-    batches = zip(*stencil.points.values(), strict=True)
-    values = np.array(
-        [labeller.prices(dict(zip(stencil.points, rows, strict=True))).price for rows in batches]
-    )
+    batches = ({n: rows[k] for n, rows in stencil.points.items()} for k in range(1 + 2 * len(steps)))
+    values = np.array([labeller.prices(batch).price for batch in batches])
     is_pathwise = getattr(labeller.pricer, "autograd", False)
     own = replace(labels, derivatives={name: labels.derivatives[name] for name in steps})
     factors = wrong_factors(own) if labels.noise.present else {}
     is_seeded = not labels.noise.present or np.allclose(values[0], again.price)
     for name, step in steps.items() if is_seeded else ():
         found, given = stencil.derivative(values, name), offered[name]
-        # Its bend shows a kink, a jump or noise within the step.
-        doubt = np.abs(stencil.derivative(values, name, 2)) * step + 1e-5 * labels.price.std() / step
+        # The second difference shows a kink, a jump or noise within the step.
+        bend = np.abs(stencil.derivative(values, name, 2)) * step + 1e-5 * labels.price.std() / step
         size = np.maximum(np.abs(found), np.abs(given))
-        clear = size > 2.0 * doubt
-        wrong = clear & (np.abs(found - given) > _ALLOWED * size + 0.25 * doubt)
+        clear = size > 2.0 * bend
+        wrong = clear & (np.abs(found - given) > _ALLOWED * size + 0.25 * bend)
         if is_pathwise and wrong.sum() >= 3:  # on the same paths, only a jump parts it from differences
             raise InputError(
                 f"pricer.autograd: its {Quantity(name).name} is not the slope of the prices. Autograd sees no"
@@ -222,9 +206,7 @@ def confirmed_range(
     labeller: Labeller, labels: Dataset, structure: Structure, allowed: float
 ) -> tuple[float, float] | None:
     """The anchor's values at which prices, scaled back, are within `allowed` of the trained ones."""
-    ends = [
-        end(column) for column in (labels.price, *labels.inputs.values()) for end in (np.argmax, np.argmin)
-    ]
+    ends = [end(x) for x in (labels.price, *labels.inputs.values()) for end in (np.argmax, np.argmin)]
     rows = np.array(list(dict.fromkeys([*ends, *range(min(_POINTS, len(labels)))]))[:_POINTS])
     points = with_seeds(labeller.box.filled(labels.take(rows).inputs))
 
@@ -259,6 +241,6 @@ def confirmed_range(
         return next((factor for factor in reversed(reached) if holds(factor, _POINTS)), 1.0)
 
     low, high = sorted(
-        labels.fixed[anchor] * farthest([factor**power for factor in _FACTORS]) for power in (-1, 1)
+        farthest([factor**power for factor in _FACTORS]) * labels.fixed[anchor] for power in (-1, 1)
     )
     return low, high

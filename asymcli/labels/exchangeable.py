@@ -12,18 +12,19 @@ from asymcli.core.errors import InputError
 from asymcli.core.names import families, is_correlation
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.labelling import Labeller
+from asymcli.maths.regression import standardised, without
 from asymcli.pricers.engine import Prices
 
 Groups = Sequence[Sequence[str]]
 
 _SLACK = 2e-3  # of the prices' standard deviation, for a declared symmetry: a grid's own error has none
-_MOST_FAMILIES = 5
-_POINTS = 8
+_MOST_FAMILIES = 5  # of inputs with equal ranges, whose subsets are tried too
+_POINTS = 8  # at which groups are swapped
 _STAGES = ((2, 1), (2, 2), (_POINTS, 1), (_POINTS, 2), (_POINTS, 8))  # points and repeats, while in doubt
 # The mean of eight squared t statistics is above the first once in 1,000. No chance gives the second.
 _MEAN_SQUARE, _HOPELESS = 4.5, 1e4
 _ROWS, _MOST_UNITS = 8192, 400  # of the regression in `asymmetry`: half a second
-_MOST_FACTORS, _MOST_PAIRS = 16, 6
+_MOST_FACTORS, _MOST_PAIRS = 16, 6  # these bound the terms of that regression
 _DETECTABLE = 0.02  # of the prices' standard deviation. One stock's own dividend or weight does more
 _STANDARD_ERRORS = 5.0  # by chance, the largest of a few hundred t statistics is above this once in 5,000
 
@@ -53,12 +54,7 @@ def candidate_groups(ranges: Mapping[str, tuple[float, float]]) -> Iterator[Grou
 
 
 def try_swaps(
-    price: Callable[[Points], Prices],
-    box: Box,
-    groups: Groups,
-    slack: float = 1e-9,
-    *,
-    is_precise: bool = False,
+    price: Callable[[Points], Prices], box: Box, groups: Groups, slack: float = 1e-9, is_precise: bool = False
 ) -> Swap:
     """Whether permuting the groups moves any price by more than `slack` times their spread, beyond noise.
 
@@ -69,19 +65,15 @@ def try_swaps(
     points, swapped = _swapped_points(box, groups)
     spans = {name: np.ptp(ends) for name, ends in box.sampled.items()}
 
-    def priced(count: int, repeat: int) -> list[Prices]:
-        nudged = [
-            {n: x[:count] + 1e-12 * repeat * spans[n] for n, x in each.items()} for each in (points, swapped)
-        ]
-        return [price(box.filled(each)) for each in nudged]
+    def priced(at: Points, count: int, repeat: int) -> Prices:
+        return price(box.filled({name: x[:count] + 1e-12 * repeat * spans[name] for name, x in at.items()}))
 
     for count, repeats in _STAGES[:3:2] if is_precise else _STAGES:
-        results = [priced(count, repeat) for repeat in range(repeats)]
+        results = [[priced(at, count, repeat) for at in (points, swapped)] for repeat in range(repeats)]
         prices = np.nan_to_num([[each.price for each in pair] for pair in results])  # repeat, order, point
         own, other = prices.mean(axis=0)
         gaps, allowed = np.abs(other - own), slack * prices.std()
-        is_exact = bool(gaps.max() <= allowed)
-        if is_exact and count == _POINTS:
+        if gaps.max() <= allowed and count == _POINTS:
             is_symmetric = True
             break
         if is_precise:
@@ -93,9 +85,8 @@ def try_swaps(
             if stated is not None and rms(np.sqrt(variance)) < 0.05 * rms(stated):
                 variance = 2.0 * np.nan_to_num(stated) ** 2  # all calls share their paths, so repeats agree
         # A point may have next to no noise by chance, so each variance is pooled with their mean.
-        ratio = np.mean(
-            np.maximum(gaps - allowed, 0.0) ** 2 / (0.8 * variance + 0.2 * variance.mean() + 1e-300)
-        )
+        pooled = 0.8 * variance + 0.2 * variance.mean() + 1e-300
+        ratio = np.mean(np.maximum(gaps - allowed, 0.0) ** 2 / pooled)
         is_symmetric = bool(ratio < _MEAN_SQUARE)
         if ratio > _HOPELESS:
             break
@@ -112,9 +103,8 @@ def _swapped_points(box: Box, groups: Groups) -> tuple[dict[str, Column], dict[s
                 f"structure.exchangeable: the ranges of {', '.join(names)} have nothing in common"
             )
         ranges |= dict.fromkeys(names, (max(lows), min(highs)))
-    shares = dict(
-        zip(ranges, np.random.default_rng(0).uniform(0.02, 0.98, (len(ranges), _POINTS)), strict=True)
-    )
+    rng = np.random.default_rng(0)
+    shares = {name: rng.uniform(0.02, 0.98, _POINTS) for name in ranges}
     # In the first points one group is in the middle and the others at an end, so that it alone decides
     # a worst-of or a best-of, and what sets it apart shows most.
     for place, name in enumerate(group[0] for group in groups):
@@ -136,7 +126,7 @@ class Asymmetry(NamedTuple):
     @property
     def confirms_none(self) -> bool:
         """Whether there is none, and the labels would have shown any that matters."""
-        return not self.is_significant and self.detectable < _DETECTABLE
+        return not self.is_significant and bool(self.detectable < _DETECTABLE)
 
 
 def asymmetry(labels: Dataset, groups: Groups) -> Asymmetry:
@@ -150,16 +140,17 @@ def asymmetry(labels: Dataset, groups: Groups) -> Asymmetry:
     labels = labels.take(rng.permutation(len(labels))[:_ROWS])
     members = np.array([[labels.inputs[name] for name in group] for group in groups])  # group, place, row
     members = (members - members.mean(axis=(0, 2), keepdims=True)) / members.std(axis=(0, 2), keepdims=True)
-    others = [_standard(column) for name, column in labels.inputs.items() if name not in set(chain(*groups))]
+    others = [
+        standardised(column) for name, column in labels.inputs.items() if name not in set(chain(*groups))
+    ]
     order = np.lexsort(members.transpose(1, 0, 2)[::-1], axis=0)
     x = np.vstack([*np.take_along_axis(members, order[:, None, :], axis=0), *others]).T
     count = min(len(labels) // 4, _MOST_UNITS)
-    units = np.tanh(
-        x @ rng.normal(0.0, x.shape[1] ** -0.5, (x.shape[1], count)) + rng.normal(0.0, 1.0, count)
-    )
+    weights = rng.normal(0.0, x.shape[1] ** -0.5, (x.shape[1], count))
+    units = np.tanh(x @ weights + rng.normal(0.0, 1.0, count))
     basis = np.linalg.qr(np.column_stack([np.ones(len(x)), x, units]))[0]
 
-    prices = _standard(labels.price)
+    prices = standardised(labels.price)
     fitted = basis @ (basis.T @ prices)
     terms = np.column_stack(
         [
@@ -171,7 +162,7 @@ def asymmetry(labels: Dataset, groups: Groups) -> Asymmetry:
         ]
     )
     sizes = np.sqrt(np.mean(terms**2, axis=0)) + 1e-300
-    terms -= basis @ (basis.T @ terms)
+    terms = without(basis, terms)
     products, squares = (prices - fitted)[:, None] * terms, np.sum(terms**2, axis=0) + 1e-300
     # A residual of a billionth of the spread is rounding.
     errors = np.sqrt(np.sum(products**2, axis=0) + 1e-18 * squares)
@@ -181,25 +172,15 @@ def asymmetry(labels: Dataset, groups: Groups) -> Asymmetry:
     jointly = independent.U[:, independent.S > 1e-3].sum(axis=0) ** 2
     excess = np.sum(jointly - 1.0) / np.sqrt(2.0 * len(jointly) + 1e-300)
     clearest, unit = int(np.argmax(scores)), errors / squares * sizes
-    return Asymmetry(
-        bool(max(scores[clearest], excess) > _STANDARD_ERRORS),
-        float(scores[clearest] * unit[clearest]),
-        float(_STANDARD_ERRORS * np.median(unit)),
-    )
-
-
-def _standard(column: Column) -> Column:
-    return (column - column.mean()) / (column.std() or 1.0)
-
-
-def _is_precise(labeller: Labeller) -> bool:
-    """Whether the pricer is a simulation of ours, whose reference prices take far more paths than a label."""
-    return not labeller.pricer.opaque and labeller.pricer.noise_dimensions() > 0
+    is_significant = bool(max(scores[clearest], excess) > _STANDARD_ERRORS)
+    return Asymmetry(is_significant, scores[clearest] * unit[clearest], _STANDARD_ERRORS * np.median(unit))
 
 
 def check_swaps(labeller: Labeller, groups: Groups) -> None:
     """Refuse groups that the pricer does not treat alike."""
-    swap = try_swaps(labeller.uncached, labeller.box, groups, _SLACK, is_precise=_is_precise(labeller))
+    # The reference prices of a built-in simulation take far more paths than its labels.
+    is_precise = not labeller.pricer.opaque and labeller.pricer.noise_dimensions() > 0
+    swap = try_swaps(labeller.uncached, labeller.box, groups, _SLACK, is_precise=is_precise)
     if not swap.is_symmetric:
         raise InputError(
             f"structure.exchangeable: the pricer does not treat these groups alike: from {swap.point},"

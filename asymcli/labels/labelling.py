@@ -48,7 +48,6 @@ class Tally:
     # By the pricer's `id`, as the reference shares this tally.
     steps: dict[tuple[int, str], float | None] = field(default_factory=dict)
     seconds_per_price: dict[int, float] = field(default_factory=dict)
-
     # Of several outputs, each request's prices, which the next output may ask for again.
     answered: dict[str, Prices] = field(default_factory=dict)
 
@@ -98,7 +97,7 @@ class Labeller:
         structure: Structure | None = None,
         start: int = 0,
     ) -> Dataset:
-        """With the named derivatives, and any that a function gives unasked; from the sequence's `start`."""
+        """Training labels from the sequence's `start`, with the named derivatives and any given unasked."""
         shared = self.pricer.labels_per_call()
         start = -(-start // shared) * shared
         return self._sampled(samples, sampling, seed, (Stream.TRAINING,), derivatives, structure, start)
@@ -111,7 +110,7 @@ class Labeller:
         for dimension in range(noise.shape[1]):
             hashes = row_hashes([(hashes >> np.uint64(11)).astype(float)])
             noise[:, dimension] = ((hashes >> np.uint64(12)) + 0.5) / 2.0**52
-        sequence = [Stream.TRAINING, {name: _digest(column) for name, column in points.items()}]
+        sequence = [Stream.TRAINING, _digests(points)]
         prices = self._label(Request(points, noise), derivatives, sequence, "Labelling")
         return self.dataset(columns, prices, derivatives, simulated=noise.size > 0, may_be_empty=True)
 
@@ -121,11 +120,8 @@ class Labeller:
 
     def prices(self, points: Points, derivatives: Sequence[str] = ()) -> Prices:
         """The pricer's best prices. `points` has a column for every input."""
-        sequence = (
-            {name: _digest(column) for name, column in points.items()}
-            if self.cache or self.pricer.outputs[1:]
-            else None
-        )
+        is_kept = self.cache or self.pricer.outputs[1:]
+        sequence = _digests(points) if is_kept else None
         prices = self._label(Request(points), derivatives, sequence, "Pricing")
         self.tally.record(points, prices, self.output_name)
         return prices
@@ -136,16 +132,12 @@ class Labeller:
             return known
         engine, box = self.pricer.engine(self.box), self.box
         slow = self.pricer.seconds_per_label() > _TIMING_SECONDS
-        store = (
-            LabelCache(self.cache, engine.identity(), [box.ranges(), Stream.TIMING])
-            if self.cache and slow
-            else None
-        )
+        sequence = [box.ranges(), Stream.TIMING]
+        store = LabelCache(self.cache, engine.identity(), sequence) if self.cache and slow else None
         block = next(store.blocks(1, ()), None) if store else None
         if block is None:
-            rows = Request(
-                box.filled(sample(box, engine.timing_batches[-1], "uniform", 0, (Stream.TIMING,))[0])
-            )
+            columns, _ = sample(box, engine.timing_batches[-1], "uniform", 0, (Stream.TIMING,))
+            rows = Request(box.filled(columns))
             with threads.serial_blas, progress.task("Timing the pricer", None) if slow else nullcontext():
                 # The first call may compile or load something.
                 tries = [engine.run(0, rows.part(0, 1).points, None, ())]
@@ -161,7 +153,7 @@ class Labeller:
         return seconds
 
     def seconds_per_call(self) -> float:
-        """Measured only if neither the config nor the pricer says, so that a built-in one's runs repeat."""
+        """The cost of a label's call. A built-in pricer's is stated, not measured, so that runs repeat."""
         if self.pricer.opaque or self.pricer.cost:
             return self.seconds_per_price()
         return self.pricer.seconds_per_label() * self.pricer.labels_per_call()
@@ -173,7 +165,7 @@ class Labeller:
         return max(self.seconds_per_call(), self.reference.seconds_per_call(), stated)
 
     def default_test_samples(self, samples: int, seconds: float = 30.0, fewest: int = 32) -> int:
-        """The prices of so many seconds or a twentieth of the training sample, if more, up to 10,000."""
+        """How many test points: those of so many seconds or a twentieth of `samples`, up to 10,000."""
         shared, cost = self.pricer.labels_per_call(), self.seconds_per_reference()
         affordable = max(seconds, samples / shared / 20 * self.seconds_per_call()) / cost
         # Under twice the fewest show little more, and would take a slow pricer's verdict past 600 calls.
@@ -191,28 +183,12 @@ class Labeller:
         start: int = 0,
     ) -> Dataset:
         box, training = self.box, stream[0] == Stream.TRAINING
-        columns, noise = sample(
-            box,
-            start + count,
-            sampling,
-            seed,
-            stream,
-            training * self.pricer.noise_dimensions(),
-            structure,
-            self.pricer.per_call,
-        )
+        dimensions, per_call = training * self.pricer.noise_dimensions(), self.pricer.per_call
+        columns, noise = sample(box, start + count, sampling, seed, stream, dimensions, structure, per_call)
         columns, noise = {name: column[start:] for name, column in columns.items()}, noise[start:]
         # The first point stands for the start, and for the generator, which a new SciPy may change.
         first = [column[0] for column in columns.values()]
-        sequence = [
-            box.sampled,
-            sorted(box.fixed.items()),
-            sampling,
-            seed,
-            stream,
-            first,
-            self.pricer.per_call,
-        ]
+        sequence = [box.sampled, sorted(box.fixed.items()), sampling, seed, stream, first, per_call]
         sequence += [repr(landmarks(box, structure))] if structure else []
         sequence += map(repr, box.bands)
         rows = Request(box.filled(columns), noise if training else None)
@@ -228,36 +204,31 @@ class Labeller:
         simulated: bool = False,
         may_be_empty: bool = False,
     ) -> Dataset:
-        """Of the points that have a price. The `tally` keeps the others."""
+        """The labels of the points that have a price. The `tally` keeps the others."""
         labels = _as_labels(columns, prices, self.output_name, self.box.fixed, derivatives)
         if self.pricer.per_call:
             ends = call_ends(columns, self.pricer.per_call)
             labels = replace(labels, groups=np.repeat(np.arange(len(ends)), np.diff([0, *ends])))
         if (failed := np.isnan(prices.price)).any():
             if failed.all() and not may_be_empty:
-                raise PricerError(
-                    f"the pricer failed at all of {len(labels):,} points: it {self.tally.cause}"
-                )
+                cause = self.tally.cause
+                raise PricerError(f"the pricer failed at all of {len(labels):,} points: it {cause}")
             self.tally.failed.append(labels.take(failed))
             labels = labels.take(~failed)
 
         def with_noise(each: Dataset) -> Dataset:
-            return replace(
-                each, noise=Noise.declared(each.std, simulated=None if self.pricer.opaque else simulated)
-            )
+            noise = Noise.declared(each.std, simulated=None if self.pricer.opaque else simulated)
+            return replace(each, noise=noise, others={n: with_noise(o) for n, o in each.others.items()})
 
-        return replace(
-            with_noise(labels), others={name: with_noise(each) for name, each in labels.others.items()}
-        )
+        return with_noise(labels)
 
     def confirms(self, labels: Dataset) -> bool:
         """Whether the pricer still gives these training labels."""
         labels = labels.of_output(self.output_name)
         others = {name: Prices(each.price) for name, each in labels.others.items()}
         stored = Prices(labels.price, labels.derivatives, labels.std, others)
-        return not self.pricer.opaque or self._still_true(
-            self.box.filled(labels.inputs), stored, np.arange(len(labels)), _CHECKED_LABELS
-        )
+        points, rows = self.box.filled(labels.inputs), np.arange(len(labels))
+        return not self.pricer.opaque or self._still_true(points, stored, rows, _CHECKED_LABELS)
 
     def uncached(self, points: Points) -> Prices:
         with progress.shown_by(progress.silent):
@@ -342,5 +313,7 @@ def _as_labels(
     return replace(of(output, prices), inputs=columns, fixed=dict(fixed), others=others)
 
 
-def _digest(column: Column) -> str:
-    return hashlib.sha256(np.ascontiguousarray(column, np.float64).data).hexdigest()
+def _digests(points: Points) -> dict[str, str]:
+    return {
+        name: hashlib.sha256(np.ascontiguousarray(x, float).data).hexdigest() for name, x in points.items()
+    }

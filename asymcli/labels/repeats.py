@@ -1,7 +1,9 @@
 """Pricing a point again with other paths, which is how a simulation's noise is measured."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -13,51 +15,39 @@ from asymcli.pricers.engine import Prices
 from asymcli.structure import Structure
 
 _NUDGE = 1e-12  # of the way to the box's centre
-_CLEAR = 1e-3  # of an input's range
+_CLEAR = 1e-3  # of an input's range: a point this near a level or a date is not moved along that input
 # Labels that are priced again: to tell whether there is noise, and then to size it (to 9% if it is even).
 _TO_FIND, _TO_SIZE = 8, 64
 
 
+@dataclass
 class Replicates:
     """Independent prices of the same points: their running means, and those means' standard errors."""
 
-    def __init__(
-        self,
-        labeller: Labeller,
-        points: Points,
-        derivatives: Sequence[str],
-        structure: Structure,
-        first: int = 0,
-    ) -> None:
-        """`first` numbers the first repeat, so that two sets of them can be told apart."""
-        self.labeller, self.points, self.derivatives, self.structure = (
-            labeller,
-            points,
-            derivatives,
-            structure,
-        )
-        self.counts = np.zeros(len(next(iter(points.values()))), int)
-        self._next = first
-        self._sums: dict[str, Column] = {}
-        self._squares: dict[str, Column] = {}
+    labeller: Labeller
+    points: Points
+    derivatives: Sequence[str]
+    structure: Structure
+    number: int = 0  # of the next repeat. Two sets with other numbers have other paths
+
+    def __post_init__(self) -> None:
+        self.counts = np.zeros(len(next(iter(self.points.values()))), int)
+        self._sums: dict[str, Column] = defaultdict(partial(np.zeros, len(self.counts)))
+        self._squares: dict[str, Column] = defaultdict(partial(np.zeros, len(self.counts)))
 
     def add(self, repeats: int, rows: np.ndarray | slice = slice(None)) -> "Replicates":
         """Price those rows so many more times."""
-        numbers, self._next = range(self._next, self._next + repeats), self._next + repeats
+        numbers, self.number = range(self.number, self.number + repeats), self.number + repeats
         moved = nudged(take(self.points, rows), self.labeller.box, numbers, self.structure)
-        prices = replace(self.labeller.prices(moved, self.derivatives), others={})
-        return self.include(
-            {name: each.reshape(repeats, -1) for name, each in prices.columns().items()}, rows
-        )
+        columns = replace(self.labeller.prices(moved, self.derivatives), others={}).columns()
+        return self.include({name: each.reshape(repeats, -1) for name, each in columns.items()}, rows)
 
     def include(self, draws: dict[str, Column], rows: np.ndarray | slice = slice(None)) -> "Replicates":
         """`draws` has, by quantity, a row for each repeat and a column for each of those rows."""
         self.counts[rows] += np.isfinite(draws["price"]).sum(axis=0)
         for name in draws.keys() - {"std"}:
-            for totals, power in ((self._sums, 1), (self._squares, 2)):
-                totals.setdefault(name, np.zeros(len(self.counts)))[rows] += np.nansum(
-                    draws[name] ** power, 0
-                )
+            self._sums[name][rows] += np.nansum(draws[name], axis=0)
+            self._squares[name][rows] += np.nansum(draws[name] ** 2, axis=0)
         return self
 
     @np.errstate(all="ignore")
@@ -83,11 +73,10 @@ def nudged(points: Points, box: Box, repeats: range, structure: Structure) -> di
     count = len(next(iter(points.values())))
     shares = np.repeat(_NUDGE * (np.array(repeats) + 1.0), count)
     tiled = {name: np.tile(column, len(repeats)) for name, column in points.items()}
-    # Not the very centre, where a point would stay as it is.
-    aims = {name: low + 0.47 * (high - low) for name, (low, high) in box.sampled.items()}
-    for name, aim in aims.items():
-        is_clear = _is_clear(tiled, name, structure, _CLEAR * np.ptp(box.sampled[name]))
-        tiled[name] = tiled[name] + is_clear * shares * (aim - tiled[name])
+    for name, (low, high) in box.sampled.items():
+        is_clear = _is_clear(tiled, name, structure, _CLEAR * (high - low))
+        # Not towards the very centre, where a point would stay as it is.
+        tiled[name] = tiled[name] + is_clear * shares * (low + 0.47 * (high - low) - tiled[name])
     return tiled
 
 
@@ -100,7 +89,7 @@ def _is_clear(points: Points, name: str, structure: Structure, margin: float) ->
 
 
 def measured_noise(labeller: Labeller, labels: Dataset, structure: Structure) -> Noise:
-    """What a second call shows at some of a function's prices, spread from the smallest to the largest."""
+    """A function's noise, from a second call at labels spread from its smallest price to its largest."""
     order = np.argsort(labels.price if labels.std is None else labels.std)
 
     def again(count: int, lowest: int) -> Noise:

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 
 from asymcli.core.box import Box, Column
 from asymcli.core.names import Roles
+from asymcli.maths.dual import Value
 from asymcli.structure import Level, Schedule, Structure
 
 CROWDED = 0.5  # the share of points that are not spread evenly
@@ -25,16 +26,15 @@ _SHORTEST = 3e-4  # of a piece: shorter waits are spread evenly, not by their lo
 _WIDTH = 0.25  # of an axis's range: about its standard deviation over the longest maturity
 _NARROWEST, _SNAP = 1e-11, 1e-7  # of an axis's range: a width, and a distance that counts as none
 _FIXED_LIFE = 0.01  # where time does not vary, a level matters only if little of it is left
-_KNOTS = 129
-_HALVINGS = 32
-
-Sampling = Literal["sobol", "uniform"]
-
-_CHUNK = 8192
+_KNOTS = 129  # of the piecewise linear quantile function of time, between two dates
+_HALVINGS = 32  # invert the distribution around levels to well under `_SNAP`
+_CHUNK = 8192  # points drawn at a time
 _SOBOL_BITS = 30
 # Where a price turns sharply its largest errors are at corners, which points on single faces do not reach.
 _CORNER_EVERY = 17  # calls; odd, as a Sobol sequence repeats itself in powers of two
 _STRETCHES = (2.0, 4.0, 16.0)  # of those points' distances from the centre, in turn
+
+Sampling = Literal["sobol", "uniform"]
 
 
 def from_unit(
@@ -52,14 +52,11 @@ def from_unit(
         elif structure and 0.0 < _DECADES * low < high:
             columns[name] = _times(shares[name], low, high, Schedule(name), crowded)
         else:
-            columns[name] = np.where(
-                shares[name] < 1.0, np.minimum(low + (high - low) * shares[name], high), high
-            )
+            even = np.minimum(low + (high - low) * shares[name], high)
+            columns[name] = np.where(shares[name] < 1.0, even, high)
 
     # With the spot fixed, it is the strike that crowds around it.
-    levels = tuple(
-        level if level.axis in columns else level.along(str(level.input)) or level for level in levels
-    )
+    levels = tuple(each if each.axis in columns else each.along(str(each.input)) or each for each in levels)
     # An axis that another's levels depend on is settled first.
     for axis in sorted(box.sampled, key=lambda name: name not in [level.input for level in levels]):
         point = box.fixed | columns
@@ -69,12 +66,12 @@ def from_unit(
             if structure and structure.american and (vol := Roles.of(columns).vol) and vol != axis:
                 # At a low vol the exercise boundary stays near the strike, however long the life.
                 width = width * np.maximum(columns[vol] / box.sampled[vol][1], 0.01)
-            columns[axis] = _around(shares[axis], low, high, centres, width, crowded)
+            columns[axis] = _around(shares[axis], (low, high), centres, width, crowded)
     return box.following(columns, shares)
 
 
 def landmarks(box: Box, structure: Structure) -> tuple[tuple[Level, ...], Schedule | None]:
-    """A plain option's strike is a level too, if the box reaches its last days."""
+    """The levels and dates to crowd points at. A plain option's strike is one if the box nears expiry."""
     if structure.has_pieces:
         return structure.levels, structure.schedule
     if (structure.european or structure.american) and (option := Roles.of(box.ranges()).option):
@@ -105,28 +102,21 @@ def _times(shares: Column, low: float, high: float, schedule: Schedule, crowded:
         times = np.concatenate([[start], end - steps[::-1] if schedule.expiry else start + steps, [end]])
         even = (1.0 - crowded) * np.diff(times) / (high - low)
         knots.append(times)
-        masses += [
-            [_ON_DATES / len(dates) if start > low else 0.0],
-            even + crowded / (1 + len(dates)) / len(even),
-        ]
+        masses.append([_ON_DATES / len(dates) if start > low else 0.0])
+        masses.append(even + crowded / (1 + len(dates)) / len(even))
     cumulative = np.cumsum(np.hstack(masses))
     return np.interp(shares, cumulative / cumulative[-1], np.concatenate(knots))
 
 
 def _around(
-    shares: Column,
-    low: float,
-    high: float,
-    centres: Sequence[Column | float],
-    width: Column | float,
-    crowded: float,
+    shares: Column, ends: tuple[float, float], centres: Sequence[Value], width: Value, crowded: float
 ) -> Column:
     """Even in the logarithm of the distance to each centre, down to `width`: forgiving of a wrong one."""
-    span = high - low
+    (low, high), span = ends, ends[1] - ends[0]
     width = width + _NARROWEST * span
     whole = 2.0 * np.arcsinh(0.5 * span / width) * len(centres)
 
-    def mass(x: Column | float) -> Column | float:
+    def mass(x: Value) -> Value:
         near = sum(np.arcsinh((x - centre) / width) for centre in centres) / whole
         return (1.0 - crowded) * (x - low) / span + crowded * near
 
@@ -150,7 +140,7 @@ def sample(
     structure: Structure | None = None,
     per_call: Mapping[str, int] | None = None,
 ) -> tuple[dict[str, Column], Column]:
-    """A column for each sampled input, and for each point a row of path noise, uniform in (0, 1)."""
+    """A column for each sampled input, and uniform path noise of shape (count, noise_dimensions)."""
     dimensions = len(box.sampled) + noise_dimensions
     draw = _generator(sampling, dimensions, np.random.SeedSequence(seed, spawn_key=stream))
     shared = math.prod((per_call or {}).values())

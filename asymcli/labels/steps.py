@@ -15,13 +15,13 @@ from asymcli.pricers.engine import Prices
 from asymcli.pricers.user.calls import with_seeds
 from asymcli.pricers.user.differences import RELATIVE_STEP
 
-_PROBES = 4
+_PROBES = 4  # points
 _LENGTHS = (1.0, 10.0, 100.0, 400.0)  # times the usual step
-_AGREED = 2e-3
-_HALVINGS = 24
+_AGREED = 2e-3  # of the largest derivative: two steps that differ by less are both sound
+_HALVINGS = 24  # place the edge of a stair
 
 
-class _Slopes:
+class _Differences:
     """A function's differences in one input at a few points, each step's taken once."""
 
     def __init__(
@@ -64,12 +64,12 @@ class _Slopes:
 
 
 def suited_step(price: Callable[[Points], Prices], points: Points, name: str, box: Box) -> float | None:
-    """None if the usual step will do, or the function gives this derivative itself."""
+    """The step for differences in an input. None if the usual one will do, or the function has its own."""
     probes = with_seeds({key: np.array(column[:_PROBES]) for key, column in points.items()})
     own = price(probes)
     if name in own.derivatives:
         return None
-    slopes = _Slopes(price, probes, own.price, name, box)
+    slopes = _Differences(price, probes, own.price, name, box)
     steps = [factor * RELATIVE_STEP * float(np.min(slopes.high - slopes.low)) for factor in _LENGTHS]
     usual, _, long, longest = steps
     if slopes.gap(usual, long) < _AGREED * np.abs(slopes.at(long)).max():

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 import numpy as np
 
@@ -15,9 +15,9 @@ from asymcli.pricers.checks import box_problems
 from asymcli.system.progress import shown_by, silent
 
 _RUNGS = 11  # which reach a thousand times the range's width
-_PROBES = 12
-_ON_FACE = 0.15
-_STRAIGHT = 3e-6  # of the prices' standard deviation
+_PROBES = 12  # values of the other inputs, at which the price must be straight
+_ON_FACE = 0.15  # of each range: how far points are stretched past its ends, to land on them
+_STRAIGHT = 3e-6  # of the prices' standard deviation: a smaller bend counts as none
 
 
 def rungs(labeller: Labeller, axis: str) -> tuple[Column, Column]:
@@ -29,15 +29,11 @@ def rungs(labeller: Labeller, axis: str) -> tuple[Column, Column]:
     low, high = box.sampled[axis]
     distances = 0.5 * (high - low) * (doubling - 1.0)
 
-    def valid(values: Column) -> Column:
-        kept = [
-            not box_problems(labeller.pricer, Box(box.sampled | {axis: (x, x)}, box.fixed)) for x in values
-        ]
-        return values[: kept.index(False) if False in kept else None]
+    def is_valid(x: float) -> bool:
+        return not box_problems(labeller.pricer, Box(box.sampled | {axis: (x, x)}, box.fixed))
 
-    return valid(low - distances if low < 0 else low / doubling if low else np.zeros(1)), valid(
-        high + distances
-    )
+    lower = low - distances if low < 0 else low / doubling if low else np.zeros(1)
+    return np.array([*takewhile(is_valid, lower)]), np.array([*takewhile(is_valid, high + distances)])
 
 
 def curved_rungs(labeller: Labeller, axis: str) -> list[tuple[float, float]]:
@@ -70,21 +66,17 @@ def curved_rungs(labeller: Labeller, axis: str) -> list[tuple[float, float]]:
         bends = np.abs(np.diff(slopes, axis=0) * np.diff(x, axis=0)[:-1])
         curved = ~(bends <= _STRAIGHT * spread + 1e-8 * np.abs(prices[2:]) + 10.0 * std[2:]).all(axis=1)
         if curved.any() and not curved[-1]:
-            spans += [
-                (min(pair), max(pair)) for pair in pairwise(edges[: np.flatnonzero(curved)[-1] + 3].tolist())
-            ]
+            bent = edges[: np.flatnonzero(curved)[-1] + 3].tolist()
+            spans += [(min(pair), max(pair)) for pair in pairwise(bent)]
     return spans
 
 
 def points_on(
     spans: Sequence[tuple[float, float]], box: Box, axis: str, count: int, seed: int
 ) -> dict[str, Column]:
-    """Shared evenly among the spans of the axis. Many are on faces, where a gap to a line closes last."""
+    """Points shared evenly among the spans. Many are on faces, where a gap to a line closes last."""
     unit, _ = sample(Box(dict.fromkeys(box.sampled, (0.0, 1.0))), count, "sobol", seed, (Stream.TRAINING, 1))
-    shares = {
-        name: np.clip((1.0 + 2.0 * _ON_FACE) * column - _ON_FACE, 0.0, 1.0) for name, column in unit.items()
-    }
-    span, share = np.divmod(unit[axis] * len(spans), 1.0)
+    shares = {name: np.clip((1.0 + 2.0 * _ON_FACE) * u - _ON_FACE, 0.0, 1.0) for name, u in unit.items()}
+    span, shares[axis] = np.divmod(unit[axis] * len(spans), 1.0)
     ends = box.sampled | {axis: np.array(spans)[span.astype(int)].T}
-    shares[axis] = share
     return {name: low * (1.0 - shares[name]) + high * shares[name] for name, (low, high) in ends.items()}

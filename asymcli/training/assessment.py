@@ -24,13 +24,12 @@ from asymcli.system.progress import shown_by, silent, task
 from asymcli.system.tensors import write_tensors
 from asymcli.training.gathering import counted
 from asymcli.training.labels import is_within
-from asymcli.validation.evidence import repeat_calls
-from asymcli.validation.landmarks import landmark_labels
+from asymcli.validation.evidence import Evidence, repeat_calls
+from asymcli.validation.extremes import landmark_labels, tail_count, tail_labels
 from asymcli.validation.own_error import SLOW_REPEATS
 from asymcli.validation.probes import FOR_ONE_PER_CENT, TestPlan, draws, edge_count
 from asymcli.validation.search import Search
-from asymcli.validation.tails import tail_count, tail_labels
-from asymcli.validation.validate import Evidence, Validation, validate
+from asymcli.validation.validate import Validation, validate
 
 _LANDMARKS, _FIGURES = 96, 32  # the most calls that a slow pricer's levels and dates, and the report, take
 _MOST_SEARCHED, _MOST_IF_NOISY = 2000, 500  # points
@@ -65,13 +64,14 @@ def _searcher(
         affordable = max(calls // (2 * _search_size(surrogate, splits)), 1)
         repeats = int(min(np.ceil((2.0 * noise.rmse / tolerance.max) ** 2), affordable))
     rng = generator(Stream.SEARCH, plan.seed, plan.stream, len(splits.train))
-    return Search(
-        surrogate, replace(labeller.reference, box=plan.box), tolerance, plan.greeks, rng, repeats, rivals
-    )
+    reference = replace(labeller.reference, box=plan.box)
+    return Search(surrogate, reference, tolerance, plan.greeks, rng, repeats, rivals)
 
 
 @dataclass(frozen=True)
 class EarlySearch:
+    """What the search for the worst point found before any test point was looked at."""
+
     surrogate: Surrogate
     splits: Splits  # with the search's calls and prices
     found: Dataset | None = None
@@ -106,17 +106,13 @@ def search_first(
     known = [splits.train, *filter(None, [splits.seen])]
     with task("Searching for the worst point", None), shown_by(silent):
         found = search.run(known, count, stop_above=_MARGIN)
-    inside = [
-        each.take(is_within(each.inputs, plan.box))
-        for each in (found, *(() if splits.train.noise.present else known))
-        if each
-    ]
+    counting = filter(None, (found, *(() if splits.train.noise.present else known)))
+    inside = [each.take(is_within(each.inputs, plan.box)) for each in counting]
     judged = tuple(filter(None, inside))
     ratio = max((search.excess(each).max() for each in judged), default=0.0) / _MARGIN
     after = counted(splits, labeller)
-    return EarlySearch(
-        surrogate, after, found, after.pricer_calls - splits.pricer_calls, judged, float(ratio)
-    )
+    calls = after.pricer_calls - splits.pricer_calls
+    return EarlySearch(surrogate, after, found, calls, judged, float(ratio))
 
 
 def assess(
@@ -128,7 +124,7 @@ def assess(
     known: Mapping[str, Any],
     rivals: Sequence[Model] = (),
 ) -> tuple[Validation, float]:
-    """The validation and its seconds. `known` has the fields of `Evidence` that training found."""
+    """The validation, and its seconds. `known` has the fields of `Evidence` that training found."""
     started, tolerance = time.perf_counter(), tolerance or Tolerance()
     evidence = Evidence(splits.test, splits.edges, splits.train, None, splits.pricer_seconds, **known)
     with task("Validating", None):

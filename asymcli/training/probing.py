@@ -17,13 +17,7 @@ from asymcli.core.box import Box, Column, Points, tied
 from asymcli.core.names import ALIASES, Roles
 from asymcli.fitting.pieces.discovery import levels_in, ranges_in
 from asymcli.labels.dataset import Dataset
-from asymcli.labels.exchangeable import (
-    asymmetry,
-    candidate_groups,
-    check_rows,
-    check_swaps,
-    try_swaps,
-)
+from asymcli.labels.exchangeable import asymmetry, candidate_groups, check_rows, check_swaps, try_swaps
 from asymcli.labels.labelling import Labeller
 from asymcli.labels.probing.inputs import exchangeable_in, flat_inputs, rounding_of, unused_among
 from asymcli.labels.probing.prober import NoPrice, Prober
@@ -56,9 +50,9 @@ def probe(config: Config, labeller: Labeller) -> dict[str, Any] | None:
 
     most_calls = max(samples // 2, _USUAL_CALLS)
     whole = Prober(price, box, most_calls)
-    leading = (
-        Prober(lambda points: price(box.following(points)), _leading(box), most_calls) if box.bands else whole
-    )
+    leading = whole
+    if box.bands:
+        leading = Prober(lambda points: price(box.following(points)), _leading(box), most_calls)
     keys: Keys = {}
     with progress.task("Probing the pricer", None):
         flat = _flat(whole, settings, keys)
@@ -74,10 +68,8 @@ def probe(config: Config, labeller: Labeller) -> dict[str, Any] | None:
         if settings.unused is None:
             keys["unused"] = _unused(whole, flat, _with_keys(config, keys).full_structure())
     if whole.is_spent or leading.is_spent:
-        progress.log.warning(
-            "Probing stopped at its limit of %d calls: declare structure.levels and structure.dates",
-            most_calls,
-        )
+        advice = "declare structure.levels and structure.dates"
+        progress.log.warning("Probing stopped at its limit of %d calls: %s", most_calls, advice)
     calls = sum(prober.calls for prober in {whole, leading})
     return {"calls": calls, "structure": keys} if calls else None
 
@@ -96,12 +88,8 @@ def from_labels(
     for each in outputs:
         if settings.exchangeable:
             check_rows(each, settings.exchangeable)
-        elif (
-            keys.get("exchangeable")
-            and each.noise.present
-            and asymmetry(each, keys["exchangeable"]).is_significant
-        ):
-            keys["exchangeable"] = []
+        elif each.noise.present and (found := keys.get("exchangeable")):
+            keys["exchangeable"] = [] if asymmetry(each, found).is_significant else found
     for groups in candidate_groups(ranges_in(labels)) if is_file and settings.exchangeable is None else ():
         if all(asymmetry(each, groups).confirms_none for each in outputs):
             keys["exchangeable"] = [list(group) for group in groups]
@@ -110,14 +98,13 @@ def from_labels(
     if is_open and (is_file or probing) and not config.history().bands:
         schedule = known.schedule or _likely_schedule(settings, config.input_names())
         if levels := levels_in(labels, schedule, baskets_only=not is_file):
-            keys |= piece_keys(settings, levels, schedule)
+            keys |= _piece_keys(settings, levels, schedule)
     return {"calls": probing["calls"] if probing else 0, "structure": keys} if keys else None
 
 
 def _likely_schedule(settings: StructureSettings, inputs: list[str]) -> Schedule | None:
-    time = settings.time_input(inputs) or next(
-        (name for name in inputs if name.lower() in ALIASES["maturity"]), None
-    )
+    likely = (name for name in inputs if name.lower() in ALIASES["maturity"])
+    time = settings.time_input(inputs) or next(likely, None)
     return Schedule(time, expiry=settings.end_of(time)) if time else None
 
 
@@ -126,12 +113,9 @@ def _of_payoff(settings: StructureSettings, labeller: Labeller) -> dict[str, Any
     if settings.exchangeable is not None:
         return None
     before, box = labeller.tally.calls, labeller.box
-    candidates = candidate_groups(
-        {name: ends for name, ends in box.sampled.items() if name not in tied(box.bands)}
-    )
-    found = (
-        each for each in candidates if try_swaps(labeller.uncached, box, each, is_precise=True).is_symmetric
-    )
+    alone = {name: ends for name, ends in box.sampled.items() if name not in tied(box.bands)}
+    swaps = partial(try_swaps, labeller.uncached, box, is_precise=True)
+    found = (groups for groups in candidate_groups(alone) if swaps(groups).is_symmetric)
     keys = {"exchangeable": [list(group) for group in next(found, ())]}
     calls = labeller.tally.calls - before
     return {"calls": calls, "structure": keys} if calls else None
@@ -155,13 +139,12 @@ def _flat(prober: Prober, settings: StructureSettings, keys: Keys) -> list[str]:
     with suppress(NoPrice):
         if settings.rounding is None or settings.unused is None:
             flat = flat_inputs(prober)
-        for rounding in filter(
-            None, map(partial(rounding_of, prober), flat if settings.rounding is None else ())
-        ):
-            defaults = {"input": rounding.input, "ties": "even", "slack": 0.0}.items()
-            keys["rounding"][rounding.input] = dict(
-                each for each in asdict(rounding).items() if each not in defaults
-            )
+        for name in flat if settings.rounding is None else ():
+            if rounding := rounding_of(prober, name):
+                defaults = {"input": name, "ties": "even", "slack": 0.0}.items()
+                keys["rounding"][name] = dict(
+                    each for each in asdict(rounding).items() if each not in defaults
+                )
     return flat
 
 
@@ -184,7 +167,7 @@ def _pieces(prober: Prober, config: Config, box: Box) -> Keys:
     # A break along a whole curve's move is no level of the one input that led it.
     led = tied(box.bands) - {Roles.of(prober.box.sampled).underlying} if settings.levels is None else set()
     levels = [level for level in search.levels if led.isdisjoint((*level.underlyings, level.input))]
-    return piece_keys(settings, levels, search.found_schedule())
+    return _piece_keys(settings, levels, search.found_schedule())
 
 
 def _search(prober: Prober, nodes: int, config: Config) -> Search:
@@ -223,7 +206,7 @@ def _leading(box: Box) -> Box:
     return Box(sampled, box.fixed | {name: middle[name] for name in followers})
 
 
-def piece_keys(settings: StructureSettings, levels: list[Level], schedule: Schedule | None) -> Keys:
+def _piece_keys(settings: StructureSettings, levels: list[Level], schedule: Schedule | None) -> Keys:
     """Levels and dates as a config has them. A barrier along time is written as a date."""
     time = schedule.input if schedule else None
     moving = [level for level in levels if level.axis == time and level.barrier]
@@ -232,10 +215,8 @@ def piece_keys(settings: StructureSettings, levels: list[Level], schedule: Sched
     if levels:
         keys["barriers"] = _written(level for level in still if level.barrier)
     if any(level.barrier for level in levels):
-        sided = (level for level in levels if level.side)
-        keys["at_barrier"] = [
-            f"{each.axis} {'>=' if each.side > 0 else '<='} {each.written()}" for each in sided
-        ]
+        sided = ((level, ">=" if level.side > 0 else "<=") for level in levels if level.side)
+        keys["at_barrier"] = [f"{level.axis} {side} {level.written()}" for level, side in sided]
     if schedule and (schedule.dates or moving):
         keys["dates"][schedule.input] = [*sorted(schedule.dates), *(level.written() for level in moving)]
     if schedule and schedule.dates:

@@ -1,35 +1,46 @@
-"""What the report shows and no verdict rests on: a sample of rows, speed, Sobol indices and a GP's band."""
+"""What the report shows and no verdict rests on: rows, speed, Sobol indices, a GP's band and slices."""
 
 import math
 import timeit
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
-from scipy.stats import qmc
 
-from asymcli.core.box import Column
+from asymcli.core.box import Box, Column, tied
+from asymcli.core.errors import AsymcliError
+from asymcli.core.names import greek_names
+from asymcli.labels.sampling import landmarks
+from asymcli.pricers.checks import box_problems
 from asymcli.serving.surrogate import Surrogate
-from asymcli.validation.evidence import Evidence, points_at, taken_by
-from asymcli.validation.scores import Scores
+from asymcli.system.progress import log
+from asymcli.validation.evidence import Evidence, Span, inputs_at, points_at, taken_by
+from asymcli.validation.probes import dates_in
+from asymcli.validation.scores import Scores, points_of, statistics
 
-DRAWN_ROWS, DRAWN_WORST = 4_000, 20
-QUANTILES = 200
-
+DRAWN_ROWS, DRAWN_WORST, QUANTILES = 4_000, 20, 200  # of each set, for the figures
 BATCH_CELLS = 2**16  # rows × the core's width: one block of work, so it has one core as the pricer did
-REPEATS = 7
-
 _WORK = 2**25  # prices times the core's width: about a tenth of a second for a small network
 _FEWEST, _MOST = 9, 12  # powers of two. 512 points give an index to about 0.03, and 4,096 to 0.01
 _INDEPENDENT = 0.9  # the share of the box that must be served for its inputs to count as independent
-
 BAND_ROWS = (300, 1_000)  # fewer for a larger GP, whose std costs the square of its labels for each row
 WORST_BAND_ROWS = 100
 BAND_WIDTH = 1.96  # standard deviations each side of a 95% band
 
+MOST_SLICES = 9
+CURVE_POINTS, SLICE_POINTS = 401, 41  # for a model of one input, and for each of many
+BEYOND = 0.5  # how far past each end of the training range a curve runs, in widths of that range
+CANDIDATE_ROWS = 5_000  # of a file, for its most central row
+NEAR, DRAWN_NEAR = 0.05, 1000  # of a range, around a level or a date; and the points there to draw
+
+Centre = dict[str, float]
+
 
 def drawn_rows(scores: Scores, prefix: str) -> dict[str, Column]:
-    """A random sample and the worst rows: inputs, region and price error; for one input, its Greeks too."""
+    """One set's arrays for the figures: a random sample with the worst rows, and the tail of all its errors.
+
+    Rows have their inputs, region and price error, and for a model of one input the Greeks' errors too.
+    """
     rows = np.union1d(np.arange(min(len(scores.order), DRAWN_ROWS)), scores.worst_rows("price", DRAWN_WORST))
     arrays = {f"input/{name}": column[scores.order[rows]] for name, column in scores.labels.inputs.items()}
     arrays["region"] = scores.region[rows]
@@ -38,26 +49,19 @@ def drawn_rows(scores: Scores, prefix: str) -> dict[str, Column]:
         missing = np.full(len(rows) - len(reached), np.nan)
         arrays[f"reference/{quantity}"] = np.append(scores.reference[quantity][reached], missing)
         arrays[f"error/{quantity}"] = np.append(scores.errors(quantity, reached), missing)
-    return {f"{prefix}/{key}": column for key, column in arrays.items()}
-
-
-def exceedance(scores: Scores, prefix: str) -> dict[str, Column]:
-    """Over every row, absolute price errors and the share of rows whose error is at least as large."""
     descending = -np.sort(-np.abs(scores.surrogate["price"] - scores.reference["price"]))
     total = len(descending)
     ranks = np.unique(np.append(np.geomspace(1, total, QUANTILES), np.linspace(1, total, QUANTILES)).round())
-    return {
-        f"{prefix}/exceedance/error": descending[ranks.astype(int) - 1],
-        f"{prefix}/exceedance/share": ranks / total,
-    }
+    arrays |= {"exceedance/error": descending[ranks.astype(int) - 1], "exceedance/share": ranks / total}
+    return {f"{prefix}/{key}": column for key, column in arrays.items()}
 
 
 def _quickest(call: Callable[[], Any]) -> float:
-    return min(timeit.repeat(call, number=1, repeat=REPEATS))
+    return min(timeit.repeat(call, number=1, repeat=7))
 
 
 def speed(surrogate: Surrogate, evidence: Evidence) -> dict[str, float | None]:
-    """Times are of one core, with the domain guard on."""
+    """The time of a price on one core with the domain guard on, and when training has paid for itself."""
     count = int(np.clip(BATCH_CELLS // surrogate.function.core.width, 512, 4_096))
     labels = evidence.train or evidence.test
     points = taken_by(surrogate, points_at(labels, np.arange(count) % len(labels)))
@@ -87,6 +91,8 @@ def sobol_indices(surrogate: Surrogate) -> dict[str, dict[str, float]] | None:
 
     None for one input or a constant price, and where the domain is a cloud, as its inputs move together.
     """
+    from scipy.stats import qmc  # slow to import, and every config's checks load this module
+
     ends = surrogate.ranges | {name: (0, len(levels)) for name, levels in surrogate.categories.items()}
     if len(ends) < 2:
         return None
@@ -132,3 +138,148 @@ def band(surrogate: Surrogate, test: Scores) -> tuple[dict[str, Any] | None, dic
         "mean_std": std[:sample].mean(),
     }
     return metrics, {"band/std": spread[:sample], "band/error": errors[:sample]}
+
+
+def slices(
+    surrogate: Surrogate, evidence: Evidence, ranked: list[str]
+) -> tuple[dict[str, Any], dict[str, Column]]:
+    """Which slices were taken and through what point, and their arrays. The first `ranked` inputs get one."""
+    ordered = dict.fromkeys([surrogate.axis, *ranked, *surrogate.ranges])
+    telling = [name for name in ordered if name in surrogate.ranges]
+    names = [name for name in surrogate.ranges if name in telling[:MOST_SLICES]]
+    names.sort(key=lambda name: name != surrogate.axis)
+    rescaled = evidence.rescaled(surrogate)
+    alone = len(names) == len(evidence.test.inputs) == 1 and not rescaled
+    count = CURVE_POINTS if alone else SLICE_POINTS
+    # The slices together ask the pricer for a small share of as many points as the test set has.
+    share = 16 if evidence.is_slow else 4
+    asked = int(np.clip(len(evidence.test) // (share * max(len(names), 1)), 3, count))
+    centre, described = _centre(surrogate, evidence)
+    spans = evidence.spans(surrogate)
+    drawn, priced = {}, {}
+    for name in names:
+        span = surrogate.ranges[name] if name in rescaled else spans[name]
+        if name in tied(surrogate.function.domain.bands):
+            span = _across_cloud(surrogate, centre, name)
+        ends = _widened(surrogate, evidence, name, span) if alone or name == surrogate.axis else span
+        drawn[name] = np.linspace(*ends, CURVE_POINTS if name == surrogate.axis else count)
+        priced[name] = np.linspace(*_priceable(evidence, centre, name, span, ends), asked)
+    derivatives = [name for name in names if alone and name in evidence.test.derivatives]
+    truth = _reference_columns(evidence, centre, priced, derivatives)
+
+    arrays: dict[str, Column] = {}
+    for index, name in enumerate(names):
+        x = np.union1d(drawn[name], priced[name]) if truth else drawn[name]
+        columns = {"x": x} | _surrogate_columns(surrogate, _line(centre, name, x), name, alone)
+        for quantity, values in truth.items():
+            columns[f"reference/{quantity}"] = np.full(len(x), np.nan)
+            columns[f"reference/{quantity}"][np.searchsorted(x, priced[name])] = values[index]
+        arrays |= {f"slice/{name}/{key}": column for key, column in columns.items()}
+    return {"inputs": names, "through": described, "one_input": alone}, arrays
+
+
+def _centre(surrogate: Surrogate, evidence: Evidence) -> tuple[Centre, dict[str, Any]]:
+    """The middle of the training box. For a file that may be far from any row, so its most central row."""
+    if evidence.labeller:
+        middle = evidence.labeller.box.middle()
+        return surrogate.fixed | middle, dict(middle)
+    rows = (evidence.train or evidence.test).thinned(CANDIDATE_ROWS)
+    distance = np.zeros(len(rows))
+    for name, (low, high) in surrogate.ranges.items():
+        distance += ((rows.inputs[name] - np.median(rows.inputs[name])) / (high - low)) ** 2
+    row = int(distance.argmin())
+    return {name: float(column[row]) for name, column in rows.inputs.items()}, inputs_at(rows, row)
+
+
+def _line(centre: Centre, name: str, x: Column) -> dict[str, Column]:
+    return {other: np.full(len(x), value) for other, value in centre.items()} | {name: x}
+
+
+def _across_cloud(surrogate: Surrogate, centre: Centre, name: str) -> Span:
+    """As far as the input may move alone."""
+    x = np.union1d(np.linspace(*surrogate.ranges[name], CURVE_POINTS), centre[name])
+    inside = x[surrogate.in_domain(taken_by(surrogate, _line(centre, name, x)))]
+    return inside.min(initial=centre[name]), inside.max(initial=centre[name])
+
+
+def _widened(surrogate: Surrogate, evidence: Evidence, name: str, span: Span) -> Span:
+    """Past the training range, but not to where the input has no meaning."""
+    low, high = surrogate.ranges[name]
+    start, end = min(span[0], low - BEYOND * (high - low)), max(span[1], high + BEYOND * (high - low))
+    if evidence.labeller and (inputs := evidence.labeller.pricer.inputs()):
+        return max(start, inputs[name].low), min(end, inputs[name].high)
+    return (max(start, 0.0) if span[0] >= 0 else start), end
+
+
+def _priceable(evidence: Evidence, centre: Centre, name: str, span: Span, drawn: Span) -> Span:
+    """As much of `drawn` as the pricer accepts. A user's function is only called where the config says."""
+    pricer = evidence.labeller and evidence.labeller.pricer
+    if not pricer or pricer.inputs() is None:
+        return span
+    others = {other: value for other, value in centre.items() if other != name}
+    choices = (drawn, (span[0], drawn[1]), (drawn[0], span[1]))
+    return next((ends for ends in choices if not box_problems(pricer, Box({name: ends}, others))), span)
+
+
+def _reference_columns(
+    evidence: Evidence, centre: Centre, priced: dict[str, Column], derivatives: list[str]
+) -> dict[str, Column]:
+    """By quantity, a row for each slice. A figure is not worth a run, so a pricer's failure gives none."""
+    if evidence.labeller is None:
+        return {}
+    lines = [_line(centre, name, x) for name, x in priced.items()]
+    points = {name: np.concatenate([line[name] for line in lines]) for name in centre}
+    try:
+        truth = evidence.labeller.prices(points, derivatives)
+    except AsymcliError as error:
+        log.warning("The report's curves have no reference prices: %s", error)
+        return {}
+    columns = {name: truth.columns()[name] for name in ("price", *greek_names(derivatives, [1]))}
+    return {quantity: column.reshape(len(lines), -1) for quantity, column in columns.items()}
+
+
+def _surrogate_columns(
+    surrogate: Surrogate, line: dict[str, Column], name: str, alone: bool
+) -> dict[str, Column]:
+    points = taken_by(surrogate, line)
+    if alone:
+        greeks = surrogate.greeks(points, order=2, outside="extrapolate")
+        values = {quantity: greeks[quantity] for quantity in greek_names([name], range(3))}
+    else:
+        values = {"price": surrogate.price(points, outside="extrapolate")}
+    if name == surrogate.axis:
+        values |= surrogate.components(points)
+    if surrogate.has_std:
+        values["std"] = surrogate.std(points, outside="extrapolate")
+    columns = {f"surrogate/{key}": column for key, column in values.items()}
+    return columns | {"in_domain": surrogate.in_domain(points)}
+
+
+def around(surrogate: Surrogate, sets: Collection[Scores]) -> tuple[list[dict[str, Any]], dict[str, Column]]:
+    """For each level and date, the price errors of the points near it: their statistics, and some to draw."""
+    box = Box(dict(surrogate.ranges), dict(surrogate.fixed))
+    levels, schedule = landmarks(box, surrogate.structure)
+    if not (levels or schedule):
+        return [], {}
+    point = surrogate.function.rescaled(surrogate.fixed | points_of((each, slice(None)) for each in sets))[0]
+    errors = np.concatenate([scores.surrogate["price"] - scores.reference["price"] for scores in sets])
+    rows: list[dict[str, Any]] = []
+    arrays: dict[str, Column] = {}
+
+    def add(kind: str, axis: str, at: float | str, gap: Column, *moving: str | None) -> None:
+        within = NEAR * max(np.ptp(box.ranges()[name]) for name in moving if name)
+        offset = np.broadcast_to(gap, len(errors))
+        if len(near := np.flatnonzero(np.abs(offset) <= within)):
+            drawn = np.append(near[:DRAWN_NEAR], near[np.argmax(np.abs(errors[near]))])
+            arrays[f"around/{len(rows)}/offset"] = offset[drawn]
+            arrays[f"around/{len(rows)}/error"] = errors[drawn]
+            heading = {"kind": kind, "input": axis, "at": at, "within": within, "points": len(near)}
+            rows.append(heading | {"price": statistics(errors[near])})
+
+    for level in levels:
+        kind = "barrier" if level.barrier else "level"
+        add(kind, level.axis, level.written(), level.gap(point), *level.underlyings, level.input)
+    for date in sorted(dates_in(box, schedule)):
+        assert schedule
+        add("date", schedule.input, date, point[schedule.input] - date, schedule.input)
+    return rows, arrays

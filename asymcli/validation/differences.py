@@ -12,7 +12,7 @@ from asymcli.pricers.engine import Prices
 
 NODES = 5
 STEP = 3e-4  # of the input's scale
-DOUBT = 1e-2  # a fourth difference this large, next to the result, means a kink or a rough pricer
+ROUGH = 1e-2  # a fourth difference this large, next to the result, means a kink or a rough pricer
 
 Span = tuple[float, float]
 Reference = Callable[[Points, Sequence[str]], Prices]
@@ -41,9 +41,7 @@ def bumped(
 ) -> dict[str, Column]:
     """Greeks as a desk takes them: (P₊ − P₋) / 2h and (P₊ − 2P + P₋) / h², to one side at a range's end."""
     low, high = span if span[1] > span[0] else (-np.inf, np.inf)
-    step = (
-        bump.size * np.where(points[name] != 0, np.abs(points[name]), 1.0) if bump.is_relative else bump.size
-    )
+    step = bump.size * (np.where(points[name] != 0, np.abs(points[name]), 1.0) if bump.is_relative else 1.0)
     stencil = Stencil(points, {name: np.minimum(step, (high - low) / 4)}, {name: (low, high)})
     values = price({key: rows.ravel() for key, rows in stencil.points.items()}).reshape(3, -1)
     return {Quantity(*[name] * order).name: stencil.derivative(values, name, order) for order in (1, 2)}
@@ -67,20 +65,17 @@ def differences(
     low, high = span if span[1] > span[0] else (-np.inf, np.inf)
     step = min(max(STEP * scale, least_step or 0.0), (high - low) / (2 * NODES))
     stencil = Stencil(points, {name: step}, {name: (low, high)}, NODES - 1)
-    prices = reference(
-        {key: rows.ravel() for key, rows in stencil.points.items()}, [name] if has_slopes else []
-    )
+    nodes = {key: rows.ravel() for key, rows in stencil.points.items()}
+    prices = reference(nodes, [name] if has_slopes else [])
     values = (prices.derivatives[name] if has_slopes else prices.price).reshape(NODES, -1)
     in_order = np.take_along_axis(values - values[0], stencil.points[name].argsort(axis=0), axis=0)
 
     def derivative(order: int) -> Column:
-        estimate, doubt = (
-            stencil.derivative(values, name, order),
-            np.abs(_FOURTH_DIFFERENCE @ in_order) / step**order,
-        )
+        estimate = stencil.derivative(values, name, order)
+        roughness = np.abs(_FOURTH_DIFFERENCE @ in_order) / step**order
         # The last term serves a price that is linear in this input, where the estimate is all rounding.
         typical = np.quantile(np.abs(estimate), 0.9) + 1e-4 * np.median(np.abs(values)) / scale**order
-        return np.where(doubt <= DOUBT * np.maximum(np.abs(estimate), typical), estimate, np.nan)
+        return np.where(roughness <= ROUGH * np.maximum(np.abs(estimate), typical), estimate, np.nan)
 
     return {
         Quantity(*[name] * order).name: derivative(order - has_slopes) for order in range(1 + has_slopes, 3)

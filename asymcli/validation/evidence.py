@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from asymcli.core.box import Column, Points, take
-from asymcli.core.noise import Noise
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.labelling import Labeller
 from asymcli.serving.surrogate import Surrogate
 from asymcli.validation.differences import Bump, Span
 
-_SLOW_SECONDS = 5e-3
+_SLOW_SECONDS = 5e-3  # of a call
 
 
 def repeat_calls(call_seconds: float, test_points: int) -> int:
@@ -24,6 +23,8 @@ def repeat_calls(call_seconds: float, test_points: int) -> int:
 
 @dataclass(frozen=True)
 class Evidence:
+    """The prices that a verdict is judged on, the reference that can give more, and what training found."""
+
     test: Dataset  # points that the fit never saw
     edges: Dataset | None = None  # the faces and corners of the test box
     train: Dataset | None = None
@@ -42,11 +43,6 @@ class Evidence:
     between_levels: Mapping[str, Any] = field(default_factory=dict)
 
     @property
-    def noise(self) -> Noise:
-        """The reference's."""
-        return self.test.noise
-
-    @property
     def is_slow(self) -> bool:
         """Whether the reference is a function whose calls should go only to the verdict."""
         return bool(self.labeller and self.labeller.pricer.opaque and self.call_seconds > _SLOW_SECONDS)
@@ -56,6 +52,7 @@ class Evidence:
         return repeat_calls(self.call_seconds, len(self.test))
 
     def sets(self) -> dict[str, Dataset]:
+        """The sets of fresh points that there are, by their keys in the metrics."""
         named = {key: getattr(self, key) for key in ("test", "edges", "tails", "landmarks", "search")}
         return {key: labels for key, labels in named.items() if labels}
 
@@ -63,14 +60,8 @@ class Evidence:
     def tested(self) -> dict[str, Span]:
         """The range of each numeric input over the test points, faces and corners included."""
         sets = [labels for key, labels in self.sets().items() if key != "tails"]
-        varied = {
-            name: (
-                min(float(s.inputs[name].min()) for s in sets),
-                max(float(s.inputs[name].max()) for s in sets),
-            )
-            for name in self.test.inputs
-            if name not in self.test.categories
-        }
+        columns = {name: [each.inputs[name] for each in sets] for name in self.test.numeric}
+        varied = {n: (float(min(map(np.min, x))), float(max(map(np.max, x)))) for n, x in columns.items()}
         return varied | {name: (value, value) for name, value in self.test.fixed.items()}
 
     def spans(self, surrogate: Surrogate) -> dict[str, Span]:
@@ -94,17 +85,15 @@ class Evidence:
         return surrogate.structure.scales_with if np.any(given != surrogate.fixed[anchor]) else ()
 
 
-def points_at(labels: Dataset, rows: np.ndarray) -> dict[str, Column]:
+def points_at(labels: Dataset, rows: np.ndarray | slice = slice(None)) -> dict[str, Column]:
     """Every input's column at some rows, the fixed inputs included."""
-    fixed = {name: np.full(len(rows), value) for name, value in labels.fixed.items()}
-    return fixed | take(labels.inputs, rows)
+    count = len(labels.price[rows])
+    return {name: np.full(count, value) for name, value in labels.fixed.items()} | take(labels.inputs, rows)
 
 
 def taken_by(surrogate: Surrogate, points: Points) -> dict[str, np.ndarray]:
     """The columns that a surrogate takes. Categories go as text, as a level may itself be a number."""
-    texts = {
-        name: np.array(levels)[points[name].astype(int)] for name, levels in surrogate.categories.items()
-    }
+    texts = {name: np.array(each)[points[name].astype(int)] for name, each in surrogate.categories.items()}
     return {name: points[name] for name in surrogate.accepted if name in points} | texts
 
 

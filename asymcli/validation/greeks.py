@@ -23,7 +23,7 @@ from asymcli.system.progress import log, shown_by, silent, task
 from asymcli.validation.differences import NODES, Bump, Span, bumped, differences
 from asymcli.validation.evidence import Evidence, points_at
 from asymcli.validation.probes import TestPlan
-from asymcli.validation.scores import Scores, score
+from asymcli.validation.scores import Scores, points_of, score
 from asymcli.validation.violations import shape_checks
 
 EVERY_ROW = sys.maxsize
@@ -60,14 +60,12 @@ def _add_differences(
 ) -> None:
     """Extend each set's reference columns, unless the pricer fails or is too rough."""
     assert evidence.labeller
-    parts = [
-        points_at(s.labels, s.order[:count]) for s in sets for count in [rows if s is sets[0] else rows // 4]
-    ]
-    points = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+    parts = [(scores, slice(rows if scores is sets[0] else rows // 4)) for scores in sets]
+    points = points_of(parts)
     span, scale = evidence.spans(surrogate)[name], evidence.scales(surrogate)[name]
     span = min(span[0], points[name].min()), max(span[1], points[name].max())
     given = evidence.test.columns()
-    ends = np.cumsum([len(part[name]) for part in parts])[:-1]
+    ends = np.cumsum([len(scores.order[part]) for scores, part in parts])[:-1]
     reference = _Reference(evidence.labeller, name, span, scale, name in evidence.test.derivatives)
     try:
         wanted = [greek for greek in greek_names([name]) if name in evidence.bumps or greek not in given]
@@ -108,7 +106,7 @@ class _Reference:
         )
 
     def needed_bump(self, points: Points, greeks: list[str]) -> Bump | None:
-        """A desk's usual 1%, for a grid or a tree, which is too rough for a small step."""
+        """A desk's usual 1% bump if the pricer is too rough for a small step, as a grid is; else None."""
         if not self.labeller.pricer.opaque:
             return None
         small = self.greeks(points, None)
@@ -117,11 +115,8 @@ class _Reference:
         is_level = self.span[0] > 0 and 0.04 * self.span[1] < self.scale
         bump = Bump(0.01, True) if is_level else Bump(float(f"{0.01 * self.scale:.2g}"))
         values, noise = self.with_noise(points, bump)
-        return (
-            bump
-            if all(np.median(np.abs(noise[greek])) < 0.25 * rms(values[greek]) for greek in greeks)
-            else None
-        )
+        is_steady = all(np.median(np.abs(noise[greek])) < 0.25 * rms(values[greek]) for greek in greeks)
+        return bump if is_steady else None
 
     def with_noise(self, points: Points, bump: Bump) -> tuple[dict[str, Column], dict[str, Column]]:
         """The Greeks, and their noise: the change at a bump a tenth longer, over √2."""
@@ -131,30 +126,24 @@ class _Reference:
 
 def check_measurable(labeller: Labeller, labels: Dataset, plan: TestPlan, tolerance: Tolerance) -> None:
     """Refuse, in a few calls, a limit on a Greek that the function is too rough for."""
-    points = points_at(labels, np.arange(min(len(labels), _TRIED)))
+    points = points_at(labels, slice(_TRIED))
     for greek, limits in tolerance.greeks.items():
         name, order = Quantity.named(greek).inputs[0], Quantity.named(greek).order
         if name not in plan.box.sampled or (order == 1 and name not in plan.bumps):
             continue
         span = plan.box.sampled[name]
         reference = _Reference(labeller, name, span, span[1] - span[0], name in plan.greeks)
-        bump = plan.bumps.get(name) or (
-            None if labels.noise.present else reference.needed_bump(points, [greek])
-        )
-        cure = f"set a wider test.bump.{name}, or more precise test.args"
+        is_noisy = labels.noise.present
+        bump = plan.bumps.get(name) or (None if is_noisy else reference.needed_bump(points, [greek]))
+        key, cure = f"tolerance.greeks.{greek}", f"set a wider test.bump.{name}, or more precise test.args"
         if bump is None:
-            if (
-                labels.noise.present
-                or np.isnan(reference.greeks(points, None)[greek]).mean() > 2 * MOST_SKIPPED
-            ):
-                raise InputError(
-                    f"tolerance.greeks.{greek}: the pricer is too rough to give this Greek; {cure}"
-                )
+            if is_noisy or np.isnan(reference.greeks(points, None)[greek]).mean() > 2 * MOST_SKIPPED:
+                raise InputError(f"{key}: the pricer is too rough to give this Greek; {cure}")
             continue
         noise = float(np.median(np.abs(reference.with_noise(points, bump)[1][greek])))
         if noise > (limit := min(limits.by_statistic().values())):
             raise InputError(
-                f"tolerance.greeks.{greek}: at a bump of {bump} the pricer's own {greek} is uncertain by"
+                f"{key}: at a bump of {bump} the pricer's own {greek} is uncertain by"
                 f" about {noise:.2g}, so a limit of {limit:g} cannot be judged; {cure}"
             )
 
@@ -192,7 +181,7 @@ def _differenced(surrogate: Surrogate, evidence: Evidence, tolerance: Tolerance)
     test = evidence.test
     if evidence.labeller is None:
         return
-    is_noisy = evidence.noise.present or (test.std is not None and test.std.any())
+    is_noisy = evidence.test.noise.present or (test.std is not None and test.std.any())
     spans, rounded = evidence.spans(surrogate), [each.input for each in surrogate.structure.rounding]
     names = [name for name in _spot_first(surrogate) if name in test.derivatives or np.ptp(spans[name])]
     for name in (name for name in names if name in evidence.bumps or not is_noisy):

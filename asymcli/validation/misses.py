@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -12,13 +12,17 @@ from asymcli.core.accuracy import error_statistics
 from asymcli.core.box import Column
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.file.prices import where
+from asymcli.labels.labelling import Labeller
+from asymcli.labels.probing.lines import roundest
 from asymcli.serving.surrogate import Surrogate
 from asymcli.validation.evidence import inputs_at
 from asymcli.validation.scores import OUTSIDE, Scores
 
 _WORST_SHARE, _FEWEST_WORST = 0.03, 5  # of the points: those that stand for a missed average
 _ENDS, _LEFT = (0.03, 0.06, 0.12), 0.3  # of a range; of the error, once that end is cut off
-_NEIGHBOURS, _AGREEING = 2000, 0.62
+_NEIGHBOURS, _AGREEING = 2000, 0.62  # pairs of residuals, and the share with equal signs that makes a pattern
+_SEARCHED_INPUTS, _REACH, _NODES = 2, 0.05, 7  # for a jump; the share of a range each way; prices along that
+_HALVINGS = 30  # a price that is only steep has flattened by then
 
 
 def excess(line: Mapping[str, Any]) -> float:
@@ -27,12 +31,15 @@ def excess(line: Mapping[str, Any]) -> float:
 
 
 def largest_at(point: Mapping[str, float | str], ending: str = "") -> str:
+    """A sentence that names the point with the largest error."""
     at = (f"{name}={x if isinstance(x, str) else f'{x:.4g}'}" for name, x in point.items())
     return f"The largest errors are at {', '.join(at)}{ending}."
 
 
 @dataclass(frozen=True)
 class Miss:
+    """The errors behind one missed limit."""
+
     statistic: str
     points: Dataset  # all that the limit was judged on
     errors: Column  # absolute
@@ -42,11 +49,10 @@ class Miss:
 
     @classmethod
     def of(cls, line: Mapping[str, Any], sets: Mapping[str, Scores]) -> "Miss | None":
-        """None unless the line limits an error that was measured."""
+        """The miss behind a verdict's line. None unless the line limits an error that was measured."""
         quantity, _, statistic = line["name"].removeprefix("greeks.").rpartition(".")
         quantity = quantity or "price"
-        fair = ("test", "tails")
-        judged = [scores for key, scores in sets.items() if statistic == "max" or key in fair]
+        judged = [scores for key, scores in sets.items() if statistic == "max" or key in ("test", "tails")]
         known = [(scores, scores.known(quantity)) for scores in judged if quantity in scores.reference]
         known = [(scores, rows) for scores, rows in known if len(rows)]
         if not math.isfinite(excess(line)) or not known:
@@ -88,7 +94,61 @@ class Miss:
 
 def has_pattern(surrogate: Surrogate, labels: Dataset) -> bool:
     """Whether residuals at neighbouring labels agree in sign. Those of noise do only half of the time."""
-    residuals = surrogate.function.price(labels.fixed | labels.inputs) - labels.price
+    residuals = surrogate.function.price(labels.point) - labels.price
     rows = np.column_stack([column / (np.ptp(column) or 1.0) for column in labels.inputs.values()])
     nearest = KDTree(rows).query(rows[:_NEIGHBOURS], k=2)[1][:, 1]
     return bool(np.mean(np.sign(residuals[:_NEIGHBOURS]) == np.sign(residuals[nearest])) > _AGREEING)
+
+
+class Jump(NamedTuple):
+    """A jump in the pricer's price along one input."""
+
+    input: str
+    at: float
+    size: float
+    is_fixed: bool  # whether it stays there as the other inputs move
+
+
+def jump_near(
+    surrogate: Surrogate, labeller: Labeller, point: Mapping[str, float], least: float
+) -> Jump | None:
+    """A jump of at least that size near the point, along an input in which the surrogate bends most.
+
+    It bisects, in under 80 calls.
+    """
+    box = labeller.box
+
+    def along(name: str, values: Column, at: Mapping[str, float] = point) -> dict[str, Column]:
+        return box.filled({other: np.full(len(values), at[other]) for other in box.sampled} | {name: values})
+
+    def fitted(points: dict[str, Column]) -> Column:
+        return np.asarray(surrogate.function.price(points))
+
+    lines = {}
+    for name, (low, high) in box.sampled.items():
+        reach = _REACH * (high - low)
+        lines[name] = np.linspace(max(point[name] - reach, low), min(point[name] + reach, high), _NODES)
+    bends = {name: np.abs(np.diff(fitted(along(name, x)), 3)).max() for name, x in lines.items()}
+    for name in sorted(bends, key=lambda name: -bends[name])[:_SEARCHED_INPUTS]:
+        x = lines[name]
+        prices = labeller.uncached(along(name, x)).price
+        slope = np.median(np.diff(prices) / np.diff(x))
+        cell = int(np.argmax(np.abs(np.diff(prices - slope * x))))
+        ends, values = x[cell : cell + 2].copy(), prices[cell : cell + 2].copy()
+        for _ in range(_HALVINGS):
+            if not abs(np.diff(values - slope * ends)[0]) > least:
+                break
+            middle = ends.mean()
+            value = labeller.uncached(along(name, np.array([middle]))).price[0]
+            like = int(np.argmin(np.abs(values - value - slope * (ends - middle))))
+            ends[like], values[like] = middle, value
+        else:
+            if abs(np.diff(values - fitted(along(name, ends)))[0]) > least:
+                nearby = {
+                    other: point[other] + 0.05 * (x - point[other]) for other, x in box.middle().items()
+                }
+                size, again = np.ptp(values), np.ptp(labeller.uncached(along(name, ends, nearby)).price)
+                return Jump(
+                    name, roundest(ends.mean(), 0.5 * np.ptp(ends)), float(size), bool(again > 0.1 * size)
+                )
+    return None

@@ -21,19 +21,19 @@ from asymcli.labels.dataset import Dataset
 from asymcli.labels.repeats import Replicates
 from asymcli.serving.surrogate import Surrogate
 from asymcli.system.progress import shown_by, silent, task
-from asymcli.validation.evidence import Evidence, points_at
-from asymcli.validation.scores import Scores, judged_rows, score, statistics
+from asymcli.validation.evidence import Evidence
+from asymcli.validation.scores import Scores, judged_rows, points_of, score, statistics
 
 _SHARED_ERRORS = 3.0  # standard errors that one set of paths may be off by
 _FEWEST_ROWS = 20  # for a file's errors to show that its paths are shared
 _KNOWN_WELL = 1.4  # the ratio of an interval's ends at which repeats stop, if no limit needs more
 _SAMPLE = 512  # points of each set whose average is refined: with more, their own scatter hardly falls
-_SUSPECTS = (8, 128)  # the fewest and the most of each set's worst points that are priced again for `max`
-_FIRST_REPEATS = 4
+_RACED = (8, 128)  # the fewest and the most of each set's worst points that are priced again for `max`
+_FIRST_REPEATS = 4  # of each of those points
 SLOW_REPEATS = 64  # all that a slow pricer is asked for, unless a limit is in doubt
 
 
-def rmse_interval(errors: Column, std: Column) -> tuple[float, float, float]:
+def rmse_interval(errors: Column, std: Column | float) -> tuple[float, float, float]:
     """The true RMSE, √mean(e² − s²), and the ends of its 95% interval by the central limit theorem."""
     squares = errors**2 - std**2
     reach = 1.96 * squares.std() / np.sqrt(len(errors))
@@ -69,19 +69,20 @@ class OwnError:
 def own_error(
     surrogate: Surrogate, evidence: Evidence, sets: Mapping[str, Scores], tolerance: Tolerance
 ) -> OwnError:
+    """Bound the surrogate's own error net of the reference's noise, with repeats if a limit needs them."""
     test = sets["test"]
     std, errors = test.noise.get("price"), test.errors("price", test.known("price"))
-    if std is None and not evidence.noise.present:
+    if std is None and not evidence.test.noise.present:
         return OwnError()
-    size = rms(std) if std is not None else evidence.noise.rmse or 0.0
+    size = rms(std) if std is not None else evidence.test.noise.rmse or 0.0
     # A file cannot be asked again, but errors well under its stated noise show that the fit has followed it.
     is_followed = evidence.labeller is None and len(errors) >= _FEWEST_ROWS and rms(errors) < 0.5 * size
-    if evidence.noise.shared or is_followed:
+    if evidence.test.noise.shared or is_followed:
         own = {quantity: _with_shared(sets, quantity) for quantity in test.noise if len(test.known(quantity))}
         return OwnError({"rmse": size, "net_rmse": np.hypot(rms(errors), size), "shared": True, "own": own})
     if evidence.labeller is None:
         own = {} if std is None else {"price": upper_ends(errors, std)}
-        net = rmse_interval(errors, np.full(len(errors), size) if std is None else std)
+        net = rmse_interval(errors, size if std is None else std)
         return OwnError(_described(size, net) | {"own": own})
     with task("Repeating the simulation", None), shown_by(silent):
         return _Repeater(surrogate, evidence, sets, tolerance).result()
@@ -143,8 +144,7 @@ class _Repeater:
 
     def _replicates(self, parts: list[tuple[Scores, np.ndarray]], first: int = 0) -> Replicates:
         assert self.evidence.labeller
-        each = [points_at(scores.labels, scores.order[rows]) for scores, rows in parts]
-        points = {name: np.concatenate([part[name] for part in each]) for name in each[0]}
+        points = points_of(parts)
         self.points += len(next(iter(points.values())))
         return Replicates(self.evidence.labeller, points, self.greeks, self.surrogate.structure, first)
 
@@ -167,8 +167,8 @@ class _Repeater:
         budget, parts = self.evidence.repeat_calls, []
         for scores, rows in judged_rows(self.sets, quantity, statistic).values():
             over = np.count_nonzero(np.abs(scores.errors(quantity, rows)) > limit)
-            most = np.clip(budget // 64, *_SUSPECTS)
-            parts.append((scores, scores.worst_rows(quantity, int(np.clip(over, _SUSPECTS[0], most)))))
+            most = np.clip(budget // 64, *_RACED)
+            parts.append((scores, scores.worst_rows(quantity, int(np.clip(over, _RACED[0], most)))))
         # New paths, as these points were chosen for the luck of their first ones.
         replicates = self._replicates(parts, first=1024)
         racing, repeats = np.arange(len(replicates.counts)), _FIRST_REPEATS
@@ -234,10 +234,8 @@ class _Repeater:
             while True:
                 self.refined["test"] = refined = self._scored(sample)
                 if not len(known := refined.known("price")):  # no point could be priced again
-                    size = self.evidence.noise.rmse or 0.0
-                    return _described(
-                        size, rmse_interval(test.errors("price", rows), np.full(len(rows), size))
-                    )
+                    size = self.evidence.test.noise.rmse or 0.0
+                    return _described(size, rmse_interval(test.errors("price", rows), size))
                 errors, std = refined.errors("price", known), refined.noise["price"][known]
                 net = rmse_interval(errors, std)
                 if _is_narrow(net) or not _doubled(sample, budget):

@@ -9,6 +9,7 @@ import numpy as np
 from asymcli.core.box import Box, Points
 from asymcli.core.streams import Stream, generator
 from asymcli.labels.dataset import Dataset
+from asymcli.structure import Schedule
 from asymcli.validation.differences import Bump
 
 MOST_EDGES = 2_048
@@ -38,7 +39,7 @@ class TestPlan(NamedTuple):
 
 
 def draws(test: Dataset) -> int:
-    """How many of its points are independent."""
+    """How many of the test points are independent draws."""
     return len(test) if test.groups is None else len(np.unique(test.groups))
 
 
@@ -51,6 +52,14 @@ def may_miss(count: int, attempt: int = 1) -> float:
     (0.00997, 0.00995)
     """
     return float(1.0 - (SIGNIFICANCE / attempt) ** (1.0 / count))
+
+
+def dates_in(box: Box, schedule: Schedule | None) -> list[float]:
+    """The dates that lie within the box."""
+    if schedule is None or schedule.input not in box.sampled:
+        return []
+    low, high = box.sampled[schedule.input]
+    return [date for date in schedule.dates if low <= date <= high]
 
 
 def edge_count(test_samples: int) -> int:

@@ -1,6 +1,6 @@
 """The surrogate's values beside the reference's, row by row, and their statistics."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
@@ -38,19 +38,30 @@ def with_vol(
         return columns
     guide = Market(None).guide({**surrogate.fixed, **points})
     asset, cash, root_time = guide["asset"], guide["cash"], guide["deviation"]
-    deviation = implied_deviation(
-        np.maximum(columns["price"], np.maximum(sign * (asset - cash), 0.0)), asset, cash, sign
-    )
+    price = np.maximum(columns["price"], np.maximum(sign * (asset - cash), 0.0))
+    deviation = implied_deviation(price, asset, cash, sign)
     known = has_vol(asset, cash, deviation) & (deviation > 0.0) if as_reference else True
     return columns | {"vol": np.where(known, deviation / root_time, np.nan)}
 
 
 def statistics(errors: Column) -> dict[str, float]:
-    """One error that is not finite makes every statistic NaN, so that none can pass a limit."""
+    """The statistics of the errors. One that is not finite makes all NaN, so that no limit can pass."""
     return error_statistics(errors) if np.isfinite(errors).all() else dict.fromkeys(STATISTICS, np.nan)
 
 
+def as_summary(points: int, by_quantity: Mapping[str, Any]) -> dict[str, Any]:
+    """Statistics by quantity, laid out as a set is in metrics.json."""
+    greeks = {name: each for name, each in by_quantity.items() if Quantity.named(name).order}
+    return {
+        "points": points,
+        "price": by_quantity.get("price"),
+        "vol": by_quantity.get("vol"),
+        "greeks": greeks,
+    }
+
+
 def statistics_of(summary: Mapping[str, Any], quantity: str) -> Mapping[str, Any] | None:
+    """One quantity's statistics in such a summary, if it has them."""
     return summary["greeks"].get(quantity) if Quantity.named(quantity).order else summary.get(quantity)
 
 
@@ -82,17 +93,12 @@ class Scores:
     def summary(self, region: int | None = None) -> dict[str, Any]:
         """The statistics of each quantity, over one region or all."""
         chosen = np.ones(len(self.order), bool) if region is None else self.region == region
-        greeks = {}
+        found = {}
         for quantity in filter(self.reference.__contains__, self.surrogate):
             rows = self.known(quantity)
             if len(rows := rows[chosen[rows]]):
-                greeks[quantity] = statistics(self.errors(quantity, rows))
-        return {
-            "points": int(chosen.sum()),
-            "price": greeks.pop("price", None),
-            "vol": greeks.pop("vol", None),
-            "greeks": greeks,
-        }
+                found[quantity] = statistics(self.errors(quantity, rows))
+        return as_summary(int(chosen.sum()), found)
 
     def worst_rows(self, quantity: str, count: int) -> np.ndarray:
         rows = self.known(quantity)
@@ -116,6 +122,12 @@ class Scores:
         }
 
 
+def points_of(parts: Iterable[tuple[Scores, np.ndarray | slice]]) -> dict[str, Column]:
+    """Every input's column at those rows of each set, one set after another."""
+    points = [points_at(scores.labels, scores.order[rows]) for scores, rows in parts]
+    return {name: np.concatenate([each[name] for each in points]) for name in points[0]}
+
+
 def judged_rows(
     sets: Mapping[str, Scores], quantity: str, statistic: str
 ) -> dict[tuple[str, str], tuple[Scores, np.ndarray]]:
@@ -126,9 +138,8 @@ def judged_rows(
             rows = scores.known(quantity)
             found[key, "all"] = scores, rows
             if key == "test" and statistic != "max":
-                found |= {
-                    (key, REGIONS[c]): (scores, rows[scores.region[rows] == c]) for c in (INSIDE, TAILS)
-                }
+                for code in (INSIDE, TAILS):
+                    found[key, REGIONS[code]] = scores, rows[scores.region[rows] == code]
     return {key: part for key, part in found.items() if len(part[1])}
 
 
@@ -142,7 +153,10 @@ def score(surrogate: Surrogate, labels: Dataset, wanted: Mapping[str, int], seed
     for start, stop in pairwise(sorted({*range(0, len(labels), block), *counts.values()})):
         points = taken_by(surrogate, points_at(labels, order[start:stop]))
         needed = [quantity for quantity, rows in counts.items() if rows > start]
-        computed = _compute(surrogate, points, needed)
+        if highest := max(Quantity.named(quantity).order for quantity in needed):
+            computed = surrogate.greeks(points, order=highest, outside="extrapolate")
+        else:
+            computed = {"price": surrogate.price(points, outside="extrapolate")}
         for quantity in needed:
             values[quantity][start:stop] = computed[quantity]
         region[start:stop] = _regions(surrogate, points)
@@ -155,13 +169,6 @@ def score(surrogate: Surrogate, labels: Dataset, wanted: Mapping[str, int], seed
         moved = with_vol(surrogate, at, {"price": reference["price"] + labels.std[order]})
         noise = {quantity: np.nan_to_num(column - reference[quantity]) for quantity, column in moved.items()}
     return Scores(labels, order, region, values, reference, noise)
-
-
-def _compute(surrogate: Surrogate, points: Points, needed: list[str]) -> dict[str, Column]:
-    if needed == ["price"]:
-        return {"price": surrogate.price(points, outside="extrapolate")}
-    order = max(Quantity.named(quantity).order for quantity in needed)
-    return surrogate.greeks(points, order=order, outside="extrapolate")
 
 
 def _regions(surrogate: Surrogate, points: Points) -> np.ndarray:

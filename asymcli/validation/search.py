@@ -20,6 +20,7 @@ from asymcli.labels.dataset import Dataset
 from asymcli.labels.labelling import Labeller
 from asymcli.labels.repeats import Replicates
 from asymcli.labels.sampling import from_unit
+from asymcli.models.cores.gaussian_process import squared_distances
 from asymcli.models.model import Model
 from asymcli.serving.surrogate import Surrogate
 from asymcli.validation.evidence import points_at
@@ -28,6 +29,7 @@ from asymcli.validation.scores import score
 Measure = Callable[[np.ndarray], Column]
 
 GENERATIONS = 6  # of the climb, which has half of the calls
+_FREE_GENERATIONS, _FREE_TRIES = 8, 8  # of a climb on the surrogate alone
 _STEP, _FINEST = 0.01, 1e-7  # of each range: for the surrogate's slope and curvature, and to find a bend
 _SLOPE, _CURVATURE = np.array([-1.0, 0.0, 1.0]), np.array([1.0, -2.0, 1.0])
 _APART = 0.1  # of the ranges: closer points are taken to lie on one peak
@@ -36,6 +38,8 @@ _KNOWN = 512  # the worst prices seen, among which the climb picks its starts
 
 @dataclass(frozen=True)
 class Search:
+    """The search for the point at which an error is the largest multiple of its limit on `max`."""
+
     surrogate: Surrogate
     labeller: Labeller  # its box is searched
     tolerance: Tolerance
@@ -90,7 +94,7 @@ class Search:
         return set()
 
     def _unit(self, labels: Dataset) -> np.ndarray:
-        return self.labeller.box.to_unit(points_at(labels, np.arange(len(labels)))).T
+        return self.labeller.box.to_unit(points_at(labels)).T
 
     def _points(self, unit: np.ndarray) -> dict[str, Column]:
         return from_unit(unit.T, self.labeller.box)
@@ -113,24 +117,24 @@ class Search:
         labeller, points = self.labeller, self._points(unit[fresh])
         if not len(fresh):
             return Dataset(points, np.empty(0))
+        every = labeller.box.filled(points)
         if self.repeats == 1:
-            prices = labeller.prices(labeller.box.filled(points), self.greeks)
+            prices = labeller.prices(every, self.greeks)
         else:
-            replicates = Replicates(
-                labeller, labeller.box.filled(points), self.greeks, self.surrogate.structure
+            prices = (
+                Replicates(labeller, every, self.greeks, self.surrogate.structure).add(self.repeats).mean()
             )
-            prices = replicates.add(self.repeats).mean()
         return labeller.dataset(points, prices, self.greeks, may_be_empty=True)
 
     def _suspects(self, count: int, labels: Dataset) -> np.ndarray:
         """For each measure, half at its peaks and half drawn in proportion to its square."""
         pool = self._pool()
-        labelled = self._unit(labels.take(slice(None, None, 1 + len(labels) // 4096)))
+        labelled = self._unit(labels.thinned(4096))
         measures: list[Measure] = [
             lambda unit: self._differences(unit, _CURVATURE).sum(axis=0),
             lambda unit: self._differences(unit, _SLOPE).sum(axis=0),
             lambda unit: np.abs(self._price(self._points(unit)) - np.median(labels.price[:4096])),
-            lambda unit: _squared_distances(unit, labelled).min(axis=1),
+            lambda unit: squared_distances(unit.T, labelled.T).min(axis=1),
             *[self._disagreement] * bool(self.rivals),
         ]
         each, parts = max(count // (2 * len(measures)), 1), []
@@ -181,13 +185,11 @@ class Search:
         moved = np.clip(unit + sizes * self.rng.standard_normal(unit.shape), 0.0, 1.0)
         return self._towards_faces(moved, 0.3 / self._size)
 
-    def _climbed(
-        self, measure: Measure, unit: np.ndarray, generations: int = 8, tries: int = 8
-    ) -> np.ndarray:
+    def _climbed(self, measure: Measure, unit: np.ndarray) -> np.ndarray:
         """Each point moved uphill on a measure that costs no calls."""
-        for _ in range(generations):
-            family = np.concatenate([unit, self._mutated(np.tile(unit, (tries, 1)))])
-            best = np.nan_to_num(measure(family)).reshape(tries + 1, -1).argmax(axis=0)
+        for _ in range(_FREE_GENERATIONS):
+            family = np.concatenate([unit, self._mutated(np.tile(unit, (_FREE_TRIES, 1)))])
+            best = np.nan_to_num(measure(family)).reshape(_FREE_TRIES + 1, -1).argmax(axis=0)
             unit = family[best * len(unit) + np.arange(len(unit))]
         return unit
 
@@ -229,11 +231,6 @@ def excess(surrogate: Surrogate, labels: Dataset, tolerance: Tolerance, statisti
         )
         ratios[scores.order[rows]] = np.maximum(ratios[scores.order[rows]], own)
     return ratios
-
-
-def _squared_distances(unit: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Of shape (len(unit), len(others))."""
-    return np.maximum((unit**2).sum(axis=1)[:, None] + (others**2).sum(axis=1) - 2.0 * unit @ others.T, 0.0)
 
 
 def _peaks(unit: np.ndarray, heights: Column, count: int) -> np.ndarray:

@@ -23,58 +23,19 @@ FEW_POINTS = 200  # p99 then rests on the two largest errors
 COVERED, COVERED_BY_ROWS = 0.99, 0.5  # of a training range; without faces, a sample falls short by chance
 
 
-def caveats(surrogate: Surrogate, evidence: Evidence, metrics: Mapping[str, Any]) -> Iterator[str]:
-    points = metrics["points"]
-    if metrics["not_finite"]:
-        yield f"The surrogate's price is not a finite number at {metrics['not_finite']:,} points."
-    if outside := metrics["outside_domain"]:
-        yield (
-            f"{outside:,} of the {points:,} test points lie outside the domain, where the surrogate refuses "
-            "to price by default. They are scored by extrapolation, and count."
-        )
-    broken = metrics["violations"] and metrics["violations"]["count"]
-    if broken and metrics["passed"] and all(line["name"] != "violations" for line in metrics["verdict"]):
-        yield f"{broken:,} points break a declared bound or shape, on which the tolerance sets no limit."
-    if points < FEW_POINTS and not metrics["cross_validation"]:
-        yield f"So few test points ({points}) say little about p99 and max."
-    if narrow := list(_narrow_ranges(surrogate, evidence)):
-        more = f" and {len(narrow) - 3} more inputs" if len(narrow) > 3 else ""
-        yield f"The test points cover only part of the training box: {'; '.join(narrow[:3])}{more}."
-    if evidence.labeller is None and evidence.test.std is None:
-        yield "Any noise in the file's prices counts as error, as it gives no standard errors (data.std)."
-    for line in metrics["verdict"]:
-        greek = line["name"].removeprefix("greeks.").rpartition(".")[0]
-        if bump := metrics["details"].get(greek, {}).get("bump"):
-            yield f"{greek} is compared at a bump of {bump}, of the surrogate and the pricer alike."
-        if skipped := metrics["details"].get(greek, {}).get("skipped"):
-            yield f"{greek} is not scored at {skipped:,} test points, where the reference is not smooth."
-
-
-def _narrow_ranges(surrogate: Surrogate, evidence: Evidence) -> Iterator[str]:
-    enough, rescaled = COVERED if evidence.edges else COVERED_BY_ROWS, evidence.rescaled(surrogate)
-    for name, (low, high) in surrogate.ranges.items():
-        start, end = evidence.tested[name]
-        least, most = surrogate.function.domain.allowed[name]
-        low, high = max(low, low if least is None else least), min(high, high if most is None else most)
-        if name not in rescaled and min(end, high) - max(start, low) < enough * (high - low):
-            yield f"{name} from {start:.4g} to {end:.4g}, against {low:.4g} to {high:.4g}"
-
-
 def tolerance_problems(
     tolerance: Tolerance | None, greek_inputs: Sequence[str], structure: Structure
 ) -> list[str]:
     """The limits that could never be measured, as "key: cause" lines."""
     if tolerance is None:
         return []
-    problems = []
-    greeks = greek_names(greek_inputs)
+    problems, greeks = [], greek_names(greek_inputs)
     for greek, limits in tolerance.greeks.items():
+        key = f"tolerance.greeks.{greek}"
         if greek not in greeks:
-            problems.append(
-                f"tolerance.greeks.{greek}: the surrogate has no such Greek; {suggestion(greek, greeks)}"
-            )
+            problems.append(f"{key}: the surrogate has no such Greek; {suggestion(greek, greeks)}")
         elif not limits.by_statistic():
-            problems.append(f"tolerance.greeks.{greek}: sets no limit; give mean, rmse, p99 or max")
+            problems.append(f"{key}: sets no limit; give mean, rmse, p99 or max")
     if tolerance.vol and not structure.european:
         problems.append("tolerance.vol: needs a European call or put; declare it with `structure.european`")
     if tolerance.violations is not None and not has_checks(structure, greek_inputs):
@@ -93,12 +54,9 @@ def verdict(metrics: Mapping[str, Any], tolerance: Tolerance) -> list[dict[str, 
         for statistic, limit in limits.items()
     ]
     if tolerance.violations is not None:
-        if metrics["violations"] is None:
-            lines.append(_line("violations", tolerance.violations, None, "not measured: nothing is declared"))
-        else:
-            lines.append(
-                _line("violations", tolerance.violations, metrics["violations"]["count"], "all points")
-            )
+        found = metrics["violations"]
+        where = "all points" if found else "not measured: nothing is declared"
+        lines.append(_line("violations", tolerance.violations, found and found["count"], where))
     if lines and metrics["not_finite"]:
         lines.append(_line("prices that are not finite", 0, metrics["not_finite"], "all points"))
     return lines
@@ -132,9 +90,8 @@ def refutes(sets: Mapping[str, Scores], tolerance: Tolerance) -> bool:
 def _error_line(metrics: Mapping[str, Any], quantity: str, statistic: str, limit: float) -> dict[str, Any]:
     name = {"price": "", "vol": "vol."}.get(quantity, f"greeks.{quantity}.") + statistic
     if not statistics_of(metrics, quantity):
-        return _line(
-            name, limit, None, f"not measured: no point has both a {quantity} and a reliable reference"
-        )
+        why = f"no point has both a {quantity} and a reliable reference"
+        return _line(name, limit, None, f"not measured: {why}")
 
     def among(sets: Mapping[str, Any]) -> dict[str, Any]:
         found = {where: statistics_of(scored, quantity) for where, scored in sets.items() if scored}
@@ -183,3 +140,41 @@ def _net_of_noise(
 def _line(name: str, limit: float, measured: float | None, where: str) -> dict[str, Any]:
     passed = measured is not None and measured <= limit
     return {"name": name, "limit": limit, "measured": measured, "passed": passed, "where": where}
+
+
+def caveats(surrogate: Surrogate, evidence: Evidence, metrics: Mapping[str, Any]) -> Iterator[str]:
+    """Sentences for the user on what the figures do not cover."""
+    points = metrics["points"]
+    if metrics["not_finite"]:
+        yield f"The surrogate's price is not a finite number at {metrics['not_finite']:,} points."
+    if outside := metrics["outside_domain"]:
+        yield (
+            f"{outside:,} of the {points:,} test points lie outside the domain, where the surrogate refuses "
+            "to price by default. They are scored by extrapolation, and count."
+        )
+    broken = metrics["violations"] and metrics["violations"]["count"]
+    if broken and metrics["passed"] and all(line["name"] != "violations" for line in metrics["verdict"]):
+        yield f"{broken:,} points break a declared bound or shape, on which the tolerance sets no limit."
+    if points < FEW_POINTS and not metrics["cross_validation"]:
+        yield f"So few test points ({points}) say little about p99 and max."
+    if narrow := list(_narrow_ranges(surrogate, evidence)):
+        more = f" and {len(narrow) - 3} more inputs" if len(narrow) > 3 else ""
+        yield f"The test points cover only part of the training box: {'; '.join(narrow[:3])}{more}."
+    if evidence.labeller is None and evidence.test.std is None:
+        yield "Any noise in the file's prices counts as error, as it gives no standard errors (data.std)."
+    for line in metrics["verdict"]:
+        greek = line["name"].removeprefix("greeks.").rpartition(".")[0]
+        if bump := metrics["details"].get(greek, {}).get("bump"):
+            yield f"{greek} is compared at a bump of {bump}, of the surrogate and the pricer alike."
+        if skipped := metrics["details"].get(greek, {}).get("skipped"):
+            yield f"{greek} is not scored at {skipped:,} test points, where the reference is not smooth."
+
+
+def _narrow_ranges(surrogate: Surrogate, evidence: Evidence) -> Iterator[str]:
+    enough, rescaled = COVERED if evidence.edges else COVERED_BY_ROWS, evidence.rescaled(surrogate)
+    for name, (low, high) in surrogate.ranges.items():
+        start, end = evidence.tested[name]
+        least, most = surrogate.function.domain.allowed[name]
+        low, high = max(low, low if least is None else least), min(high, high if most is None else most)
+        if name not in rescaled and min(end, high) - max(start, low) < enough * (high - low):
+            yield f"{name} from {start:.4g} to {end:.4g}, against {low:.4g} to {high:.4g}"

@@ -1,7 +1,20 @@
+from dataclasses import replace
+
+import numpy as np
 import pytest
 
 import asymcli
 from asymcli.cli.summary import print_summary
+from asymcli.config.load import load_config
+from asymcli.models.cores.base import Core
+from asymcli.models.cores.network import Ensemble, Network
+from asymcli.models.domain import Domain
+from asymcli.models.features import Features
+from asymcli.models.forms.blend import Blend
+from asymcli.models.forms.plain import Plain
+from asymcli.models.model import Model, Shape
+from asymcli.structure import Structure
+from asymcli.training.diagnosis import larger_model
 from tests.workflows.reaching import config, train
 
 MISSES = {
@@ -52,3 +65,17 @@ def test_eval_says_why_a_tighter_limit_or_a_wider_box_is_missed(no_report):
     )
     wider = asymcli.evaluate(run, ["test.inputs.s=[40,120]"], seed=0).metrics["diagnosis"]
     assert (wider["cause"], wider["try"]) == ("points outside the box", ["inputs.s=[40.0,120.0]"])
+
+
+@pytest.mark.parametrize("is_blend", [False, True])
+def test_a_mean_of_small_networks_is_advised_as_many_wider_ones(is_blend):
+    source = load_config(MISSES["too few labels"])
+    weights = [np.ones(shape) for shape in ((12, 2), (12, 12), (1, 12))]
+    network = Network(tuple(weights), tuple(each[:, :1] for each in weights), "tanh")
+    shape = Shape(Features(("s", "v"), {}, {}), Plain(0.0, 1.0))
+    model = Model("dnn", shape, Ensemble((network,) * 5), Structure(), Domain({}, {}))
+    if is_blend:
+        blend = replace(shape, form=Blend(shape.form, (model,), (0.5, 0.5)))
+        model = replace(model, type="blend", shape=blend, core=Core())
+    advised = load_config(MISSES["too few labels"], larger_model(source, model)).model
+    assert advised.members == 5 and min(advised.hidden) > 12

@@ -17,6 +17,7 @@ from tests.exotics import MARKET, box_of
 
 YEAR, LONG = MARKET | {"maturity": (0.003, 1.0)}, MARKET | {"maturity": (0.25, 2.0)}
 TWO = {"s1": (70.0, 130.0), "s2": (70.0, 130.0), "maturity": (0.0, 1.0), "vol": (0.15, 0.4)}
+TICKS = {"rounding": {"spot": {"per_unit": 4, "to": "nearest"}}}
 QUARTERS = {"maturity": [0.25, 0.5, 0.75]}
 
 
@@ -44,6 +45,20 @@ def noisy(function, size):
 
 def in_days(function, rounded):
     return lambda maturity, **point: function(maturity=rounded(maturity), **point)
+
+
+def on_ticks(function):
+    return lambda spot, **point: function(spot=np.round(4 * spot) / 4, **point)
+
+
+def with_rebate(**point):
+    return np.where(point["spot"] < 80, 50.0, exotics.vanilla(**point))
+
+
+def down_and_out(spot, maturity, vol):
+    """By reflection in the barrier, as the rate is zero."""
+    call = partial(products.call, strike=100.0, maturity=maturity, rate=0.0, vol=vol)
+    return (spot > 95) * (call(spot) - spot / 95 * call(95**2 / spot))
 
 
 def digital_on_fixed_paths(spot, maturity, vol):
@@ -81,6 +96,22 @@ CASES = {
         exotics.knock_out,
         MARKET | {"strike": (85.0, 110.0), "barrier": (115.0, 135.0)},
         {"levels": {"spot": ["barrier", "strike"]}, "barriers": {"spot": ["barrier"]}},
+    ),
+    "a barrier out of the money": (
+        down_and_out,
+        MARKET,
+        {"levels": {"spot": [95, 100]}, "barriers": {"spot": [95]}},
+    ),
+    "a spot on ticks": (on_ticks(exotics.vanilla), LONG, TICKS),
+    "kinks on ticks": (
+        on_ticks(partial(products.condor, rate=0.02)),
+        MARKET | {"maturity": (0.0, 2.0)},
+        TICKS | {"levels": {"spot": [80, 95, 105, 120]}},
+    ),
+    "a barrier on ticks": (
+        on_ticks(with_rebate),
+        LONG,
+        TICKS | {"levels": {"spot": [80]}, "barriers": {"spot": [80]}, "at_barrier": ["spot >= 80.0"]},
     ),
     "a knock-in": (exotics.knock_in, MARKET, {"levels": {"spot": [125]}, "barriers": {"spot": [125]}}),
     "a fixed spot": (
@@ -131,7 +162,7 @@ CASES = {
         {"dates": {"maturity": ["ex"]}, "at_barrier": ["maturity >= ex"]},
     ),
     "a barrier that pays": (
-        lambda **point: np.where(point["spot"] < 80, 50.0, exotics.vanilla(**point)),
+        with_rebate,
         LONG,
         {"levels": {"spot": [80]}, "barriers": {"spot": [80]}, "at_barrier": ["spot >= 80.0"]},
     ),

@@ -18,7 +18,7 @@ from asymcli.structure import Level, Term
 _ROWS, _ROWS_PER_TERM = 1024, 3
 _FEWEST_NEAR = 128  # rows for each piece
 _NEAR = 0.25  # the share of rows that are nearest to a date
-_PIECES = 4
+_PIECES = 4  # the most, from expiry outwards, whose rows give the variance
 _SIZES = 2.0 ** np.array([0, -1, 1, -2, 2, -3, -4, -5.0])  # of a scale, over the first guess
 _RATE_UNITS = (1.0, 0.01, 1 / 365, 0.01 / 365)  # decimals or per cent, with time in years or days
 _MOST_TRIED = 12  # inputs, as a volatility or a rate; each costs some thirty regressions
@@ -28,8 +28,8 @@ Score = Callable[[Diffusion], float]
 
 
 def first_guess(pieces: Pieces, axis: str, labels: Dataset) -> Diffusion:
-    """The labels are taken to span a few standard deviations of the longest wait."""
-    point, roles = labels.fixed | labels.inputs, labels.roles
+    """A diffusion under which the labels span a few standard deviations over the longest wait."""
+    point, roles = labels.point, labels.roles
     levels = [level for level in pieces.levels if level.axis == axis]
     values = [level.value(point) for level in levels]
     is_positive = all(np.min(point[name]) >= 0 for name in levels[0].underlyings)
@@ -54,7 +54,7 @@ def best_diffusion(
 
     The variance is read from the rows nearest to a date, as elsewhere a wrong one mimics missing claims.
     """
-    point, start = labels.fixed | labels.inputs, pieces.diffusions[axis]
+    point, start = labels.point, pieces.diffusions[axis]
     near_rows = _nearest(pieces, labels)
     near, anywhere = (_scorer(pieces, axis, rows) for rows in (near_rows, labels))
     level = next(level for level in pieces.levels if level.axis == axis)
@@ -70,12 +70,9 @@ def best_diffusion(
         """With one input for the variance, or one for each member."""
         typical = float(np.mean([np.mean(point[name] ** power) for name in names] or 1.0))
         guess = replace(start, scale=start.scale / typical**0.5, power=power)
-        guess = (
-            replace(guess, member_inputs=names)
-            if names[1:]
-            else replace(guess, input=next(iter(names), None))
-        )
-        return _rescaled(min((_times(guess, size) for size in _SIZES), key=near), near, 0.02)
+        if names:
+            guess = replace(guess, member_inputs=names) if names[1:] else replace(guess, input=names[0])
+        return _rescaled(min((scaled(guess, size) for size in _SIZES), key=near), near, 0.02)
 
     positive = [name for name in free if np.min(point[name]) >= 0 and np.max(point[name]) > 0]
     singles = [(name,) for name in positive if name in labels.inputs and name not in start.correlation_inputs]
@@ -89,17 +86,21 @@ def best_diffusion(
     if pieces.schedule and not best.rate:
         best = _improved(best, [replace(best, rate=rate) for rate in rates], anywhere)
     if pieces.schedule and not best.dividend:
-        best = _improved(
-            best, [replace(best, dividend=rate) for rate in rates if rate != best.rate], anywhere
-        )
+        dividends = [replace(best, dividend=rate) for rate in rates if rate != best.rate]
+        best = _improved(best, dividends, anywhere)
     polished = [_polished(pieces, level, law, labels) for law in _laws(best, level, labels)]
     best = _improved(best, polished, anywhere)
     # A jump's size may depend on other inputs. Allowing for that is too slow for all but the last step.
-    found = replace(pieces, diffusions=pieces.diffusions | {axis: best})
-    others = [name for name in labels.inputs if name not in found.market_inputs()]
+    market = with_diffusion(pieces, axis, best).market_inputs()
+    others = [name for name in labels.inputs if name not in market]
     terms = len(pieces.claims(point)) * min(1 + len(pieces.pending(point)), _PIECES)
     affordable = others[: min(len(near_rows), _ROWS) // (_ROWS_PER_TERM * terms)]
     return _rescaled(best, _scorer(pieces, axis, near_rows, affordable), 1e-10)
+
+
+def with_diffusion(pieces: Pieces, axis: str, diffusion: Diffusion) -> Pieces:
+    """The pieces with that diffusion along one axis."""
+    return replace(pieces, diffusions=pieces.diffusions | {axis: diffusion})
 
 
 def _volatility_inputs(diffusion: Diffusion) -> list[str | None]:
@@ -122,27 +123,25 @@ def _laws(diffusion: Diffusion, level: Level, labels: Dataset) -> list[Diffusion
     """A sum of lognormal members may be nearer to a normal, and its members may be normal themselves."""
     if level.kind != "sum" or not diffusion.proportional:
         return [diffusion]
-    point, normal = labels.fixed | labels.inputs, replace(diffusion, lognormal=False)
+    point, normal = labels.point, replace(diffusion, lognormal=False)
     size = float(np.mean([np.mean(point[name]) for name in level.underlyings]))
-    return list(dict.fromkeys([diffusion, normal, _times(replace(normal, proportional=False), size)]))
+    return list(dict.fromkeys([diffusion, normal, scaled(replace(normal, proportional=False), size)]))
 
 
 def _polished(pieces: Pieces, level: Level, diffusion: Diffusion, labels: Dataset) -> Diffusion:
-    """With its scale, and a constant for any rate, dividend or correlation that no input gives, at their
-    least squares. That is on the piece nearest to expiry, where the claims can be all of the price.
+    """Fit the scale, and a constant for any rate, dividend or correlation that no input gives.
+
+    That is on the piece nearest to expiry, where the claims can be all of the price.
     """
     rows = next((rows for rows in rows_by_piece(pieces, labels) if len(rows) >= _FEWEST_NEAR // 4), None)
     if rows is None:
         return diffusion
     labels = sample_of(labels.take(rows), _ROWS // 2)
     weights, schedule = nearness(pieces, labels), pieces.schedule
-    life = float(np.max(np.abs(pieces.wait(labels.fixed | labels.inputs)))) or 1.0
+    life = float(np.max(np.abs(pieces.wait(labels.point)))) or 1.0
     is_timed = schedule is not None and schedule.input in labels.inputs
-    unknown = [
-        key
-        for key in ("rate", "dividend")[: 1 + diffusion.lognormal]
-        if is_timed and not getattr(diffusion, key)
-    ]
+    rates = ("rate", "dividend")[: 1 + diffusion.lognormal] if is_timed else ()
+    unknown = [key for key in rates if not getattr(diffusion, key)]
     unknown += ["correlation"] * bool(level.kind and not diffusion.correlation_inputs)
 
     def moved(x: np.ndarray) -> Diffusion:
@@ -150,23 +149,21 @@ def _polished(pieces: Pieces, level: Level, diffusion: Diffusion, labels: Datase
             key: 0.5 + 0.49 * value if key == "correlation" else (Term(value / life),)
             for key, value in zip(unknown, x[1:].tolist(), strict=True)
         }
-        return replace(_times(diffusion, np.exp(x[0])), **fields)
+        return replace(scaled(diffusion, np.exp(x[0])), **fields)
 
     @np.errstate(all="ignore")
     def left(x: np.ndarray) -> np.ndarray:
-        tried = replace(pieces, diffusions=pieces.diffusions | {level.axis: moved(x)})
-        return residuals(tried, labels, weights) / spread(labels.price)
+        return residuals(with_diffusion(pieces, level.axis, moved(x)), labels, weights) / spread(labels.price)
 
-    lowest = [-1.0, *(-2.0 if key == "correlation" else -1.0 for key in unknown)]
-    found = least_squares(
-        left, np.zeros(len(lowest)), bounds=(lowest, 1.0), max_nfev=12, ftol=1e-3, gtol=1e-15
+    lows = np.array([-1.0, *(-2.0 if key == "correlation" else -1.0 for key in unknown)])
+    return moved(
+        least_squares(left, np.zeros(len(lows)), bounds=(lows, 1.0), max_nfev=12, ftol=1e-3, gtol=1e-15).x
     )
-    return moved(found.x)
 
 
 def _nearest(pieces: Pieces, labels: Dataset) -> Dataset:
     """The rows of the first few pieces that are nearest to the end of their piece."""
-    wait = np.broadcast_to(np.abs(pieces.wait(labels.fixed | labels.inputs)), len(labels))
+    wait = np.broadcast_to(np.abs(pieces.wait(labels.point)), len(labels))
     ranked = [rows[np.argsort(wait[rows])] for rows in rows_by_piece(pieces, labels)]
     timed = [rows[wait[rows] > 0.0] for rows in ranked if wait[rows].any()][:_PIECES] or ranked
     return labels.take(np.concatenate([rows[: max(int(_NEAR * len(rows)), _FEWEST_NEAR)] for rows in timed]))
@@ -179,9 +176,7 @@ def _scorer(pieces: Pieces, axis: str, labels: Dataset, inputs: Sequence[str] = 
     @cache
     @np.errstate(all="ignore")  # an input tried as a rate may be far too large for one
     def score(diffusion: Diffusion) -> float:
-        return misfit(
-            replace(pieces, diffusions=pieces.diffusions | {axis: diffusion}), labels, weights, inputs
-        )
+        return misfit(with_diffusion(pieces, axis, diffusion), labels, weights, inputs)
 
     return score
 
@@ -191,12 +186,13 @@ def _improved(current: Diffusion, others: list[Diffusion], score: Score) -> Diff
     return best if score(best) < _BETTER * score(current) else current
 
 
-def _times(diffusion: Diffusion, factor: float) -> Diffusion:
+def scaled(diffusion: Diffusion, factor: float) -> Diffusion:
+    """The diffusion with its volatility times that factor."""
     return replace(diffusion, scale=float(factor * diffusion.scale))
 
 
 def _rescaled(diffusion: Diffusion, score: Score, precision: float) -> Diffusion:
     found = minimize_scalar(
-        lambda power: score(_times(diffusion, 2.0**power)), bounds=(-1.0, 1.0), options={"xatol": precision}
+        lambda power: score(scaled(diffusion, 2.0**power)), bounds=(-1.0, 1.0), options={"xatol": precision}
     )
-    return _times(diffusion, 2.0**found.x) if found.fun < score(diffusion) else diffusion
+    return scaled(diffusion, 2.0**found.x) if found.fun < score(diffusion) else diffusion

@@ -12,14 +12,15 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from asymcli.core.names import families, is_correlation, is_market_parameter, is_volatility, named_alike
-from asymcli.fitting.coordinates import sample_of, spread
-from asymcli.fitting.pieces.diffusion import best_diffusion, first_guess
+from asymcli.fitting.coordinates import sample_of
+from asymcli.fitting.pieces.diffusion import best_diffusion, first_guess, scaled, with_diffusion
 from asymcli.fitting.pieces.payoff import is_sharp
 from asymcli.fitting.pieces.regression import nearness
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.probing.lines import roundest
 from asymcli.maths import ops
 from asymcli.maths.dual import Value
+from asymcli.maths.regression import extended, standardised, without
 from asymcli.models.pieces import Diffusion, Pieces
 from asymcli.structure import Formula, Level, Schedule, Term
 
@@ -33,31 +34,30 @@ _PROMISING, _CLEARLY = 1.25, 2.0
 # A blurred level may only mimic a smile or a skew. True ones beat a polynomial by 100 times or more.
 _IF_BLURRED = 50.0
 _HOPELESS = 0.05  # of the prices' variance: no more are sought beside a blurred level that leaves so much
-_FEWEST_KNOCKED_OUT = 8
+_FEWEST_KNOCKED_OUT = 8  # labels with one price, past a barrier
 _ROUNDING = 1e-12  # of the prices' variance: a file has six digits or more
 
 
 class _Rows:
-    """Labels with what every trial shares: their weights, and orthonormal columns for a plane."""
+    """Labels with what every fit shares: their weights, and orthonormal columns for a plane."""
 
     def __init__(self, labels: Dataset, schedule: Schedule | None) -> None:
-        self.labels, self.schedule, self.point = labels, schedule, labels.fixed | labels.inputs
+        self.labels, self.schedule, self.point = labels, schedule, labels.point
         self.weights = nearness(Pieces((), schedule, {}, ()), labels)
         self.wait = (schedule.wait(self.point) if schedule else 1.0) + np.zeros(len(labels))
-        self.plane = self.extended(np.zeros((len(labels), 0)), [1.0, *map(_standard, labels.inputs.values())])
-        prices = _standard(labels.price) * self.weights
+        self.plane = self.extended(
+            np.zeros((len(labels), 0)), [1.0, *map(standardised, labels.inputs.values())]
+        )
+        prices = standardised(labels.price) * self.weights
         self.prices = prices / np.linalg.norm(prices)
 
     def extended(self, basis: np.ndarray, terms: list[Value]) -> np.ndarray:
         """Orthonormal columns, of shape (rows, columns), that also span these terms."""
-        matrix = np.nan_to_num(ops.stack(terms, self.labels.price) * self.weights).T
-        matrix = matrix / (np.linalg.norm(matrix, axis=0) + 1e-300)
-        left, sizes, _ = np.linalg.svd(matrix - basis @ (basis.T @ matrix), full_matrices=False)
-        return np.hstack([basis, left[:, sizes > 1e-8]])
+        return extended(basis, np.nan_to_num(ops.stack(terms, self.labels.price) * self.weights).T)
 
 
 @dataclass(frozen=True)
-class _Trial:
+class _Fit:
     """Some levels on one axis with its guide, and how well their claims fit some labels."""
 
     rows: _Rows
@@ -68,17 +68,14 @@ class _Trial:
 
     def pieces(self, places: Sequence[float | np.ndarray]) -> Pieces:
         levels = (*self.barriers, *(replace(self.axis, weight=place) for place in places))  # type: ignore[arg-type]
-        mirrors = tuple(range(len(self.barriers)))
-        return Pieces(
-            levels, self.rows.schedule, {self.axis.axis: self.diffusion}, (0.0,) * len(levels), mirrors
-        )
+        mirrors, diffusions = tuple(range(len(self.barriers))), {self.axis.axis: self.diffusion}
+        return Pieces(levels, self.rows.schedule, diffusions, (0.0,) * len(levels), mirrors)
 
     @cached_property
     def position(self) -> np.ndarray:
         """Each label's place along the axis, in units of the input that its levels are multiples of."""
-        return self.axis.position(self.rows.point) / (
-            self.rows.point[self.axis.input] if self.axis.input else 1.0
-        )
+        point = self.rows.point
+        return self.axis.position(point) / (point[self.axis.input] if self.axis.input else 1.0)
 
     def basis(self, *, claims: bool = True, smooth: bool = False) -> np.ndarray:
         """Orthonormal columns: the inputs, the claims, and perhaps a polynomial in the axis and time."""
@@ -87,19 +84,18 @@ class _Trial:
             terms += self.pieces(self.places).claims(rows.point)
         if smooth:
             width = self.diffusion.single(self.axis, rows.point, rows.wait)[1]
-            x, *others = map(_standard, (self.position, width, rows.wait))
+            x, *others = map(standardised, (self.position, width, rows.wait))
             terms += [x**k * each**n for each in others for n in range(4) for k in range(_DEGREE + 1 - 2 * n)]
         return rows.extended(rows.plane, terms)
 
     def residuals(self, **terms: bool) -> np.ndarray:
-        basis, prices = self.basis(**terms), self.rows.prices
-        return prices - basis @ (basis.T @ prices)
+        return without(self.basis(**terms), self.rows.prices)
 
     def misfit(self, **terms: bool) -> float:
         """The share of the prices' variance that is left, and no less than a file's rounding would leave."""
         return float(np.sum(self.residuals(**terms) ** 2)) + 0.1 * _ROUNDING
 
-    def extended(self) -> "_Trial":
+    def extended(self) -> "_Fit":
         """With the level of a grid whose digital and call explain most of what is left."""
         grid, basis, left = np.quantile(self.position, _GRID), self.basis(), self.rows.prices
         pair = replace(self, barriers=()).pieces([grid]).claims(self.rows.point)[3:5]
@@ -107,30 +103,24 @@ class _Trial:
         for claim in pair:
             claim = claim * self.rows.weights
             size = np.linalg.norm(claim, axis=1, keepdims=True)
-            claim = claim - claim @ basis @ basis.T
+            claim = without(basis, claim.T).T
             claim -= np.sum(claim * earlier, axis=1, keepdims=True) * earlier
             earlier = claim / (np.linalg.norm(claim, axis=1, keepdims=True) + 1e-8 * size + 1e-300)
             gains += (earlier @ left) ** 2
         return replace(self, places=(*self.places, grid[np.argmax(np.nan_to_num(gains))].item()))
 
-    def scaled(self, factor: float) -> "_Trial":
-        return replace(self, diffusion=replace(self.diffusion, scale=float(factor * self.diffusion.scale)))
-
-    def refined(self) -> "_Trial":
+    def refined(self) -> "_Fit":
         """With the levels, the volatility's scale and any constant drift at their least squares.
 
-        A drift that is left out would pass for a shift of the levels.
+        A drift that is left out would pass for a shift of the levels, and hides two of a condor's four.
         """
         low, span = float(self.position.min()), float(np.ptp(self.position))
         life = float(np.ptp(self.rows.wait))
 
-        def moved(x: np.ndarray) -> "_Trial":
-            diffusion = self.scaled(np.exp(x[0])).diffusion
+        def moved(x: np.ndarray) -> "_Fit":
+            diffusion = scaled(self.diffusion, np.exp(x[0]))
             if life and diffusion.lognormal:
-                rate, dividend = (
-                    _plus(each, float(step) / life)
-                    for each, step in zip((diffusion.rate, diffusion.dividend), x[1:3], strict=True)
-                )
+                rate, dividend = map(_plus, (diffusion.rate, diffusion.dividend), (x[1:3] / life).tolist())
                 diffusion = replace(diffusion, rate=rate, dividend=dividend)
             return replace(self, diffusion=diffusion, places=tuple((low + span * x[3:]).tolist()))
 
@@ -141,17 +131,13 @@ class _Trial:
         )
         return moved(found.x)
 
-    def without(self, place: float) -> "_Trial":
+    def without(self, place: float) -> "_Fit":
         return replace(self, places=tuple(each for each in self.places if each != place))
 
 
 def _plus(rate: Formula, constant: float) -> Formula:
     """A rate that no input gives is a constant to be fitted."""
     return rate if any(term.input for term in rate) else (Term(constant + sum(term.weight for term in rate)),)
-
-
-def _standard(column: np.ndarray) -> np.ndarray:
-    return (column - column.mean()) / spread(column)
 
 
 def levels_in(labels: Dataset, schedule: Schedule | None, *, baskets_only: bool = False) -> list[Level]:
@@ -161,11 +147,8 @@ def levels_in(labels: Dataset, schedule: Schedule | None, *, baskets_only: bool 
     time = schedule.input if schedule else None
     axes = [name for name in labels.numeric if name != time and not is_market_parameter(name)]
     axes.sort(key=lambda name: name != labels.roles.underlying)
-    singles = (
-        []
-        if baskets_only or time is None
-        else [name for name in axes if not any(name in each[1:] for each in stocks)]
-    )
+    singles = [name for name in axes if not any(name in each[1:] for each in stocks)]
+    singles = [] if baskets_only or time is None else singles
     barriers = tuple(_knock_outs(labels, singles[0])) if singles else ()
     for barrier in barriers:
         labels = labels.take(barrier.side * barrier.gap(labels.inputs) < 0.0)
@@ -173,11 +156,9 @@ def levels_in(labels: Dataset, schedule: Schedule | None, *, baskets_only: bool 
     if len(labels) < _FEWEST_ROWS + 4 * len(labels.inputs) or not np.ptp(labels.price):
         return list(barriers)
     baskets = [each for each in stocks if each[0] in axes]
-    finalists = _screened(
-        labels, schedule, _axes(labels, singles[: 1 if barriers else _MOST_AXES], baskets), barriers
-    )[:2]
-    best = min(map(_Trial.refined, finalists), key=_Trial.misfit, default=None)
-    return [*barriers, *(_levels_of(best) if best else ())]
+    axes_tried = _axes(labels, singles[: 1 if barriers else _MOST_AXES], baskets)
+    ranked = _screened(labels, schedule, axes_tried, barriers)
+    return [*barriers, *(_levels_of(ranked[0].refined()) if ranked else ())]
 
 
 def blurred_extreme(labels: Dataset, schedule: Schedule | None) -> Pieces | None:
@@ -186,9 +167,7 @@ def blurred_extreme(labels: Dataset, schedule: Schedule | None) -> Pieces | None
     Its level is wherever the price turns most, and is no claim about the payoff: far from expiry the labels
     cannot place that. On a call on the worst of six, its features take a fifth off a network's error.
     """
-    stocks = [
-        names for names in families(ranges_in(labels)) if len(names) > 2 and not is_market_parameter(names[0])
-    ]
+    stocks = [each for each in families(ranges_in(labels)) if each[2:] and not is_market_parameter(each[0])]
     if not stocks or len(labels) < _ROWS:
         return None
     labels = sample_of(replace(labels, derivatives={}), _ROWS // 2)
@@ -211,46 +190,47 @@ def ranges_in(labels: Dataset) -> dict[str, tuple[float, float]]:
 
 def _screened(
     labels: Dataset, schedule: Schedule | None, axes: Iterable[Level], barriers: tuple[Level, ...]
-) -> list[_Trial]:
+) -> list[_Fit]:
     """Each axis with its best level on a grid, the best axis first."""
     rows = _Rows(labels, schedule)
-    firsts = (_first_trial(rows, axis, barriers) for axis in axes)
-    best = (min((trial.scaled(size).extended() for size in _SIZES), key=_Trial.misfit) for trial in firsts)
-    return sorted(best, key=_Trial.misfit)
+    best = []
+    for first in (_first_fit(rows, axis, barriers) for axis in axes):
+        sized = (replace(first, diffusion=scaled(first.diffusion, size)).extended() for size in _SIZES)
+        best.append(min(sized, key=_Fit.misfit))
+    return sorted(best, key=_Fit.misfit)
 
 
-def _levels_of(trial: _Trial) -> list[Level]:
-    if _PROMISING * trial.misfit(smooth=True) > trial.misfit(claims=False, smooth=True):
+def _levels_of(fit: _Fit) -> list[Level]:
+    if _PROMISING * fit.misfit(smooth=True) > fit.misfit(claims=False, smooth=True):
         return []
-    trial = _with_best_guide(trial)
-    if not is_sharp(trial.pieces(trial.places), trial.rows.labels) and trial.misfit() > _HOPELESS:
+    fit = _with_best_guide(fit)
+    if not is_sharp(fit.pieces(fit.places), fit.rows.labels) and fit.misfit() > _HOPELESS:
         return []
-    more = trial
-    while len(more.places) < min(len(trial.places) + 2, _MOST_LEVELS) and trial.misfit() > _ROUNDING:
+    more = fit
+    while len(more.places) < min(len(fit.places) + 2, _MOST_LEVELS) and fit.misfit() > _ROUNDING:
         more = more.extended().refined()  # two at a time, as one leg of a spread may gain little alone
-        trial = more if _PROMISING * more.misfit() < trial.misfit() else trial
-    trial = _with_best_guide(trial) if len(trial.places) > 1 else trial
-    while len(trial.places) > 1:
-        fewer = min(map(trial.without, trial.places), key=lambda each: each.misfit(smooth=True)).refined()
-        if fewer.misfit(smooth=True) > _CLEARLY * trial.misfit(smooth=True):
+        fit = more if _PROMISING * more.misfit() < fit.misfit() else fit
+    while len(fit.places) > 1:
+        fewer = min(map(fit.without, fit.places), key=lambda each: each.misfit(smooth=True)).refined()
+        if fewer.misfit(smooth=True) > _CLEARLY * fit.misfit(smooth=True):
             break
-        trial = fewer
-    gain = trial.misfit(claims=False, smooth=True) / trial.misfit()
-    if gain < (_CLEARLY if is_sharp(trial.pieces(trial.places), trial.rows.labels) else _IF_BLURRED):
+        fit = fewer
+    gain = fit.misfit(claims=False, smooth=True) / fit.misfit()
+    if gain < (_CLEARLY if is_sharp(fit.pieces(fit.places), fit.rows.labels) else _IF_BLURRED):
         return []
-    for place in trial.places:  # the roundest value that fits about as well
-        doubts = np.ptp(trial.position) * np.geomspace(0.03, 1e-7, 12)
-        values = dict.fromkeys([*(roundest(place, doubt) for doubt in doubts), place])
-        tried = (replace(trial, places=(*trial.without(place).places, value)) for value in values)
-        trial = next(each for each in tried if each.misfit() <= 1.1 * trial.misfit() + _ROUNDING)
-    return [replace(trial.axis, weight=place) for place in trial.places]
+    for place in fit.places:  # the roundest value that fits about as well
+        margins = np.ptp(fit.position) * np.geomspace(0.03, 1e-7, 12)
+        values = dict.fromkeys([*(roundest(place, margin) for margin in margins), place])
+        tried = (replace(fit, places=(*fit.without(place).places, value)) for value in values)
+        fit = next(each for each in tried if each.misfit() <= 1.1 * fit.misfit() + _ROUNDING)
+    return [replace(fit.axis, weight=place) for place in fit.places]
 
 
-def _with_best_guide(trial: _Trial) -> _Trial:
-    pieces, axis = trial.pieces(trial.places), trial.axis.axis
-    pieces = replace(pieces, diffusions={axis: first_guess(pieces, axis, trial.rows.labels)})
-    other = replace(trial, diffusion=best_diffusion(pieces, axis, trial.rows.labels)).refined()
-    return min(trial, other, key=_Trial.misfit)
+def _with_best_guide(fit: _Fit) -> _Fit:
+    pieces, axis = fit.pieces(fit.places), fit.axis.axis
+    pieces = with_diffusion(pieces, axis, first_guess(pieces, axis, fit.rows.labels))
+    other = replace(fit, diffusion=best_diffusion(pieces, axis, fit.rows.labels)).refined()
+    return min(fit, other, key=_Fit.misfit)
 
 
 def _mostly_near_expiry(labels: Dataset, schedule: Schedule | None) -> Dataset:
@@ -263,7 +243,7 @@ def _mostly_near_expiry(labels: Dataset, schedule: Schedule | None) -> Dataset:
 
 def _axes(labels: Dataset, singles: Sequence[str], stocks: Sequence[Sequence[str]]) -> Iterator[Level]:
     """Each with levels that are numbers, and with multiples of any input that is of about its size."""
-    point = labels.fixed | labels.inputs
+    point = labels.point
     axes = [Level(name, 1.0) for name in singles]
     if labels.roles.spot and labels.roles.strike in singles:  # it is the spot that moves, even if it is fixed
         axes = [axis for axis in axes if axis.axis != labels.roles.strike]
@@ -275,37 +255,26 @@ def _axes(labels: Dataset, singles: Sequence[str], stocks: Sequence[Sequence[str
         axes += [Level.of_basket("sum", ((names[0], 1.0), (names[1], -1.0)), 1.0)] * (len(names) == 2)
     for axis in axes:
         yield axis
-        x = axis.position(point)
-        others = [
-            name
-            for name in labels.numeric
-            if not is_market_parameter(name) and not any(name in each for each in (axis.underlyings, *stocks))
-        ]
-        alike = [
-            name
-            for name in others
-            if np.min(point[name]) > 0.0 and 0.5 < np.mean(x) / np.mean(point[name]) < 2.0
-        ]
+        size, taken = np.mean(axis.position(point)), set(axis.underlyings).union(*stocks)
+        others = [name for name in labels.numeric if name not in taken and not is_market_parameter(name)]
+        alike = [name for name in others if point[name].min() > 0.0 and 0.5 < size / point[name].mean() < 2.0]
         yield from (replace(axis, input=name) for name in alike[:2])
 
 
-def _first_trial(rows: _Rows, axis: Level, barriers: tuple[Level, ...]) -> _Trial:
+def _first_fit(rows: _Rows, axis: Level, barriers: tuple[Level, ...]) -> _Fit:
     """With the volatility that the inputs' names suggest, as a search for it on every axis would be slow."""
     labels, schedule = rows.labels, rows.schedule
-    trial = _Trial(rows, axis, Diffusion(True, 1.0), barriers=barriers)
-    guess = first_guess(trial.pieces([float(np.median(trial.position))]), axis.axis, labels)
+    fit = _Fit(rows, axis, Diffusion(True, 1.0), barriers=barriers)
+    guess = first_guess(fit.pieces([float(np.median(fit.position))]), axis.axis, labels)
     positive = [name for name in labels.numeric if labels.inputs[name].min() >= 0.0]
     own = named_alike(axis.underlyings, positive) if axis.kind else []
-    vols = (
-        next((names for names in own if is_volatility(names[0])), None)
-        or tuple(filter(is_volatility, positive))[:1]
-    )
-    if (vols := vols or next(iter(own), ())) and schedule and guess.proportional:
+    named = [names for names in (*own, *zip(positive)) if is_volatility(names[0])]
+    if (vols := next(iter([*named, *own]), ())) and schedule and guess.proportional:
         scale = 1.0 if np.mean(labels.inputs[vols[0]]) < 2.0 else 0.01  # decimals, or per cent
         guess = replace(guess, scale=scale, power=2, input=vols[0], member_inputs=vols if vols[1:] else ())
     if axis.kind and (correlations := tuple(filter(is_correlation, labels.numeric))):
         guess = replace(guess, correlation=1.0, correlation_inputs=correlations)
-    return replace(trial, diffusion=guess)
+    return replace(fit, diffusion=guess)
 
 
 def _knock_outs(labels: Dataset, axis: str) -> Iterator[Level]:
@@ -318,10 +287,7 @@ def _knock_outs(labels: Dataset, axis: str) -> Iterator[Level]:
         x, prices = labels.inputs[axis][order], labels.price[order]
         beyond = int(np.argmax(prices != prices[0]))
         nearest = np.abs(prices[beyond:][: 4 * _FEWEST_KNOCKED_OUT] - prices[0])
-        if (
-            beyond >= _FEWEST_KNOCKED_OUT
-            and x[beyond - 1] != x[beyond]
-            and np.quantile(nearest, 0.25) > 1e-4 * np.std(prices)
-        ):
+        is_edge = beyond >= _FEWEST_KNOCKED_OUT and x[beyond - 1] != x[beyond]
+        if is_edge and np.quantile(nearest, 0.25) > 1e-4 * np.std(prices):
             place = roundest(0.5 * (x[beyond - 1] + x[beyond]), 0.5 * abs(x[beyond - 1] - x[beyond]))
             yield Level(axis, place if place != x[beyond] else float(x[beyond - 1]), barrier=True, side=side)

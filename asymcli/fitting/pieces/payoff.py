@@ -6,25 +6,19 @@ from itertools import product
 import numpy as np
 
 from asymcli.fitting.coordinates import sample_of, spread
-from asymcli.fitting.pieces.diffusion import best_diffusion, first_guess
-from asymcli.fitting.pieces.regression import (
-    by_piece,
-    least_squares,
-    misfit,
-    nearness,
-    significant,
-    with_ridge,
-)
+from asymcli.fitting.pieces.diffusion import best_diffusion, first_guess, with_diffusion
+from asymcli.fitting.pieces.regression import by_piece, misfit, nearness, significant, with_ridge
 from asymcli.labels.dataset import Dataset
+from asymcli.maths.regression import coefficients
 from asymcli.models.forms.base import Supports, support_terms
 from asymcli.models.forms.payoff import Payoff
 from asymcli.models.pieces import Pieces
 from asymcli.structure import Structure
 
-_FEWEST_KNOCKED_OUT = 6
+_FEWEST_KNOCKED_OUT = 6  # labels on each side of a level
 _EARLY = 0.05  # of the longest wait: later, any payoff that is flat beyond a level looks knocked out
 _CLEARLY = 0.7  # of the other side's misfit
-_MOST_FACTORS = 12
+_MOST_FACTORS = 12  # inputs that a holding may be linear in
 _BLUNTEST = 1 / 14  # of its axis: a level that is nowhere this sharp is blurred, as in probing
 _MOSTLY = 0.1  # of the prices' spread
 
@@ -38,8 +32,7 @@ def find_payoff(labels: Dataset, structure: Structure, supports: Supports = (Non
         alive &= np.abs(labels.price - bound) > 1e-9 * spread(labels.price)
     regular = sample_of(labels.take(alive & ~is_tied(pieces, labels)))
     for axis in pieces.diffusions:
-        best = best_diffusion(pieces, axis, regular, structure.exchangeable)
-        pieces = replace(pieces, diffusions=pieces.diffusions | {axis: best})
+        pieces = with_diffusion(pieces, axis, best_diffusion(pieces, axis, regular, structure.exchangeable))
     pieces = _with_side_of_dates(pieces, regular)
 
     # A holding that grew with one of several exchangeable inputs would jump where they change places.
@@ -59,15 +52,13 @@ def is_worth_holding(payoff: Payoff, labels: Dataset) -> bool:
     correlations it leaves a third of the spread, and a network does half again as badly on top of it.
     """
     pieces = payoff.pieces
-    has_jumps = bool(pieces.pending(labels.fixed | labels.inputs)) or any(
-        each.barrier for each in pieces.levels
-    )
+    has_jumps = bool(pieces.pending(labels.point)) or any(each.barrier for each in pieces.levels)
     return has_jumps or is_sharp(pieces, labels) or payoff.scale < _MOSTLY * spread(labels.price)
 
 
 def is_sharp(pieces: Pieces, labels: Dataset) -> bool:
     """Whether a hundredth of the labels have so little variance left that some level is a corner to them."""
-    point = labels.fixed | labels.inputs
+    point = labels.point
     for level in (level for level in pieces.levels if level.axis in pieces.diffusions):
         diffusion = pieces.diffusions[level.axis]
         width = diffusion.single(level, point, pieces.wait(point))[1]
@@ -82,7 +73,7 @@ def is_tied(pieces: Pieces, labels: Dataset) -> np.ndarray:
 
     That is on a level with no time left, or on a barrier whose side is not known.
     """
-    point, tied = labels.fixed | labels.inputs, np.zeros(len(labels), bool)
+    point, tied = labels.point, np.zeros(len(labels), bool)
     for level in pieces.levels:
         is_open = (level.barrier and not level.side) | (pieces.wait(point) == 0.0)
         tied |= (level.gap(point) == 0.0) & is_open
@@ -90,11 +81,11 @@ def is_tied(pieces: Pieces, labels: Dataset) -> np.ndarray:
 
 
 def _residuals(payoff: Payoff, labels: Dataset) -> np.ndarray:
-    return labels.price - payoff.terms(labels.fixed | labels.inputs, {})["base"]
+    return labels.price - payoff.terms(labels.point, {})["base"]
 
 
 def _first_pieces(labels: Dataset, structure: Structure) -> Pieces:
-    point, levels, schedule = labels.fixed | labels.inputs, structure.levels, structure.schedule
+    point, levels, schedule = labels.point, structure.levels, structure.schedule
     gaps = [level.gap(point) for level in levels]
     # Until something says otherwise, to touch a barrier is to cross it, away from most of the labels.
     ties = tuple(
@@ -108,9 +99,8 @@ def _first_pieces(labels: Dataset, structure: Structure) -> Pieces:
         for place, (level, gap) in enumerate(zip(levels, gaps, strict=True))
         if level.axis in axes and not level.kind and (level.barrier or not np.min(gap) < 0.0 < np.max(gap))
     )
-    pieces = Pieces(
-        levels, schedule, {}, ties, mirrors, float(np.max(schedule.wait(point))) if schedule else 0.0
-    )
+    life = float(np.max(schedule.wait(point))) if schedule else 0.0
+    pieces = Pieces(levels, schedule, {}, ties, mirrors, life)
     return replace(pieces, diffusions={axis: first_guess(pieces, axis, labels) for axis in axes})
 
 
@@ -119,7 +109,7 @@ def _with_knock_outs(pieces: Pieces, labels: Dataset) -> tuple[Payoff, np.ndarra
 
     To touch such a level is to be knocked out, unless its side is known.
     """
-    point, found, alive = labels.fixed | labels.inputs, [], np.ones(len(labels), bool)
+    point, found, alive = labels.point, [], np.ones(len(labels), bool)
     is_early, ties = pieces.wait(point) >= _EARLY * pieces.life, list(pieces.ties)
     for (place, level), side in product(enumerate(pieces.levels), (-1.0, 1.0)):
         beyond = np.broadcast_to(side * level.gap(point), len(labels))
@@ -135,18 +125,16 @@ def _with_knock_outs(pieces: Pieces, labels: Dataset) -> tuple[Payoff, np.ndarra
 def _with_side_of_dates(pieces: Pieces, labels: Dataset) -> Pieces:
     """Unless it is known, it is after the event, or what rows exactly at a date clearly show."""
     schedule = pieces.schedule
-    if (
-        not schedule
-        or schedule.before is not None
-        or not np.isin(labels.inputs.get(schedule.input, []), schedule.dates).any()
-    ):
+    if not schedule or schedule.before is not None:
+        return pieces
+    if not np.isin(labels.inputs.get(schedule.input, []), schedule.dates).any():
         return pieces
     other = replace(pieces, schedule=replace(schedule, before=True))
     return other if misfit(other, labels, 1.0) < _CLEARLY * misfit(pieces, labels, 1.0) else pieces
 
 
 def _with_holdings(payoff: Payoff, labels: Dataset) -> Payoff:
-    point = labels.fixed | labels.inputs
+    point = labels.point
     claims = payoff.pieces.claims(point, compound=payoff.compound)
     factors = payoff.pieces.factors(point, payoff.inputs)
     pairs = list(product(range(len(claims)), range(len(factors))))
@@ -158,10 +146,8 @@ def _with_holdings(payoff: Payoff, labels: Dataset) -> Payoff:
         if labels.noise.present and len(prices):
             terms, prices = with_ridge(terms, prices)
         chosen = significant(terms, prices)
-        weights = least_squares(terms[chosen], prices)
-        holdings.append(
-            tuple((*pairs[row], float(weight)) for row, weight in zip(chosen, weights, strict=True))
-        )
+        weights = zip(chosen, coefficients(terms[chosen], prices).tolist(), strict=True)
+        holdings.append(tuple((*pairs[term], weight) for term, weight in weights))
     return replace(payoff, holdings=tuple(holdings))
 
 

@@ -13,7 +13,7 @@ from scipy.cluster.hierarchy import fcluster, linkage
 
 from asymcli.core.box import Column, Points, take
 from asymcli.core.streams import Stream, generator
-from asymcli.fitting.support.empty import cloud_like, hole_of
+from asymcli.fitting.support.empty import cloud_like, hole_of, served
 from asymcli.labels.dataset import Dataset
 from asymcli.models.domain import Domain, Hole
 
@@ -22,8 +22,8 @@ Estimate = Callable[[Points], Column]
 
 MOST_LEFT_OUT = 0.025  # of points drawn like the rows, so that 97% of an evenly filled box is served
 _THIN = 4.0  # so many times more may go, of a thin tail that has so many times fewer rows than its size
-_MOST_BOXES, _CLUSTERED = 8, 2000
-_PROBES = 8192
+_MOST_BOXES, _CLUSTERED = 8, 2000  # the most that are left out, and the points that are clustered for them
+_PROBES = 8192  # points of each kind, from which the search for the worst starts
 _EDGE = 0.8  # a box reaches to where the estimate has fallen to this, and so has a margin
 
 
@@ -37,41 +37,33 @@ def on_chords(rows: Dataset, count: int, rng: np.random.Generator) -> dict[str, 
 
 
 def worst_places(estimate: Estimate, rows: Dataset, domain: Domain, turn: int) -> tuple[Points, Column]:
-    """Points all over the domain, many on its faces, and a climb from the worst; and the estimate at each."""
+    """Search the domain for the largest estimates, by a climb from many points. Returns all, with theirs."""
     rng, names = generator(Stream.SUPPORT, 1, turn), rows.numeric
     lows, highs = np.array([domain.allowed[name] for name in names], float).T[:, :, None]
 
     def scored(points: Points) -> tuple[dict[str, Column], Column]:
-        inside = take(points, domain.contains({**domain.fixed, **points}))
+        inside = served(points, domain)
         return inside, estimate(inside) if len(inside[names[0]]) else np.empty(0)
 
     unit = rng.random((len(names), _PROBES))
     unit = np.where(rng.random(unit.shape) < np.resize([0.0, 0.3, 0.7], _PROBES), unit.round(), unit)
     chords = on_chords(rows, _PROBES, rng)
     in_box = chords | dict(zip(names, lows + (highs - lows) * unit, strict=True))
-    own = take(
-        rows.inputs, rng.permutation(len(rows))[:_PROBES]
-    )  # a coarse grid is served only on its levels
-    points, values = scored(
-        {name: np.concatenate([chords[name], in_box[name], own[name]]) for name in chords}
-    )
+    own = take(rows.inputs, rng.permutation(len(rows))[:_PROBES])  # a coarse grid is served only there
+    points, values = scored({name: np.concatenate([chords[name], in_box[name], own[name]]) for name in own})
     for _ in range(6):
         parents = take(points, np.resize(np.argsort(-values)[:256], _PROBES // 8))
         x = np.array([parents[name] for name in names])
-        steps = (
-            rng.standard_normal(x.shape) * 10 ** rng.uniform(-3, -0.5, x.shape) * (rng.random(x.shape) < 0.7)
-        )
-        moved, more = scored(
-            parents | dict(zip(names, np.clip(x + (highs - lows) * steps, lows, highs), strict=True))
-        )
+        steps = rng.standard_normal(x.shape) * 10 ** rng.uniform(-3, -0.5, x.shape)
+        x = np.clip(x + (highs - lows) * (steps * (rng.random(x.shape) < 0.7)), lows, highs)
+        moved, more = scored(parents | dict(zip(names, x, strict=True)))
         points, values = {n: np.append(points[n], moved[n]) for n in points}, np.append(values, more)
     return points, values
 
 
 def doubtful_holes(estimate: Estimate, rows: Dataset, domain: Domain) -> list[Hole]:
     """A few boxes that hold every place with an estimate over 1; none if they would leave out too much."""
-    cloud = cloud_like(rows)
-    cloud = take(cloud, domain.contains({**domain.fixed, **cloud}))
+    cloud = served(cloud_like(rows), domain)
     bad, holes = np.empty((0, len(rows.inputs))), list[Hole]()
     for turn in range(1, 5):  # each search may find places that the boxes so far have missed
         points, values = worst_places(estimate, rows, domain.constrained(*holes), turn)
@@ -86,12 +78,8 @@ def doubtful_holes(estimate: Estimate, rows: Dataset, domain: Domain) -> list[Ho
 
 def _cover(bad: np.ndarray, rows: Dataset, cloud: Points) -> list[Hole]:
     """Boxes around clusters of the points. One more must save a thousandth of the cloud."""
-    names = tuple(rows.inputs)
-    like = np.column_stack([cloud[name] for name in names])
-    ordered = np.sort(like, axis=0)
-    ranks = np.column_stack([np.searchsorted(*pair) for pair in zip(ordered.T, bad.T, strict=True)]) / len(
-        like
-    )
+    ordered = np.sort(np.column_stack([cloud[name] for name in rows.inputs]), axis=0)
+    ranks = np.column_stack(list(map(np.searchsorted, ordered.T, bad.T))) / len(ordered)
     # By the logit of its rank, a point that is near a face is far from those that are not.
     places = np.log((ranks + 0.01) / (1.01 - ranks))
     some = places[:: 1 + len(places) // _CLUSTERED]
@@ -103,35 +91,26 @@ def _cover(bad: np.ndarray, rows: Dataset, cloud: Points) -> list[Hole]:
             return 1.0
         return 1.0 - float(np.mean(Domain({}, {}).constrained(*holes).contains(points)))
 
-    def cost(clusters: list[np.ndarray]) -> float:
-        return left_out(clusters, cloud) + 0.001 * len(clusters)
+    def added(pair: tuple[int, int]) -> float:
+        both = [clusters[k] for k in pair]
+        return left_out([np.vstack(both)], few) - left_out(both, few)
 
     numbers = fcluster(tree, 2 * _MOST_BOXES, "maxclust")[:-1]
     centres = np.array([some[numbers == number].mean(axis=0) for number in np.unique(numbers)])
     nearest = np.argmin((centres**2).sum(axis=1) - 2.0 * places @ centres.T, axis=1)
     # Only each cluster's two corners matter. The pair whose joint box adds least is merged, again and again.
-    clusters = [
-        np.array([(own := bad[nearest == each]).min(axis=0), own.max(axis=0)]) for each in np.unique(nearest)
-    ]
-    covers = [clusters]
-    few = take(cloud, slice(4096))
+    clusters = [np.quantile(bad[nearest == each], [0, 1], axis=0) for each in np.unique(nearest)]
+    covers, few = [clusters], take(cloud, slice(4096))
     while len(clusters) > 1:
-        one, other = min(
-            combinations(range(len(clusters)), 2),
-            key=lambda pair: (
-                left_out([np.vstack([clusters[k] for k in pair])], few)
-                - left_out([clusters[k] for k in pair], few)
-            ),
-        )
-        merged = np.vstack([clusters[one], clusters[other]])
-        covers.append(
-            clusters := [merged, *(each for k, each in enumerate(clusters) if k not in (one, other))]
-        )
-    best = min((each for each in covers if len(each) <= _MOST_BOXES), key=cost)
+        pair = min(combinations(range(len(clusters)), 2), key=added)
+        others = [each for k, each in enumerate(clusters) if k not in pair]
+        covers.append(clusters := [np.vstack([clusters[k] for k in pair]), *others])
+    covers = [each for each in covers if len(each) <= _MOST_BOXES]
+    best = min(covers, key=lambda each: left_out(each, cloud) + 0.001 * len(each))
     rng = generator(Stream.SUPPORT, 3)
     even = dict(few) | {
         name: rng.uniform(ordered[0, k], ordered[-1, k], len(few[name]))
-        for k, name in enumerate(names)
+        for k, name in enumerate(rows.inputs)
         if name in rows.numeric
     }
     share = left_out(best, cloud)
@@ -150,10 +129,6 @@ def _around(points: np.ndarray, ordered: np.ndarray, rows: Dataset) -> Hole:
     high = np.where(is_category, points.max(axis=0) + 0.5, high)
     shares = np.mean((low < ordered) & (ordered < high), axis=0)
     is_whole = np.where(is_category, np.ptp(points, axis=0) > 0, shares > 0.8)
-    low = np.where(
-        is_whole | (~is_category & (np.mean(ordered <= low, axis=0) <= 0.1 * shares)), -np.inf, low
-    )
-    high = np.where(
-        is_whole | (~is_category & (np.mean(ordered >= high, axis=0) <= 0.1 * shares)), np.inf, high
-    )
-    return hole_of(tuple(rows.inputs), low, high)
+    opens_low = is_whole | (~is_category & (np.mean(ordered <= low, axis=0) <= 0.1 * shares))
+    opens_high = is_whole | (~is_category & (np.mean(ordered >= high, axis=0) <= 0.1 * shares))
+    return hole_of(tuple(rows.inputs), np.where(opens_low, -np.inf, low), np.where(opens_high, np.inf, high))

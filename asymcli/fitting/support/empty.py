@@ -19,6 +19,7 @@ from asymcli.core.streams import Stream, generator
 from asymcli.fitting.coordinates import sample_of
 from asymcli.fitting.support.grid import Levels, grid_levels
 from asymcli.labels.dataset import Dataset
+from asymcli.maths.regression import standardised
 from asymcli.models.domain import ENDLESS, Balls, Constraint, Domain, HalfPlane, Hole, Side, where_category
 
 _CLOUD = 16_384  # points
@@ -28,16 +29,14 @@ _FEWEST_MISSING = 2.5  # rows: chance leaves a place that expects fewer empty mo
 _PAIRED_INPUTS, _JOINT_INPUTS, _SEPARATE_VALUES = 12, 6, 8  # beyond these there are too many views to try
 
 
-def cloud_like(rows: Dataset, count: int = _CLOUD) -> dict[str, Column]:
+def cloud_like(rows: Dataset) -> dict[str, Column]:
     """Points with the rows' marginals and rank correlations (a Gaussian copula), and with no holes."""
     rng, rows = generator(Stream.SUPPORT), sample_of(rows)
     scores = ndtri(np.array([rankdata(rows.inputs[name]) for name in rows.numeric]) / (len(rows) + 1))
-    scores = (scores - scores.mean(axis=1, keepdims=True)) / np.maximum(
-        scores.std(axis=1, keepdims=True), 1e-9
-    )
+    scores = standardised(scores.T).T
     variances, axes = np.linalg.eigh(scores @ scores.T / len(rows))
-    shares = ndtr(axes * np.sqrt(variances.clip(0.0)) @ rng.standard_normal((len(scores), count)))
-    points = take(rows.inputs, rng.integers(len(rows), size=count))
+    shares = ndtr(axes * np.sqrt(variances.clip(0.0)) @ rng.standard_normal((len(scores), _CLOUD)))
+    points = take(rows.inputs, rng.integers(len(rows), size=_CLOUD))
     for name, share in zip(rows.numeric, shares, strict=True):
         points[name] = np.sort(rows.inputs[name])[np.minimum(share * len(rows), len(rows) - 1).astype(int)]
     return points
@@ -47,7 +46,7 @@ def empty_regions(labels: Dataset, domain: Domain) -> list[Constraint]:
     """The parts of the domain that a file's rows leave empty: all of them, or those of one category."""
     separate = [name for name, values in labels.categories.items() if 1 < len(values) <= _SEPARATE_VALUES]
     found: list[Constraint] = [
-        hole for pair in combinations(separate, 2) for hole in _unseen_pairs(labels, *pair)
+        hole for two in combinations(separate, 2) for hole in _unseen_pairs(labels, *two)
     ]
     parts: list[tuple[tuple[Side, ...], Dataset]] = [((), labels)]
     for name in separate:
@@ -66,13 +65,14 @@ def empty_regions(labels: Dataset, domain: Domain) -> list[Constraint]:
             drawn = [name for name in inputs if name not in grid or not _are_chosen(grid[name])]
             view = _View(inputs, rows, len(np.unique(rows.hashes(drawn or inputs))))
             if len(inputs) == 2 and not condition:
-                found += view.half_planes(_served(cloud, domain.constrained(*found)))
-            boxes = view.boxes(_served(cloud, domain.constrained(*found)))
+                found += view.half_planes(served(cloud, domain.constrained(*found)))
+            boxes = view.boxes(served(cloud, domain.constrained(*found)))
             found += [Hole(condition + box.sides) for box in boxes]
     return found
 
 
-def _served(points: Points, domain: Domain) -> Points:
+def served(points: Points, domain: Domain) -> dict[str, Column]:
+    """The points that lie inside the domain."""
     return take(points, domain.contains({**domain.fixed, **points}))
 
 
@@ -166,9 +166,8 @@ def holes_around(failed: Points, priced: Points) -> list[Constraint]:
     rows, points = (np.column_stack([each[name] for name in names]) for each in (priced, failed))
     every = np.vstack([points, rows])
     lows, scales = every.min(axis=0), np.where(np.ptp(every, axis=0) > 0, np.ptp(every, axis=0), 1.0)
-    between = lows + scales * generator(Stream.SUPPORT).uniform(-0.1, 1.1, (_CLOUD, len(names))).clip(
-        0.0, 1.0
-    )
+    unit = generator(Stream.SUPPORT).uniform(-0.1, 1.1, (_CLOUD, len(names))).clip(0.0, 1.0)
+    between = lows + scales * unit
     suspected = between[KDTree(every / scales).query(between / scales)[1] < len(points)]
     depths = KDTree(rows / scales).query(points / scales, p=np.inf)[0]
     order = np.argsort(-depths)[: np.count_nonzero(depths)]  # the rest were priced at another try
@@ -229,10 +228,8 @@ def _grown(point: Column, rows: Column, scales: Column) -> tuple[Column, Column]
         inside = inside[(ends[0, axis] < inside[:, axis]) & (inside[:, axis] < ends[1, axis])]
     for axis in np.argsort(-(ends[1] - ends[0]) / scales):
         blocking = _facing(ends[0], ends[1], rows, axis)
-        ends[:, axis] = (
-            blocking[blocking <= point[axis]].max(initial=-np.inf),
-            blocking[blocking > point[axis]].min(initial=np.inf),
-        )
+        ends[0, axis] = blocking[blocking <= point[axis]].max(initial=-np.inf)
+        ends[1, axis] = blocking[blocking > point[axis]].min(initial=np.inf)
     return ends[0], ends[1]
 
 

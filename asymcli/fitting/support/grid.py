@@ -16,8 +16,9 @@ from asymcli.models.model import Model
 _SAME = 0.004  # of the range: closer values are one level
 _NARROW = 0.1  # of the range: the most that the levels themselves may take up
 _FINE = 0.02  # of the range: a grid with no wider gap is as good as any scatter of rows
-_ROWS_PER_LEVEL = 3
-_ROWS, _NODES, _FOLDS = 2048, 7, 3
+_ROWS_PER_LEVEL = 3  # the fewest, on average
+_ROWS, _NODES = 2048, 7  # of a level that is held out, and the levels of the polynomial through it
+_FOLDS = 3  # refits, each without levels that are this far apart
 
 
 class Levels(NamedTuple):
@@ -42,6 +43,7 @@ class Levels(NamedTuple):
 
 
 def grid_levels(labels: Dataset) -> dict[str, Levels]:
+    """The inputs that take only some values, as on a grid, each with those levels."""
     found = {}
     for name in labels.numeric:
         values = np.unique(labels.inputs[name])

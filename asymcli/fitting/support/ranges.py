@@ -9,12 +9,11 @@ from asymcli import threads
 from asymcli.core.box import Box, tied
 from asymcli.fitting.coordinates import sample_of
 from asymcli.labels.dataset import Dataset
-from asymcli.models.domain import Cloud, Domain, Hole, outside_of, where_category
+from asymcli.models.domain import Cloud, Constraint, Domain, Hole, outside_of, where_category
 from asymcli.models.model import Model
 
-_MARGIN = 0.01  # of a file's range
+_MARGIN = 0.01  # of a file's range: how far past its rows it is served
 _CLOUD_MARGIN = 1.25  # over the farthest row's distance: enough to reach the corners of an evenly filled box
-
 _MISSED_ROWS = 16.0  # test rows that a stretch should have held, for its lack of them to be no chance
 
 
@@ -33,9 +32,8 @@ def _cloud(labels: Dataset, names: tuple[str, ...]) -> Cloud:
     # Along an exact dependence between inputs, only rounding is allowed.
     whitening = (axes / np.sqrt(np.maximum(variances, 1e-16))).T / scales
     cloud = Cloud(names, rows.mean(axis=1, keepdims=True), whitening, 0.0)
-    farthest = max(
-        cloud.distance(labels.take(block).inputs).max() for block in threads.blocks(len(labels), 8192)
-    )
+    blocks = map(labels.take, threads.blocks(len(labels), 8192))
+    farthest = max(cloud.distance(block.inputs).max() for block in blocks)
     return replace(cloud, radius=_CLOUD_MARGIN * float(farthest))
 
 
@@ -61,9 +59,8 @@ def domain_of(labels: Dataset, box: Box | None) -> Domain:
     trained = {n: (float(c.min()), float(c.max())) for n, c in labels.inputs.items() if n not in categories}
     allowed = {name: _with_margin(*ends) for name, ends in trained.items()}
     cloud = [_cloud(labels, tuple(trained))] if len(trained) > 1 else []
-    return Domain(
-        trained, dict(allowed), dict(labels.fixed), categories, (*_narrower(labels, trained), *cloud)
-    )
+    constraints: tuple[Constraint, ...] = (*_narrower(labels, trained), *cloud)
+    return Domain(trained, dict(allowed), dict(labels.fixed), categories, constraints)
 
 
 def positive(labels: Dataset, box: Box | None) -> frozenset[str]:
@@ -75,9 +72,9 @@ def positive(labels: Dataset, box: Box | None) -> frozenset[str]:
 
 
 def tested_part(model: Model, train: Dataset, test: Dataset, edges: Dataset | None) -> Domain:
-    """Without the ends of a range that training has and testing lacks, nor a category's untested values."""
+    """The domain less the ends of ranges, and the values of categories, that have no test points."""
     domain, test = model.domain, test.joined(edges) if edges else test
-    tested = model.rescaled(domain.fixed | test.fixed | test.inputs)[0]
+    tested = model.rescaled(domain.fixed | test.point)[0]
     allowed = dict(domain.allowed)
     for name, (start, end) in domain.trained.items():
         if name in tied(domain.bands):

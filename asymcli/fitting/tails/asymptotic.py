@@ -12,8 +12,13 @@ from asymcli.core.errors import InputError
 from asymcli.fitting.checks import default_axis
 from asymcli.fitting.settings import Asymptotic, ModelBlock
 from asymcli.fitting.shaping import choose_shape
-from asymcli.fitting.tails.exponential import exponential_tails
-from asymcli.fitting.tails.lines import candidates, for_each_category, sparse_fit, stated_lines
+from asymcli.fitting.tails.lines import (
+    candidates,
+    exponential_tails,
+    for_each_category,
+    sparse_line,
+    stated_lines,
+)
 from asymcli.fitting.tails.straight import find_limits, straight_form
 from asymcli.labels.dataset import Dataset
 from asymcli.models.domain import Domain
@@ -23,28 +28,26 @@ from asymcli.models.tails import Line, line_value
 from asymcli.structure import Structure, Term
 
 _CLOSED = 1e-5  # of the prices' spread: a gap to the line that sets no floor
-_FEWEST = 16
+_FEWEST = 16  # labels on a line
 
 
 def blended_form(
     labels: Dataset, structure: Structure, settings: Asymptotic, axis: str, inner: Dataset
 ) -> tuple[BlendedLines, tuple[float, float]] | None:
     """The form and its limits; None if the labels do not reach a line on each side. `inner` are the box's."""
-    scale = float(inner.price.std()) or 1.0
+    floor = _CLOSED * (scale := float(inner.price.std()) or 1.0)
     given = None if settings.limits == "auto" else settings.limits
     stated = stated_lines(structure, settings, axis, given or (0.0, 0.0))
     free, found = [], []
     for start, outward in zip(stated, (-1.0, 1.0), strict=True):
         rest: Line | None = ()
         if not start or settings.type == "asymptotic-trainable":
-            estimate = partial(
-                _outermost_line, axis=axis, outward=outward, start=start, floor=_CLOSED * scale
-            )
+            estimate = partial(_outermost_line, axis=axis, outward=outward, start=start, floor=floor)
             rest = for_each_category(labels, estimate)
         if rest is None:
             return None
         free.append(rest)
-        found.append(_limit(labels, start + rest, axis, outward, _CLOSED * scale))
+        found.append(_limit(labels, start + rest, axis, outward, floor))
     limits = given or (found[0], found[1])
     if not limits[0] < limits[1]:
         return None
@@ -72,7 +75,7 @@ def blended_form(
 def _limit(labels: Dataset, line: Line, axis: str, outward: float, floor: float) -> float:
     """The value of the axis past which the labels are on the line; NaN if too few of them are, or all."""
     distances = outward * labels.inputs[axis]
-    apart = np.abs(labels.price - line_value(line, labels.fixed | labels.inputs)) > floor
+    apart = np.abs(labels.price - line_value(line, labels.point)) > floor
     beyond = distances[distances > distances[apart].max(initial=-np.inf)]
     if not _FEWEST <= len(beyond) < len(labels):
         return np.nan
@@ -84,7 +87,7 @@ def _as_parameters(line: Line, labels: Dataset, scale: float) -> tuple[Line, lis
     """Each product at the prices' own size, and its multiple: an optimiser then sees numbers near one."""
     units, parameters = [], []
     for (coefficient,), *factors in line:
-        size = rms(line_value((tuple(factors),), labels.fixed | labels.inputs) * np.ones(len(labels))) / scale
+        size = rms(line_value((tuple(factors),), labels.point) * np.ones(len(labels))) / scale
         units.append(((Term(1.0 / size),), *factors))
         parameters.append(coefficient.weight * size)
     return tuple(units), parameters
@@ -96,13 +99,11 @@ def _outermost_line(labels: Dataset, axis: str, outward: float, start: Line, flo
     count = min(len(labels) // 4, 2048)
     while count >= _FEWEST:
         tail = labels.take(order[:count])
-        point = tail.fixed | tail.inputs
-        columns = np.array([line_value((product,), point) * np.ones(count) for product in products]).T
-        found, misfit = sparse_fit(
-            columns / (0.1 * floor), (tail.price - line_value(start, point)) / (0.1 * floor), [0, 1]
-        )
-        if misfit < 2.0 and 3 * len(found) <= count:
-            return tuple(((Term(coefficient),), *products[place]) for place, coefficient in found.items())
+        values = np.array([line_value((product,), tail.point) * np.ones(count) for product in products])
+        wanted = tail.price - line_value(start, tail.point)
+        line, misfit = sparse_line(products, values / (0.1 * floor), wanted / (0.1 * floor), [0, 1])
+        if misfit < 2.0 and 3 * len(line) <= count:
+            return line
         count = 2 * count // 3
     return None
 
@@ -113,12 +114,9 @@ def open_axis(model: ModelBlock, box: Box) -> str | None:
         return None
     axis = str(model.axis or default_axis(list(box.sampled)))
     low, high = box.sampled[axis]
-    is_wider = (
-        model.limits != "auto"
-        and model.tails == "straight"
-        and (model.limits[0] < low or model.limits[1] > high)
-    )
-    return axis if model.limits == "auto" or is_wider else None
+    if model.limits == "auto":
+        return axis
+    return axis if model.tails == "straight" and (model.limits[0] < low or model.limits[1] > high) else None
 
 
 def settled(settings: Asymptotic, labels: Dataset, structure: Structure, domain: Domain) -> Asymptotic:
@@ -166,28 +164,24 @@ def prepared(
     between, inner = _within(labels, axis, limits), _within(labels, axis, domain.trained[axis])
     shape = choose_shape(settings.type, inner, structure, settings.features)
     if len(inner) < len(labels) and limits[0] > 0.0 and settings.features == "auto":
-        # Labels from the tails span decades.
-        shape = replace(
-            shape, features=replace(shape.features, log_shifts=shape.features.log_shifts | {axis: 0.0})
-        )
+        shifts = shape.features.log_shifts | {axis: 0.0}  # labels from the tails span decades
+        shape = replace(shape, features=replace(shape.features, log_shifts=shifts))
     if settings.tails != "straight":
         return shape, between
     found = len(labels.inputs) > 1 and blended_form(labels, structure, settings, axis, inner)
     form = found[0] if found else straight_form(labels, structure, settings, axis, limits)
-    return replace(
-        shape, form=form
-    ), labels if keep_all or settings.type == "asymptotic-trainable" else between
+    keep_all = keep_all or settings.type == "asymptotic-trainable"
+    return replace(shape, form=form), labels if keep_all else between
 
 
 def with_tails(model: Model, labels: Dataset, settings: Asymptotic) -> Model:
-    """The domain has an axis, and reaches no further along it until its tails are validated."""
+    """The model with its tails. Its domain reaches no further along the axis until they are validated."""
     axis, limits = str(settings.axis), _limits(labels, settings)
     if settings.tails != "straight":
         values = np.append(labels.inputs[axis], model.domain.trained[axis])
         low, high = float(values.min()), float(values.max())
         within = (low, high) if settings.limits == "auto" else (max(limits[0], low), min(limits[1], high))
-        tails = exponential_tails(
-            model.fitted, _within(labels, axis, limits), model.structure, settings, axis, within
+        model = replace(
+            model, tails=exponential_tails(model, _within(labels, axis, limits), settings, within)
         )
-        model = replace(model, tails=tails)
     return replace(model, domain=replace(model.domain, axis=axis))

@@ -14,9 +14,9 @@ from asymcli.models.forms.straight_tails import StraightTails
 from asymcli.structure import Structure, evaluate
 
 _EXACT = 1e-10  # of the prices' spread: a gap to the line that sets no floor
-_SIGNIFICANT = 4.0
+_SIGNIFICANT = 4.0  # standard deviations of the noise, for a cubic through the gaps
 _NOISY_MARGIN = 0.5  # of the distance between the limits: noise hides a gap well before it has closed
-_FEWEST = 8
+_FEWEST = 8  # labels on a line
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,6 @@ class _Tail:
     def less(self, slope: float, at_zero: float) -> "_Tail":
         gap = self.price - (at_zero + slope * self.x)
         return _Tail(self.x, gap, None if self.slope is None else self.slope - slope)
-
-    def has_line(self) -> bool:
-        return len(np.unique(self.x)) >= 4
 
     def line(self) -> tuple[float, float]:
         """The slope, by least squares or from the derivatives if they are surer, and the value at x = 0."""
@@ -58,14 +55,10 @@ class _Tail:
         return False
 
 
-def _tails(labels: Dataset, axis: str) -> tuple[_Tail, _Tail]:
+def _tails(labels: Dataset, axis: str) -> list[_Tail]:
     order = np.argsort(labels.inputs[axis], kind="stable")
-    slopes = labels.derivatives.get(axis)
-    lower, upper = (
-        _Tail(labels.inputs[axis][index], labels.price[index], None if slopes is None else slopes[index])
-        for index in (order, order[::-1])
-    )
-    return lower, upper
+    lower, upper = labels.take(order), labels.take(order[::-1])
+    return [_Tail(each.inputs[axis], each.price, each.derivatives.get(axis)) for each in (lower, upper)]
 
 
 def _straight_count(tail: _Tail, known: tuple[float, float] | None, floor: float) -> tuple[int, bool]:
@@ -113,15 +106,12 @@ def find_limits(
     return (low, high) if low < high and min(np.sum(x <= low), np.sum(x >= high)) >= _FEWEST else None
 
 
-def _beyond(labels: Dataset, axis: str, limits: tuple[float, float]) -> list[_Tail]:
-    counts = int(np.sum(labels.inputs[axis] <= limits[0])), int(np.sum(labels.inputs[axis] >= limits[1]))
-    return [tail.head(count) for tail, count in zip(_tails(labels, axis), counts, strict=True)]
-
-
 def straight_form(
     labels: Dataset, structure: Structure, settings: Asymptotic, axis: str, limits: tuple[float, float]
 ) -> StraightTails:
-    scale, beyond = spread(labels.price), _beyond(labels, axis, limits)
+    """The paper's form, with lines that are given, declared, or fitted to the labels beyond the `limits`."""
+    scale, x, (lower, upper) = spread(labels.price), labels.inputs[axis], _tails(labels, axis)
+    beyond = lower.head(int(np.sum(x <= limits[0]))), upper.head(int(np.sum(x >= limits[1])))
     if settings.type == "asymptotic-trainable" and settings.start == "zero":
         return StraightTails(axis, limits, scale, (0.0,) * 4)
     if isinstance(given := settings.asymptotes, GivenLines):
@@ -129,7 +119,7 @@ def straight_form(
         lines = [(line.slope, line.intercept - line.slope * limit) for line, limit in sides]
     elif given == "pricer":
         lines = _declared_lines(labels, structure, axis)
-    elif all(tail.has_line() for tail in beyond):
+    elif all(len(np.unique(tail.x)) >= 4 for tail in beyond):
         lines = [tail.line() for tail in beyond]
     else:
         raise InputError(

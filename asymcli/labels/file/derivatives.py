@@ -19,16 +19,15 @@ from asymcli.core.errors import InputError
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.file.settings import DerivativeColumn
 from asymcli.labels.file.split import fingerprints, first_equal
+from asymcli.maths.regression import extended, without
 
-FEWEST_ROWS = 48
+FEWEST_ROWS = 48  # a smaller file is not checked
 FEWEST_VALUES = 5  # across a coarser grid, the derivatives at the ends say little about the change
 _ROWS, _CELLS = 10_240, 100_000  # the most that are sampled
-_BLOCK, _SMALLEST_BLOCK = 1024, 24
+_BLOCK, _SMALLEST_BLOCK = 1024, 24  # rows, among which partners are sought
 _REACHES = np.array([0, 0.03, 0.12, 0.35, 0.65])  # the share of a block that is nearer than the partner
-_PARTNERS = 4
-_NEIGHBOURS = 8
-_FOLDS = 24
-
+_PARTNERS, _NEIGHBOURS = 4, 8  # of each row: to pair it with at each reach, and to give its instrument
+_FOLDS = 24  # of the jackknife
 PLAUSIBLE = (0.6, 1.6)  # factors that coarse steps or a slightly biased estimator can give
 STANDARD_ERRORS = 5.0
 _QUOTING = (1.0, 100.0, 365.0, 252.0, 1e4, 12.0, 52.0, 1e3)  # per cent, day, basis point, month, week
@@ -70,13 +69,13 @@ class Pairs:
         follows from others with no derivative, as a smile's vol does from the strike, takes on their effect.
         """
         own, nearby, size = self.shares @ sets, self.instruments @ sets, partial(np.linalg.norm, axis=0)
-        dependent = size(_without(self.other, self.steps)) < 0.5 * size(self.steps)
+        dependent = size(without(self.other, self.steps)) < 0.5 * size(self.steps)
         return ((own * nearby).sum(0) > 0.5 * size(own) * size(nearby)) & (dependent @ sets == 0)
 
     def swapped(self, a: int, b: int) -> np.ndarray:
         """What would be unexplained if two columns changed places."""
         change = (self.steps[:, a] - self.steps[:, b]) * (self.slopes[:, a] - self.slopes[:, b])
-        return self.unexplained + _without(self.other, change)
+        return self.unexplained + without(self.other, change)
 
     def misfit(self, unexplained: np.ndarray) -> float:
         """Its size against what is unexplained now. Absolute values keep a jump from counting for much."""
@@ -88,7 +87,7 @@ def pair_rows(labels: Dataset) -> tuple[list[str], list[Pairs]]:
     """The inputs whose derivatives can be checked, and sets of pairs ever further apart, if there are any."""
     if not labels.derivatives:
         return [], []
-    distinct = np.sort(np.unique(fingerprints(labels, list(labels.inputs)), return_index=True)[1])
+    distinct = np.unique(first_equal(fingerprints(labels, list(labels.inputs))))
     count = int(np.clip(_CELLS // len(labels.inputs), 8 * len(labels.inputs), _ROWS))
     sample = labels.take(np.random.default_rng(0).permutation(distinct)[:count])
     numeric = {n: c for n, c in sample.inputs.items() if n not in sample.categories and np.ptp(c) > 0}
@@ -130,9 +129,9 @@ def pair_rows(labels: Dataset) -> tuple[list[str], list[Pairs]]:
         return Pairs(
             steps,
             slopes,
-            _without(other, sample.price[b] - sample.price[a] - (steps * slopes).sum(1)),
-            _without(other, steps * slopes),
-            _without(other, steps * nearby),
+            without(other, sample.price[b] - sample.price[a] - (steps * slopes).sum(1)),
+            without(other, steps * slopes),
+            without(other, steps * nearby),
             [np.flatnonzero((a % _FOLDS == fold) | (b % _FOLDS == fold)) for fold in range(_FOLDS)],
             other,
         )
@@ -145,13 +144,7 @@ def _basis(steps: np.ndarray, features: list[np.ndarray]) -> np.ndarray:
     room = min(64, len(steps) // 16) // max(steps.shape[1], 1)
     slopes = np.column_stack([np.ones(len(steps)), *features])[:, : max(room, 1)]
     terms = (steps[:, :, None] * slopes[:, None, :]).reshape(len(steps), -1)
-    size = np.linalg.norm(terms, axis=0)
-    basis, weights, _ = np.linalg.svd(terms[:, size > 0] / size[size > 0], full_matrices=False)
-    return basis[:, weights > 1e-8]
-
-
-def _without(basis: np.ndarray, values: np.ndarray) -> np.ndarray:
-    return values - basis @ (basis.T @ values)
+    return extended(terms[:, :0], terms)
 
 
 class _Finding(NamedTuple):
@@ -161,11 +154,11 @@ class _Finding(NamedTuple):
 
 
 def check_derivatives(source: str, labels: Dataset, columns: Mapping[str, DerivativeColumn]) -> None:
+    """Refuse derivative columns that contradict the prices, and name the scale or swap that mends them."""
     # No factor changes a column of zeros. A negligible constant has a huge one if the price moves at all.
     zeros = [name for name, column in labels.derivatives.items() if not column.any()]
-    stand_ins = {
-        n: np.full(len(labels), 1e-6 * np.ptp(labels.price) / (np.ptp(labels.inputs[n]) or 1)) for n in zeros
-    }
+    tiny = np.full(len(labels), 1e-6 * np.ptp(labels.price))
+    stand_ins = {name: tiny / (np.ptp(labels.inputs[name]) or 1) for name in zeros}
     labels = replace(labels, derivatives=labels.derivatives | stand_ins)
     names, reaches = pair_rows(labels)
     if not reaches:
@@ -180,9 +173,7 @@ def check_derivatives(source: str, labels: Dataset, columns: Mapping[str, Deriva
             f"{{{first}: {columns[second].column}, {second}: {columns[first].column}}}"
         )
     if finding:
-        factors = {
-            names[i]: (0.0, 0.0) if names[i] in zeros else found for i, found in finding.factors.items()
-        }
+        factors = {names[i]: (0, 0) if names[i] in zeros else each for i, each in finding.factors.items()}
         raise InputError("\n".join(_advice(source, n, columns[n], *found) for n, found in factors.items()))
 
 
@@ -208,17 +199,17 @@ def _contradiction(reaches: list[Pairs]) -> _Finding | None:
 def _test(reaches: list[Pairs], sets: np.ndarray) -> _Finding | None:
     """Give one factor to each set of columns, and find those that cannot be 1."""
     factors, errors = np.array([pairs.factors(sets) for pairs in reaches]).swapaxes(0, 1)
-    doubt = STANDARD_ERRORS * errors
-    doubt[-1] = np.inf  # it only shows the curvature's effect on the one before
+    margin = STANDARD_ERRORS * errors
+    margin[-1] = np.inf  # it only shows the curvature's effect on the one before
     for reach in range(len(reaches) - 1):
         with_nearer = (np.abs(factors[reach] - factors[:reach]) - 3 * errors[:reach]).max(0, initial=0)
-        doubt[reach] += np.maximum(np.abs(factors[reach] - factors[reach + 1]), with_nearer)
-    implausible = ((factors + doubt < PLAUSIBLE[0]) | (factors - doubt > PLAUSIBLE[1])).any(0)
-    best = np.take_along_axis(factors, doubt.argmin(0)[None], 0)[0]
+        margin[reach] += np.maximum(np.abs(factors[reach] - factors[reach + 1]), with_nearer)
+    implausible = ((factors + margin < PLAUSIBLE[0]) | (factors - margin > PLAUSIBLE[1])).any(0)
+    best = np.take_along_axis(factors, margin.argmin(0)[None], 0)[0]
     wrong = np.flatnonzero(implausible & ((best < PLAUSIBLE[0]) | (best > PLAUSIBLE[1])))
     if not len(wrong) or not len(wrong := wrong[reaches[0].resolves(sets[:, wrong])]):
         return None
-    surest = doubt.argmin(0)[wrong]
+    surest = margin.argmin(0)[wrong]
     factor, error, pairs = factors[surest, wrong], errors[surest, wrong], reaches[surest.max()]
     mends = pairs.shares @ sets[:, wrong] * (factor - 1)
     left = (pairs.unexplained - mends.sum(1))[:, None]
@@ -233,10 +224,8 @@ def _swap(nearest: Pairs, finding: _Finding | None) -> tuple[int, int] | None:
     """Two columns whose exchange explains the prices much better, and better than any factors do."""
     pairs = finding.pairs if finding else nearest
     resolved = np.flatnonzero(nearest.resolves(np.eye(pairs.shares.shape[1]))).tolist()
-    every = combinations(resolved, 2)
-    misfits = {
-        two: pairs.misfit(pairs.swapped(*two)) for two in every if not finding or finding.factors.keys() & two
-    }
+    swaps = [two for two in combinations(resolved, 2) if not finding or finding.factors.keys() & two]
+    misfits = {two: pairs.misfit(pairs.swapped(*two)) for two in swaps}
     best = min(misfits, key=misfits.__getitem__, default=None)
     if best is None or finding is None:
         return best if best and misfits[best] < 0.35 else None
@@ -246,17 +235,17 @@ def _swap(nearest: Pairs, finding: _Finding | None) -> tuple[int, int] | None:
 
 def _mended_by_swap(labels: Dataset, first: str, second: str) -> bool:
     exchanged = {first: labels.derivatives[second], second: labels.derivatives[first]}
-    names, reaches = pair_rows(replace(labels, derivatives=labels.derivatives | exchanged))
-    finding = _contradiction(reaches)
-    return not finding or exchanged.keys().isdisjoint(names[index] for index in finding.factors)
+    return exchanged.keys().isdisjoint(
+        wrong_factors(replace(labels, derivatives=labels.derivatives | exchanged))
+    )
 
 
-def _advice(source: str, name: str, given: DerivativeColumn, factor: float, doubt: float) -> str:
+def _advice(source: str, name: str, given: DerivativeColumn, factor: float, margin: float) -> str:
     start = f"{source}: the column '{given.column}' contradicts the prices"
     ignore = f"{{{name}: null}} to train without it"
-    if abs(factor) <= doubt:
+    if abs(factor) <= margin:
         return f"{start}, and no scale mends it. If it is not d_{name}, set data.derivatives to {ignore}"
-    scale = likeliest_scale(factor * given.scale, doubt / abs(factor))
+    scale = likeliest_scale(factor * given.scale, margin / abs(factor))
     return (
         f"{start}: they change with {name} about {factor:.3g} times as fast as it says. "
         f"Set data.derivatives to {{{name}: {{column: {given.column}, scale: {scale:.10g}}}}} "
@@ -264,8 +253,8 @@ def _advice(source: str, name: str, given: DerivativeColumn, factor: float, doub
     )
 
 
-def likeliest_scale(estimate: float, relative_doubt: float) -> float:
+def likeliest_scale(estimate: float, relative_error: float) -> float:
     """A scale that desks quote by, if the estimate is near one."""
     usual = np.sign(estimate) * np.concatenate([_QUOTING, np.reciprocal(_QUOTING)])
     nearest = usual[np.argmin(np.abs(np.log(usual / estimate)))]
-    return float(nearest if abs(nearest / estimate - 1) < 0.15 + relative_doubt else f"{estimate:.2g}")
+    return float(nearest if abs(nearest / estimate - 1) < 0.15 + relative_error else f"{estimate:.2g}")

@@ -1,5 +1,7 @@
 """Prices that a failed pricer left in a file, and the range that drops them."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from asymcli.core.errors import InputError
@@ -10,17 +12,16 @@ EXPLODED = 100
 
 
 def check_no_totals(source: str, labels: Dataset) -> None:
-    """A spreadsheet's last row is often the sum of the others."""
+    """Refuse a last row that is the sum of the others, as a spreadsheet's often is."""
     assert labels.rows is not None
-    sums = [
-        c[-1] and np.isclose(c[-1] / len(c), (c[:-1] / len(c)).sum(), 1e-4, 0)
-        for c in (labels.price, *labels.inputs.values())
-    ]
+    columns = labels.price, *labels.inputs.values()
+    sums = [c[-1] and np.isclose(c[-1] / len(c), (c[:-1] / len(c)).sum(), 1e-4, 0) for c in columns]
     if len(labels) > 8 and sums[0] and any(sums[1:]):
         raise InputError(f"{source}, row {labels.rows[-1]}: it holds the totals of the rows above. Delete it")
 
 
 def check_not_exploded(source: str, column: str, labels: Dataset) -> None:
+    """Refuse prices that are far larger than nine in ten of them, as a failed pricer leaves."""
     size = np.abs(labels.price)
     if not size.any():
         return
@@ -39,19 +40,21 @@ def check_not_exploded(source: str, column: str, labels: Dataset) -> None:
     )
 
 
-def within_range(source: str, labels: Dataset, price_range: tuple[float, float]) -> tuple[Dataset, list[str]]:
-    """The rows whose price is in the range, and a note on the others."""
-    low, high = price_range
-    outside = (labels.price < low) | (labels.price > high)
-    named = f"data.price_range [{low:g}, {high:g}]"
+def within_range(
+    source: str, labels: Dataset, ends: tuple[float, float], note: Callable[[str], None]
+) -> Dataset:
+    """The rows whose price lies between the `ends`. Any others get a `note`."""
+    assert labels.rows is not None
+    outside = (labels.price < ends[0]) | (labels.price > ends[1])
+    named = f"data.price_range [{ends[0]:g}, {ends[1]:g}]"
     if outside.all():
         raise InputError(f"{source}: every price is outside {named}")
     if not outside.any():
-        return labels, []
-    assert labels.rows is not None
+        return labels
     rows = ", ".join(map(str, labels.rows[outside][:5])) + (", …" if outside.sum() > 5 else "")
-    note = f"{source}: dropped {outside.sum():,} of {len(labels):,} rows with a price outside {named}"
-    return labels.take(~outside), [f"{note} (rows {rows}).{where(labels, outside)}"]
+    dropped = f"dropped {outside.sum():,} of {len(labels):,} rows with a price outside {named} (rows {rows})"
+    note(f"{source}: {dropped}.{where(labels, outside)}")
+    return labels.take(~outside)
 
 
 def where(labels: Dataset, chosen: np.ndarray) -> str:

@@ -34,6 +34,8 @@ class DerivativeColumn(Settings):
 
 
 class DataSettings(Settings):
+    """The file of prices, and which of its columns holds what."""
+
     file: Path
     inputs: Annotated[tuple[Name, ...], Field(min_length=1, max_length=capacity.INPUTS)]
     categories: Annotated[tuple[Name, ...], Field(max_length=capacity.INPUTS)] = ()

@@ -38,7 +38,7 @@ def with_groups(labels: Dataset) -> Dataset:
 
 
 def hold_out(source: str, labels: Dataset, seed: int) -> tuple[Dataset, Dataset]:
-    """Training rows and test rows."""
+    """Split a file's rows into training and test rows, keeping each group on one side."""
     assert labels.groups is not None
     train, test = labels.split(min(HELD_OUT_SHARE, HELD_OUT_ROWS / len(labels)), seed)
     if not len(test):

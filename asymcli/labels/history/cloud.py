@@ -1,19 +1,20 @@
 """The cloud around a history's rows: a range for each input, and a band about a line in those before it."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from itertools import islice
 
 import numpy as np
 
 from asymcli.core.box import Band, Column
 from asymcli.core.names import Roles, is_correlation
+from asymcli.maths.regression import forward_selection
 
 _LEAST_MARGIN = 0.1  # of the width that the rows fill
 _DAYS_MOVE = 2.5  # over √rows: about four standard deviations of a random walk's step, in widths of its range
 _THINNEST = 0.02  # of an input's range, to each side: without room to move alone, it would have no Greek
 _ROOM = 1.01  # times a move, for the rounding of the ends
-_MOST_TERMS = 6
-_ROWS_PER_TERM = 8
+_MOST_TERMS, _ROWS_PER_TERM = 6, 8  # of a band's line
 _WORTHWHILE = 0.9  # a term must cut the variance that is left to this share
 
 
@@ -48,8 +49,9 @@ def bands_of(columns: Mapping[str, Column], moves: Mapping[str, float] | None = 
     covariance += _THINNEST**2 / 3 * np.eye(len(names))
     underlying = Roles.of(names).underlying
     order = _order(covariance, names.index(underlying) if underlying else None)
+    factor, most = np.linalg.cholesky(covariance), min(_MOST_TERMS, rows // _ROWS_PER_TERM)
     for place, target in enumerate(order):
-        terms = _terms(covariance, target, order[:place], min(_MOST_TERMS, rows // _ROWS_PER_TERM))
+        terms = [order[term] for term in _terms(factor[order[:place]], factor[target], most)]
         if not terms:
             continue
         slopes = np.linalg.solve(covariance[np.ix_(terms, terms)], covariance[terms, target])
@@ -74,11 +76,6 @@ def _rounded(value: float, size: float) -> float:
     return round(float(value), 3 - math.floor(math.log10(size)))
 
 
-def _given(covariance: np.ndarray, known: int) -> np.ndarray:
-    """What is left once one input is known."""
-    return covariance - np.outer(covariance[known], covariance[known]) / covariance[known, known]
-
-
 def _order(covariance: np.ndarray, first: int | None) -> list[int]:
     """Next is the input that explains most of what is left: on a curve, the middle and then the ends."""
     order: list[int] = []
@@ -86,17 +83,16 @@ def _order(covariance: np.ndarray, first: int | None) -> list[int]:
     while others:
         explained = (covariance[others] ** 2).sum(axis=1) / covariance[others, others]
         order.append(others.pop(int(np.argmax(explained)) if order or first is None else first))
-        covariance = _given(covariance, order[-1])
+        known = covariance[order[-1]]
+        covariance = covariance - np.outer(known, known) / known[order[-1]]
     return order
 
 
-def _terms(covariance: np.ndarray, target: int, earlier: Sequence[int], most: int) -> list[int]:
-    """The few earlier inputs that explain the target best, by forward selection."""
-    terms: list[int] = []
-    while len(terms) < most and (others := [index for index in earlier if index not in terms]):
-        gains = covariance[target, others] ** 2 / covariance[others, others]
-        if gains.max() < (1.0 - _WORTHWHILE) * covariance[target, target]:
-            break
-        terms.append(others[int(np.argmax(gains))])
-        covariance = _given(covariance, terms[-1])
-    return terms
+def _terms(earlier: np.ndarray, target: Column, most: int) -> Iterator[int]:
+    """Which few of the `earlier` inputs explain the target best. Each is its row of a Cholesky factor."""
+    variance = target @ target
+    for term, _, left in islice(forward_selection(earlier, target), most):
+        if left @ left > _WORTHWHILE * variance:
+            return
+        variance = left @ left
+        yield term

@@ -25,7 +25,6 @@ Method = Literal["auto", "adaptive", "sobol", "uniform"]
 
 _GAPS = ("", ".", "-", "–", "na", "n/a", "#n/a", "#n/a n/a", "nan", "nd", "null", "none")
 _ROW_NAMES = ("", "date", "day", "time", "timestamp", "as_of", "asof", "index", "row", "id", "unnamed:_0")
-
 FEWEST_ROWS = 8
 _RIDGE = 1e-4  # of each variance: inputs may depend on one another exactly
 _STRAY = 1.0  # how far beyond all the others a value is worth a word, in widths of their range
@@ -40,6 +39,8 @@ class Found(Settings):
 
 
 class Like(Settings):
+    """The `sampling` block of a config whose inputs follow a history."""
+
     type: Literal["like"]
     file: Path
     columns: Annotated[dict[str, Name], Field(max_length=capacity.INPUTS)] = Field(default_factory=dict)
@@ -56,6 +57,8 @@ class Like(Settings):
 
 
 class History(NamedTuple):
+    """A history's columns by input, with NaN for each gap."""
+
     columns: dict[str, Column]
     rows: np.ndarray  # as the file numbers them
 
@@ -121,7 +124,7 @@ def _is_filled(cells: pa.Array) -> np.ndarray:
 
 
 def numbers_with_gaps(table: Table, batch: Batch, index: int) -> Column:
-    """NaN for a cell that is empty, or says in a usual way that it has no value."""
+    """A column's numbers, with NaN for a cell that is empty or says that it has no value."""
     filled, cells = _is_filled(batch.columns[index]), list(batch.columns)
     cells[index] = cells[index].filter(filled)
     values = np.full(len(batch), np.nan)
@@ -134,7 +137,7 @@ def usable_rows(
     history: History, limits: Mapping[str, tuple[float, float]]
 ) -> tuple[dict[str, Column], list[str]]:
     """The distinct rows, in an order that does not depend on the file's, and the notes."""
-    notes = []
+    notes, cuts = [], []
     for name, column in history.columns.items():
         if np.isnan(column).all():
             raise InputError(f"its column for {name} is empty")
@@ -150,8 +153,9 @@ def usable_rows(
                     f"{spans}, and next to no row is within [{low:g}, {high:g}]; for a file in other"
                     " units, set `sampling.scale`"
                 )
-            notes.append(f"{spans}, so {_some(history, outside)} outside [{low:g}, {high:g}] and left out")
+            cuts.append(f"{spans}, so {_some(history, outside)} outside [{low:g}, {high:g}] and left out")
             history = history.take(~outside)
+    notes += _first_few(cuts, "have rows outside their limits")
 
     names = sorted(history.columns)
     values = np.column_stack([history.columns[name] for name in names])
@@ -165,12 +169,17 @@ def usable_rows(
     if (whole := np.count_nonzero(~gaps.any(axis=1))) < FEWEST_ROWS:
         where = f", as the others have gaps in {gapped}" * bool(gapped)
         raise InputError(f"a history needs {FEWEST_ROWS} complete rows, and this has {whole}{where}")
-    notes += [note for name in names if (note := _stray(history, name))]
+    notes += _first_few([note for name in names if (note := _stray(history, name))], "have such a value")
 
     values = _filled(values[~empty][np.lexsort(values[~empty].T)])
     is_new = np.append(True, np.diff(values, axis=0).any(axis=1))
     columns = dict(zip(names, values[is_new].T, strict=True))
     return {name: np.clip(columns[name], *limits.get(name, (None, None))) for name in names}, notes
+
+
+def _first_few(notes: list[str], what: str) -> list[str]:
+    """One bad day may show in every point of a curve."""
+    return [*notes[:2], f"{len(notes) - 2} more inputs {what}"] if notes[3:] else notes
 
 
 def _some(history: History, chosen: np.ndarray) -> str:

@@ -17,7 +17,7 @@ _STANDARD_ERRORS = 3.0  # of one price. A jump must pass this on several pairs o
 
 
 class Date(NamedTuple):
-    """Its round value, and the last float below the break and the first above it."""
+    """A jump in time: the last float below it, the first above it, and its round value."""
 
     below: float
     above: float
@@ -55,7 +55,7 @@ def dates_on(line: Line, nodes: int, known: list[Date], moving: list[Level]) -> 
 
 
 def regular_dates(lines: list[Line], known: list[Date]) -> Iterator[Date]:
-    """Those that continue the shortest gap between two `known` dates. Each costs a few calls, not fifty."""
+    """The dates that continue the shortest gap between two known ones. Each costs a few calls, not fifty."""
     values = sorted(date.value for date in known)
     if len(values) < 2:
         return
@@ -97,13 +97,12 @@ def _jumps(line: Line, place: float, reach: float | None = None) -> bool:
     jump = np.ptp(prices(-1.0, 1.0))
     if jump <= SLIGHT * prober.scale + _STANDARD_ERRORS * prober.noise:
         return False
-    return not prober.is_noisy or bool(
-        jump > 2.0 * sum(np.ptp(prices(side, 1.001 * side)) for side in (-1, 1))
-    )
+    noise = (np.ptp(prices(side, 1.001 * side)) for side in (-1, 1))
+    return not prober.is_noisy or bool(jump > 2.0 * sum(noise))
 
 
 def _is_slight(line: Line, date: Date) -> bool:
-    """Too small to matter, or like the next step of a function that rounds time to whole days."""
+    """Whether a jump is too small to matter, or only a step of a function that counts whole days."""
     prober = line.prober
     jump = np.ptp(line.prices([date.below, date.above]))
     if jump <= SLIGHT * prober.scale + _STANDARD_ERRORS * prober.noise:
@@ -119,7 +118,7 @@ def _is_slight(line: Line, date: Date) -> bool:
 
 
 def with_dates(schedule: Schedule, dates: list[Date]) -> Schedule:
-    """Most dates decide the side. Any other moves by a rounding error, to keep the pricer's own side."""
+    """The schedule with these dates, on the side that most have. The others move by a rounding error."""
     pending = [date.eve(schedule.expiry) for date in dates]
     passed = [date.above if schedule.expiry else date.below for date in dates]
     values = np.array([date.value for date in dates])

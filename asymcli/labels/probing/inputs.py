@@ -1,9 +1,9 @@
 """What a pricer does with its inputs: which it rounds, which it ignores, and which it treats alike."""
 
-from itertools import islice
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from math import isclose, remainder
 
 import numpy as np
@@ -18,9 +18,9 @@ from asymcli.structure import Rounding
 
 _TINY = 1e-5  # of a range: a pricer that rounds more finely than this might as well not round
 _IN_CLOUD = 2e-3  # of a range: a tenth of the thinnest band
-_GROWTH = 3.0
-_HALVINGS, _DOUBT = 15, 2e-4  # so many place two edges within that share of a step
-_INSIDE = 1e-3  # of a step
+_GROWTH = 3.0  # of a step, until the price moves
+_HALVINGS, _PRECISION = 15, 2e-4  # so many place two edges within that share of a step
+_INSIDE = 1e-3  # of a step: a point this far from an edge is surely on its own side
 _SLACKS = (1e-12, 1e-11, 1e-10, 1e-9, 1e-8, 1e-7, 1e-6)
 _CONFIRMING = 48  # points. They miss an input that matters on a tenth of the domain once in 150 times
 
@@ -39,7 +39,7 @@ def _is_flat(prober: Prober, base: Anchor, name: str, start: float, end: float) 
 
 
 def flat_inputs(prober: Prober) -> list[str]:
-    """Those in which a tiny move never changes the price. Each of the others costs one call."""
+    """The inputs in which a tiny move never changes the price. Each of the others costs one call."""
     flat = list(prober.box.sampled)
     for base in prober.bases:
         moved = ({**base, name: base[name] + _TINY * prober.span(name)} for name in flat)
@@ -51,27 +51,22 @@ def flat_inputs(prober: Prober) -> list[str]:
 def rounding_of(prober: Prober, name: str) -> Rounding | None:
     """How a flat input is rounded, if the price is a staircase in it with the same edges everywhere."""
     low, high = prober.box.sampled[name]
-    moving = [
-        base
-        for base in prober.bases
-        if not _is_flat(prober, base, name, base[name], _far_end(prober, base, name))
-    ]
+    moving = [b for b in prober.bases if not _is_flat(prober, b, name, b[name], _far_end(prober, b, name))]
     # The first may lie where the price is constant, as it is past a barrier.
-    base, edges = next(((each, found) for each in moving[:2] if (found := _two_edges(prober, each, name))), ({}, None))
+    stairs = ((each, found) for each in moving[:2] if (found := _two_edges(prober, each, name)))
+    base, edges = next(stairs, ({}, None))
     if not edges:
         return None
     width = abs(edges[1] - edges[0])
     # A round number of steps in a unit, a round step, or what puts an edge on a whole or half step.
     halves = round(2.0 * edges[0] / width) or 1
     tried = (
-        roundest(1.0 / width, _DOUBT / width),
-        1.0 / roundest(width, _DOUBT * width),
-        roundest(0.5 * halves / (edges[0] or 1.0), 2.0 * _DOUBT / width / abs(halves)),
+        roundest(1.0 / width, _PRECISION / width),
+        1.0 / roundest(width, _PRECISION * width),
+        roundest(0.5 * halves / (edges[0] or 1.0), 2.0 * _PRECISION / width / abs(halves)),
     )
     fitting = [
-        each
-        for each in tried
-        if abs(remainder(each * edges[0], 0.5)) <= _INSIDE and abs(each * width - 1) < _INSIDE
+        n for n in tried if abs(remainder(n * edges[0], 0.5)) <= _INSIDE and abs(n * width - 1) < _INSIDE
     ]
     if not fitting:
         return None
@@ -104,19 +99,15 @@ def _two_edges(prober: Prober, base: Anchor, name: str) -> tuple[float, float] |
     """The next two places at which the price changes. None if it is the price that is rounded, or nothing."""
     far = _far_end(prober, base, name)
     prices = prober.prices(prober.bases)
-    cent = next(
-        (10.0**-digits for digits in range(8) if np.allclose(prices.round(digits), prices, 1e-14, 0)), 0.0
-    )
+    digits = next((n for n in range(8) if np.allclose(prices.round(n), prices, 1e-14, 0)), np.inf)
     edges, near, step = [], base[name], np.copysign(_TINY * prober.span(name), far - base[name])
     for _ in range(2):
-        if not _is_flat(prober, base, name, near, near + step):
-            step /= _GROWTH**2
         while _is_flat(prober, base, name, near, near + step):
             if abs(step) > abs(far - near):
                 return None
             step *= _GROWTH
         beyond = near + step
-        is_one_cent = np.ptp(_along(prober, base, name, [near, beyond])) < (_GROWTH + 0.5) * cent
+        is_one_cent = np.ptp(_along(prober, base, name, [near, beyond])) < (_GROWTH + 0.5) / 10.0**digits
         if is_one_cent or not _is_flat(prober, base, name, beyond, beyond + 1e-3 * step):
             return None
         for _ in range(_HALVINGS):
@@ -135,9 +126,7 @@ def _with_edges(prober: Prober, base: Anchor, rounding: Rounding, edge: float) -
         return is_flat((edge + shift) / per_unit, (edge + 0.25) / per_unit)
 
     nearby = sorted((edge + steps for steps in range(-8, 9)), key=lambda each: abs(each - edge))
-    exact = [
-        each for each in nearby if each / per_unit * per_unit == each and low < each / per_unit < high
-    ] or [edge]
+    exact = [n for n in nearby if n / per_unit * per_unit == n and low < n / per_unit < high] or [edge]
     if rounding.to == "nearest":
         # Ties to even go up from an odd number of steps, and down from an even one.
         up = [goes_up(next((each for each in exact if int(each) % 2 == odd), edge)) for odd in (0, 1)]
@@ -186,6 +175,4 @@ def exchangeable_in(prober: Prober, left_out: Collection[str]) -> Iterator[Group
         return Prices(prober.prices(dict(zip(prober.box.sampled, row, strict=True)) for row in rows))
 
     ranges = {name: ends for name, ends in prober.box.sampled.items() if name not in left_out}
-    return (
-        groups for groups in candidate_groups(ranges) if try_swaps(price, prober.box, groups).is_symmetric
-    )
+    return (each for each in candidate_groups(ranges) if try_swaps(price, prober.box, each).is_symmetric)

@@ -17,14 +17,12 @@ from scipy.special import ndtr
 from asymcli.core.box import Column
 from asymcli.labels.probing.prober import Anchor, Prober
 
-_GRID = np.linspace(-1.0, 1.0, 13)
-_ZOOMS = 7
-_SHARPEST = 1e-3  # of the points' span
-_CLEARLY = 0.3  # of a polynomial's misfit, with about as many parameters
-
-FINEST, _FLANK = 1 / 2048, 1 / 24  # of the range
+_GRID, _ZOOMS = np.linspace(-1.0, 1.0, 13), 7  # of the search for a break's place and blur
+_SHARPEST = 1e-3  # of the points' span: the least blur that the search starts from
+_CLEARLY = 0.3  # a break's misfit must be under this share of a polynomial's with as many parameters
+FINEST = 1 / 2048  # of the range: the narrowest cell
 # Of the prices' range. Roughness below the first is ignored. Up to the second it must stand out from the
-# rest of the line, which a tree's wiggles and whole days' steps do not.
+# rest of the line, or the steps of a maturity in whole months would pass for dates.
 SLIGHT, _PLAIN = 2e-4, 3e-3
 _STANDS_OUT = 15.0  # times the lower quartile, which jumps leave alone: five standard deviations of noise
 _RESOLVED = 0.1  # a smooth curve's fourth differences are below this share of its second ones
@@ -37,19 +35,21 @@ _DENOMINATORS = (1, 2, 4, 10, 12, 20, 52, 100, 252, 360, 365, 1000, 10_000)
 
 
 class Break(NamedTuple):
+    """A kink or a jump in the prices along a line."""
+
     place: float
     blur: float  # a standard deviation, along the same input
     is_jump: bool
 
 
-def beyond_polynomial(x: Column, y: Column, degree: int) -> Column:
+def _beyond_polynomial(x: Column, y: Column, degree: int) -> Column:
     basis = np.vander((x - x.mean()) / np.ptp(x), degree + 1)
     return y - basis @ np.linalg.lstsq(basis, y)[0]
 
 
 def locate(x: Column, y: Column, least: float) -> Break | None:
-    """None if a smooth curve is within `least`, or does about as well, as it does for noise."""
-    smooth = float(np.linalg.norm(beyond_polynomial(x, y, 4)))
+    """The blurred kink or jump that fits the prices. None if a quartic is within `least`, or as good."""
+    smooth = float(np.linalg.norm(_beyond_polynomial(x, y, 4)))
     if smooth < least:
         return None
     (of_kink, kink), (of_jump, jump) = (_best(x, y, is_jump=each) for each in (False, True))
@@ -69,9 +69,8 @@ def _best(x: Column, y: Column, *, is_jump: bool) -> tuple[float, Break]:
         z = (u - place) / np.exp(log_blur)
         ramp = np.exp(log_blur) * (z * ndtr(z) + np.exp(-0.5 * z * z) / np.sqrt(2.0 * np.pi))
         terms = np.stack(np.broadcast_arrays(1.0, u, u * u, ramp, is_jump * ndtr(z)), axis=-1)
-        misfits = np.linalg.norm(
-            (terms @ (np.linalg.pinv(terms, rcond=1e-7) @ y)[..., None])[..., 0] - y, axis=1
-        )
+        fitted = (terms @ (np.linalg.pinv(terms, rcond=1e-7) @ y)[..., None])[..., 0]
+        misfits = np.linalg.norm(fitted - y, axis=1)
         best = int(np.argmin(misfits))
         places, log_blurs = place[best] + 0.08 * 0.4**zoom * _GRID, log_blur[best] + 0.6**zoom * _GRID
     found = Break(float(x[0] + span * place[best, 0]), float(span * np.exp(log_blur[best, 0])), is_jump)
@@ -83,9 +82,8 @@ def _differences(x: Column, y: Column, order: int) -> Column:
     nodes = sliding_window_view(x, order + 1)
     gaps = (nodes[:, :, None] - nodes[:, None, :]) / np.ptp(nodes, axis=1)[:, None, None]
     weights = 1.0 / np.prod(gaps + np.eye(order + 1), axis=2)
-    return np.abs(np.sum(weights * sliding_window_view(y, order + 1), axis=1)) / np.linalg.norm(
-        weights, axis=1
-    )
+    differences = np.sum(weights * sliding_window_view(y, order + 1), axis=1)
+    return np.abs(differences) / np.linalg.norm(weights, axis=1)
 
 
 @dataclass(frozen=True)
@@ -137,9 +135,7 @@ class Line:
         """The parallel line on which these inputs are that share of their ranges nearer to their middles."""
         prober = self.prober
         towards = {name: np.sign(prober.at_share(name, 0.5) - self.anchor[name]) or 1.0 for name in names}
-        return self.through(
-            {name: self.anchor[name] + share * prober.span(name) * towards[name] for name in names}
-        )
+        return self.through({n: self.anchor[n] + share * prober.span(n) * towards[n] for n in names})
 
     def others(self, *kept: str | None) -> list[str]:
         """The inputs that are constant along the line, but for those `kept`."""
@@ -148,14 +144,13 @@ class Line:
     def pattern(self, place: float, step: float) -> Column:
         """What a parabola leaves of eight prices around a place."""
         x = self.snapped(np.clip(place + step * _STENCIL, *self.prober.box.sampled[self.name]))
-        return beyond_polynomial(x, self.prices(x), 2) if np.ptp(x) else np.zeros(len(x))
+        return _beyond_polynomial(x, self.prices(x), 2) if np.ptp(x) else np.zeros(len(x))
 
     def patterns(self, found: Break, other: "Line", place: float | None = None) -> tuple[Column, Column]:
-        """That of a break, and that of the other line at the same place, or at `place` if it should move."""
+        """The pattern of a break on this line, and the other line's at the same place or at `place`."""
         step = max(1.5 * found.blur, (32 if self.prober.is_noisy else 4) * self.finest)
-        return self.pattern(found.place, step), other.pattern(
-            found.place if place is None else place, step * other.finest / self.finest
-        )
+        there = found.place if place is None else place
+        return self.pattern(found.place, step), other.pattern(there, step * other.finest / self.finest)
 
     def recurs(self, found: Break, other: "Line", place: float | None = None) -> bool:
         """Whether the other line has a break of much the same shape, and at least a fifth of the size."""
@@ -171,9 +166,7 @@ class Line:
         parts = [np.unique(self.snapped(_uneven(a, b, nodes * (b - a) / span))) for a, b in stretches]
         parts = [x for x in parts if len(x) > 4]
         self.prices(np.concatenate([[low], *parts]))  # in one batch
-        usual = np.quantile(
-            np.concatenate([[0.0], *(_differences(x, self.prices(x), 4) for x in parts)]), 0.25
-        )
+        usual = np.quantile(np.hstack([0.0, *(_differences(x, self.prices(x), 4) for x in parts)]), 0.25)
         rough = np.clip(_STANDS_OUT * usual, SLIGHT * self.prober.scale, _PLAIN * self.prober.scale)
         for x in parts:
             least = np.maximum(rough, _NOISE * self._noise(x))
@@ -199,9 +192,8 @@ class Line:
             sizes = fourth * (is_rough & (cells.max(axis=1) > finest))
             peaks = np.flatnonzero((sizes > 0) & (sizes >= maximum_filter1d(sizes, 5)))
             peaks = peaks[np.argsort(-sizes[peaks])[:_PEAKS]]
-            peak, cell = np.nonzero(
-                cells[peaks] > np.maximum(0.6 * cells[peaks].max(axis=1, keepdims=True), finest)
-            )
+            widest = cells[peaks].max(axis=1, keepdims=True)
+            peak, cell = np.nonzero(cells[peaks] > np.maximum(0.6 * widest, finest))
             if not len(peak):
                 break
             x = np.union1d(x, self.snapped(0.5 * (x[peaks[peak] + cell] + x[peaks[peak] + cell + 1])))
@@ -230,7 +222,7 @@ class Line:
                     break
 
     def _jumps_on_faces(self, x: Column, least: Column) -> Iterator[Break]:
-        """One price that stands apart at the very end has no shape for a template."""
+        """Jumps at the very ends, such as a date at expiry, where one price alone has no shape to fit."""
         for end, inner in ((0, 1), (-1, -2)):
             cell = x[inner] - x[end]
             is_refined = x[end] in self.prober.box.sampled[self.name] and abs(cell) < 2 * self.finest
@@ -238,12 +230,11 @@ class Line:
                 yield Break(float(x[end]), 0.0, True)
 
     def are_apart(self, new: Break, old: Break) -> bool:
-        """A blurred break near an exact one is the flank of a barrier, or of a level as days are rounded."""
-        flank = _FLANK * self.prober.span(self.name) * (old.blur < self.finest < new.blur)
-        return abs(new.place - old.place) > max(4.0 * max(new.blur, old.blur, self.finest), flank)
+        """Whether two breaks are too far apart to be one."""
+        return abs(new.place - old.place) > 4.0 * max(new.blur, old.blur, self.finest)
 
     def _centred(self, found: Break, x: Column, least: float) -> Break:
-        """Located again from all of its width, as one shoulder of a blurred jump looks like a kink."""
+        """The break fitted again over all of its width, or a floored put's strike comes out 0.1% off."""
         if found.blur < self.finest or not self._is_sharp(found):
             return found
         around = self.snapped(np.clip(found.place + found.blur * np.linspace(-5.0, 5.0, 9), x[0], x[-1]))
@@ -251,7 +242,7 @@ class Line:
         return (len(x) >= _NEAREST[0] and locate(x, self.prices(x), least)) or found
 
     def _is_sharp(self, found: Break) -> bool:
-        """Beside the range, and beside its own place: a network takes a wide range by its logarithm."""
+        """Whether its blur is small beside the range, and beside its place if a network takes logarithms."""
         low, high = self.prober.box.sampled[self.name]
         size = min(high - low, 1.5 * found.place if low >= 0 else np.inf)
         return found.blur <= max(self.bluntest * size, self.finest)
@@ -295,7 +286,7 @@ def _simplest(low: float, high: float) -> float | None:
     return next((value for value in multiples if low <= value <= high), None)
 
 
-def roundest(value: float, doubt: float) -> float:
-    """The number with the fewest digits within `doubt` of `value`."""
+def roundest(value: float, margin: float) -> float:
+    """The number with the fewest digits within `margin` of `value`."""
     rounded = (round(float(value), digits) + 0.0 for digits in range(-15, 30))
-    return next((each for each in rounded if abs(each - value) <= doubt), float(value))
+    return next((each for each in rounded if abs(each - value) <= margin), float(value))

@@ -71,19 +71,15 @@ class Prober:
         """With `same_paths`, a simulation that takes a seed gets one seed for all of these points."""
         same_paths = same_paths and self.is_noisy
         ranges = self.box.sampled
-        rows = [
-            [min(max(float(point[name]), low), high) for name, (low, high) in ranges.items()]
-            for point in points
-        ]
+        rows = [[min(max(float(p[name]), low), high) for name, (low, high) in ranges.items()] for p in points]
         keys = [(same_paths, *map(self._as_rounded, ranges, row)) for row in rows]
         if new := {key: row for key, row in zip(keys, rows, strict=True) if key not in self._known}:
             if self.calls + len(new) > self.most_calls:
                 self.is_spent = True
                 raise NoPrice
             columns = self.box.filled(dict(zip(ranges, np.array([*new.values()]).T, strict=True)))
-            self._known |= zip(
-                new, self._price(columns | ({SEED: np.ones(len(new))} if same_paths else {})), strict=True
-            )
+            seeds = {SEED: np.ones(len(new))} if same_paths else {}
+            self._known |= zip(new, self._price(columns | seeds), strict=True)
             self.calls += len(new)
         prices = np.array([self._known[key] for key in keys])
         if np.isnan(prices).any():

@@ -9,7 +9,15 @@ import numpy as np
 from asymcli.core import capacity
 from asymcli.core.names import Roles, is_market_parameter, named_alike, stem
 from asymcli.labels.probing.dates import Date, date_near, dates_at_inputs, dates_on, regular_dates, with_dates
-from asymcli.labels.probing.levels import as_extreme, explained, is_barrier, new_breaks, on_the_spot, side_of
+from asymcli.labels.probing.levels import (
+    FEW_NODES,
+    as_extreme,
+    explained,
+    is_barrier,
+    new_breaks,
+    on_the_spot,
+    side_of,
+)
 from asymcli.labels.probing.lines import FINEST, Line
 from asymcli.labels.probing.prober import Prober
 from asymcli.maths.dual import Value
@@ -21,13 +29,12 @@ _NEAR_ZERO = 0.1  # of its high end: an input that starts below this may be a ti
 # A box that comes this close to expiry, as a share of its time, gains from a level that is this wide there.
 _LAST_DAYS, _BLUNTEST = 0.022, 1 / 14
 _GOLDEN = 0.618  # steps of this keep inputs with the same range apart
-_FEW_NODES = 17
 _FEW_STOCKS = 3  # of more, only the first gets lines of its own; their diagonal crosses any other's level
 
 
 @dataclass
 class Search:
-    """Each step adds to what is known, so that it is kept if the calls run out."""
+    """The search for levels and dates. What each step finds is kept if the calls run out."""
 
     prober: Prober
     nodes: int  # on a line, before any is refined. The first date raises it to the most
@@ -38,7 +45,7 @@ class Search:
     has_sharp_eve: bool = False  # some level has no blur at all just before a date
 
     def find_time(self) -> None:
-        """It is the input that blurs another's break, or failing that the one along which the price jumps."""
+        """Find the time input: the one that blurs another's break, or along which the price jumps."""
         sampled = self.prober.box.sampled
         times = [name for name in self._axes if 0 <= sampled[name][0] < _NEAR_ZERO * sampled[name][1]]
         times.sort(key=lambda name: sampled[name][0] / sampled[name][1])
@@ -57,7 +64,7 @@ class Search:
                     return
 
     def find_dates(self) -> None:
-        """First those that are inputs, then the largest on each line, then the rest of a regular schedule."""
+        """Find dates that are inputs, then the largest on each line, then any regular schedule."""
         lines = self._time_lines()
         if lines:
             self.levels += [each for each in dates_at_inputs(lines, self._axes) if not self._knows(each)]
@@ -71,20 +78,18 @@ class Search:
                     self.dates.append(found)
             if len(self.dates) > known:  # a pass finds only the largest few, so the line gets another
                 self.dates.extend(regular_dates(lines, self.dates))
-                self.nodes, waiting = (
-                    MOST_NODES,
-                    [line, *waiting] if self.nodes == MOST_NODES else list(lines),
-                )
+                waiting = [line, *waiting] if self.nodes == MOST_NODES else list(lines)
+                self.nodes = MOST_NODES
 
     def take_dates(self, *, settle: bool) -> None:
-        """The declared ones. To `settle` is to move each onto the pricer's own jump, if one is that close."""
+        """Take the declared dates. To `settle` is to move each onto the pricer's own jump nearby."""
         self.dates = [Date(value, value, value) for value in (self.schedule.dates if self.schedule else ())]
         for place, date in enumerate(self.dates if settle else ()):
             found = (date_near(line, date.value) for line in self._time_lines())
             self.dates[place] = next(filter(None, found), date)
 
     def find_direction(self) -> None:
-        """Levels are sharp before a date, and blurred after it."""
+        """Find whether time counts up or down: levels are sharp before a date, and blurred after it."""
         if self.schedule and self.dates and self._axes:
             below, above = (
                 len(list(Line(self.prober, self._anchor(time), self._axes[0]).breaks(self.nodes)))
@@ -95,7 +100,7 @@ class Search:
                 self.schedule = replace(self.schedule, expiry=end if below > above else 0.0)
 
     def find_levels(self) -> None:
-        """On lines just before each date, and nearest to expiry, where levels are sharpest."""
+        """Find levels on lines just before each date and nearest to expiry, where they are sharpest."""
         expiry = self.schedule.expiry if self.schedule else 0.0
         eves = sorted((date.eve(expiry) for date in self.dates), reverse=bool(expiry))
         # A date's eve comes first: it shows a level exactly, and a box that stops short of expiry does not.
@@ -108,45 +113,43 @@ class Search:
                         if time == expiry and self._is_last_days(line):
                             line, nodes = replace(line, bluntest=_BLUNTEST), 2 * nodes
                         self._add_levels(line, nodes, is_sharp=line.anchor.get(str(self._time)) == time)
-        # A barrier far from the money is worth nothing near expiry, and shows only while much time is left.
+        # A down-and-out call is worth nothing near its barrier at expiry: that shows only with time left.
         if self.levels and self._time in self.prober.box.sampled and self._axes:
             for line in islice(self._level_lines(self._axes[0], self._early_anchor()), 1):
-                self._add_levels(replace(line, bluntest=4 * FINEST), _FEW_NODES, is_sharp=False)
+                self._add_levels(replace(line, bluntest=4 * FINEST), FEW_NODES, is_sharp=False)
         # Where two stocks change places a basket of them kinks, and its claims already do.
         baskets = [set(level.underlyings) for level in self.levels if level.kind in ("min", "max")]
-        self.levels = [
-            level for level in self.levels if not any({level.axis, level.input} <= each for each in baskets)
-        ]
+        self.levels = [each for each in self.levels if not any({each.axis, each.input} <= b for b in baskets)]
 
     def _add_levels(self, line: Line, nodes: int, *, is_sharp: bool) -> None:
         line, peers = replace(line, on_ticks=True), [] if line.followers else self._peers(line.name)
-        for found, doubt in new_breaks(line, nodes, self.levels, is_sharp=is_sharp):
+        for found, margin in new_breaks(line, nodes, self.levels, is_sharp=is_sharp):
             # An exact jump with time still to run is a barrier, which must stay put as time passes too.
+            # Otherwise a jump along a curve, as in the scorecard's call with a fee, passes for a level.
             is_watched = (
-                found.is_jump and doubt < 1e-6 * line.finest and found.blur < line.finest and not is_sharp
+                found.is_jump and margin < 1e-6 * line.finest and found.blur < line.finest and not is_sharp
             )
-            if not (level := explained(line, found, doubt, None if is_watched else self._time, self.levels)):
+            if not (level := explained(line, found, margin, None if is_watched else self._time, self.levels)):
                 continue
             self.has_sharp_eve |= is_sharp and found.blur < line.finest
             if basket := self._extreme_of(line.name):
                 level = level if level.kind or level.input in peers else self._on(basket, level)
             elif peers and not level.kind and level.input not in peers:
                 level = as_extreme(line, found, level, peers) or level
-            twins = next(
-                (each for each in zip(*self.exchangeable, strict=True) if level.axis in each), [level.axis]
-            )
+            alike = (names for names in zip(*self.exchangeable, strict=True) if level.axis in names)
+            twins = next(alike, [level.axis])
             for axis in twins if level.input not in twins else [level.axis]:
-                if not self._knows(new := on_the_spot(replace(level, axis=axis), line, doubt)):
+                if not self._knows(new := on_the_spot(replace(level, axis=axis), line, margin)):
                     self.levels.append(new)
 
     def find_barriers(self) -> None:
-        """A level that is still sharp a good while before expiry."""
+        """Mark as a barrier each level that is still sharp a good while before expiry."""
         for place, level in enumerate(self.levels):
             if not level.barrier and any(is_barrier(*each) for each in self._crossings(level)):
                 self.levels[place] = replace(level, barrier=True)
 
     def find_sides(self) -> None:
-        """The pricer's own side for a point exactly on each barrier."""
+        """Find the pricer's own side for a point exactly on each barrier."""
         for place, level in enumerate(self.levels):
             if level.barrier:
                 sides = (side_of(line, at) * self._rises(level, line) for line, at in self._crossings(level))
@@ -161,9 +164,8 @@ class Search:
             # A date is then a whole day: the last with the event to come if no time is left on that day.
             is_above = self.has_sharp_eve != bool(schedule.expiry)
             days = [rounding.rounded(date.above if is_above else date.below) for date in dates]
-            return replace(
-                schedule, dates=tuple(sorted(days, reverse=bool(schedule.expiry))), before=self.has_sharp_eve
-            )
+            days.sort(reverse=bool(schedule.expiry))
+            return replace(schedule, dates=tuple(days), before=self.has_sharp_eve)
         return with_dates(schedule, dates)
 
     @property
@@ -181,9 +183,7 @@ class Search:
         for name in sampled:
             numbered = [each for each in sampled if stem(each) and stem(each) == stem(name)]
             spare |= set(numbered[1:] if len(numbered) > _FEW_STOCKS else ())
-        return [
-            name for name in names if name in sampled and name not in spare and not is_market_parameter(name)
-        ]
+        return [name for name in names if name in sampled.keys() - spare and not is_market_parameter(name)]
 
     @property
     def _survey_nodes(self) -> int:
@@ -194,9 +194,8 @@ class Search:
 
     def _extreme_of(self, name: str) -> Level | None:
         """A known level along the worst or the best of some stocks, this one among them."""
-        return next(
-            (each for each in self.levels if each.kind in ("min", "max") and name in each.underlyings), None
-        )
+        baskets = (each for each in self.levels if each.kind in ("min", "max") and name in each.underlyings)
+        return next(baskets, None)
 
     @staticmethod
     def _on(basket: Level, level: Level) -> Level:
@@ -249,9 +248,7 @@ class Search:
     def _with_peers(self, axis: str, anchor: dict[str, float], *, high: bool) -> dict[str, float]:
         """With the peers near one end of their ranges, but each at its own distance from it."""
         shares = {name: 0.04 + 0.06 * (_GOLDEN * place % 1.0) for place, name in enumerate(self._peers(axis))}
-        return anchor | {
-            name: self.prober.at_share(name, 1.0 - u if high else u) for name, u in shares.items()
-        }
+        return anchor | {n: self.prober.at_share(n, 1.0 - u if high else u) for n, u in shares.items()}
 
     def _lines(self, axis: str, anchor: dict[str, float], *kept: str) -> list[Line]:
         """A worst-of shows its levels only while the other stocks are high, and a best-of while low."""
@@ -285,15 +282,17 @@ class Search:
             inside = 0.5 * (max(low for low, _ in ends) + min(high for _, high in ends))
             anchors = [dict(line.anchor) | dict.fromkeys(names, inside) for line in self._time_lines()]
         for each, name in product(anchors, names[:1] if level.kind else names):
-            yield Line(prober, each, name, on_ticks=name != self._time), level.crossing(name, prober.box.fixed | each)
+            yield (
+                Line(prober, each, name, on_ticks=name != self._time),
+                level.crossing(name, prober.box.fixed | each),
+            )
 
     def _time_lines(self) -> list[Line]:
         """A date shows only on some side of a level, so the first axis goes to each of its ends."""
         prober, first = self.prober, self._axes[:1]
         stocks = [*first, *(name for axis in first if stem(axis) for name in self._peers(axis))]
-        shares = [(1.0, 0.2), (0.0, 0.8), (0.53, 0.45)] + [(0.95, 0.9)] * any(
-            not stem(axis) and self._peers(axis) for axis in first
-        )
+        has_peers = any(not stem(axis) and self._peers(axis) for axis in first)
+        shares = [(1.0, 0.2), (0.0, 0.8), (0.53, 0.45), *[(0.95, 0.9)] * has_peers]
         anchors = [
             {name: prober.at_share(name, own if name in stocks else other) for name in prober.box.sampled}
             for own, other in shares

@@ -1,27 +1,57 @@
-"""How far an asymptotic model's tails are right, and the points that test them."""
+"""Test points where a fit is at its worst and uniform ones seldom fall: at levels, dates and tails."""
 
 from contextlib import suppress
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
 from asymcli.core.accuracy import Tolerance
-from asymcli.core.box import Box, Column
+from asymcli.core.box import Box, Column, take
 from asymcli.core.errors import PricerError
 from asymcli.core.names import Quantity
 from asymcli.core.streams import Stream, generator
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.labelling import Labeller
+from asymcli.labels.sampling import from_unit, landmarks
 from asymcli.labels.tails import rungs
 from asymcli.models.domain import Domain
 from asymcli.serving.surrogate import Surrogate
 from asymcli.system.progress import shown_by, silent
-from asymcli.validation.probes import TestPlan
+from asymcli.validation.evidence import taken_by
+from asymcli.validation.probes import TestPlan, dates_in
 from asymcli.validation.scores import score
+
+_CROWDED = 0.95  # the share of these points that are not spread evenly
+_BESIDE = 1e-9  # of the range: how far from a date the closest points on either side lie
+_AT_DATES = 4  # one point in so many is at a date or beside it
+_FEWEST = 16  # points for each level and date
+_AFFORDABLE = 96  # in all, unless more are asked for: a verdict may cost a slow pricer 600 calls
 
 _SHORT_OF_A_MISS = 0.7  # of the way from the range to the nearest miss
 _UNASKED = 0.01  # of the prices' standard deviation: the error allowed where no limit is set
-_SHARE_OF_LIMIT = {"mean": 1.0, "rmse": 1.0, "p99": 0.7, "max": 0.7}
+_SHARE_OF_LIMIT = {"mean": 1.0, "rmse": 1.0, "p99": 0.7, "max": 0.7}  # that any error in a tail may reach
+
+
+def landmark_labels(surrogate: Surrogate, labeller: Labeller, plan: TestPlan, count: int) -> Dataset | None:
+    """Fresh prices inside the domain, crowded at the levels and dates, if there are any."""
+    box = plan.box
+    levels, schedule = landmarks(box, surrogate.structure)
+    if not (levels or schedule):
+        return None
+    dates = dates_in(box, schedule)
+    shape = len(box.sampled), max(count, min(_FEWEST * (len(levels) + len(dates)), _AFFORDABLE))
+    unit = generator(Stream.LANDMARKS, plan.seed, plan.stream).random(shape)
+    columns = from_unit(unit, box, surrogate.structure, _CROWDED)
+    if schedule and dates:
+        (low, high), times = box.sampled[schedule.input], columns[schedule.input][::_AT_DATES]
+        beside = np.add.outer(dates, _BESIDE * (high - low) * np.array([-1.0, 0.0, 1.0]))
+        times[:] = np.resize(beside.clip(low, high), len(times))
+    inside = surrogate.in_domain(taken_by(surrogate, box.filled(columns)))
+    if not inside.any():
+        return None
+    columns, tester = take(columns, inside), replace(labeller, box=box)
+    return tester.dataset(columns, tester.prices(box.filled(columns), plan.greeks), plan.greeks)
 
 
 def tail_count(test_samples: int) -> int:
@@ -32,20 +62,30 @@ def tail_count(test_samples: int) -> int:
 def reach(
     surrogate: Surrogate, labeller: Labeller, tolerance: Tolerance, spread: float, count: int, seed: int
 ) -> tuple[float, float]:
-    """Go out on each side, a rung at a time, until the pricer fails or an error nears its limit."""
+    """How far each tail may be served: out to where the pricer fails, or an error nears its limit."""
     axis = str(surrogate.axis)
     allowed = {
         quantity: min(_SHARE_OF_LIMIT[statistic] * limit for statistic, limit in limits.items())
         for quantity, limits in tolerance.by_quantity().items()
     }
+    greeks = [name for name in surrogate.ranges if Quantity(name).name in allowed]
 
     def misses(near: float, far: float, *stream: int) -> Column:
         """The values of the axis at which points of this stretch are wrong, or have no price."""
         points = _points(labeller.box, axis, near, far, count, generator(Stream.TAIL_SURVEY, seed, *stream))
         try:
-            return points[axis][_wrong_rows(surrogate, labeller, points, allowed, _UNASKED * spread)]
+            with shown_by(silent):
+                prices = labeller.prices(labeller.box.filled(points), greeks)
         except PricerError:
             return np.array([near])
+        labels = Dataset(points, prices.price, prices.derivatives, std=prices.std, fixed=labeller.box.fixed)
+        scores = score(surrogate, labels, {Quantity(name).name: count for name in greeks}, 0)
+        loosest = _UNASKED * spread + 4.0 * scores.noise.get("price", 0.0)
+        wrong = ~np.isfinite(scores.reference["price"] + scores.surrogate["price"])
+        for quantity, most in ({"price": loosest} | allowed).items():
+            if quantity in scores.reference:
+                wrong |= np.abs(scores.surrogate[quantity] - scores.reference[quantity]) > most
+        return points[axis][scores.order[wrong]]
 
     def end(edges: Column) -> float:
         for rung, (near, far) in enumerate(pairwise(edges)):
@@ -58,27 +98,6 @@ def reach(
 
     lower, upper = rungs(labeller, axis)
     return end(lower), end(upper)
-
-
-def _wrong_rows(
-    surrogate: Surrogate,
-    labeller: Labeller,
-    points: dict[str, Column],
-    allowed: dict[str, float],
-    unasked: float,
-) -> np.ndarray:
-    """`allowed` has the largest error of each limited quantity, and `unasked` that of a price with none."""
-    greeks = [name for name in surrogate.ranges if Quantity(name).name in allowed]
-    with shown_by(silent):
-        prices = labeller.prices(labeller.box.filled(points), greeks)
-    labels = Dataset(points, prices.price, prices.derivatives, std=prices.std, fixed=labeller.box.fixed)
-    scores = score(surrogate, labels, {Quantity(name).name: len(labels) for name in greeks}, 0)
-    loosest = unasked + 4.0 * scores.noise.get("price", 0.0)
-    wrong = ~np.isfinite(scores.reference["price"] + scores.surrogate["price"])
-    for quantity, most in ({"price": loosest} | allowed).items():
-        if quantity in scores.reference:
-            wrong |= np.abs(scores.surrogate[quantity] - scores.reference[quantity]) > most
-    return scores.order[wrong]
 
 
 def tail_labels(domain: Domain, labeller: Labeller, plan: TestPlan, count: int) -> Dataset | None:
