@@ -44,7 +44,7 @@ class Dataset:
     @property
     def point(self) -> dict[str, Any]:
         """Every input, as a formula takes them: a number for each fixed one, and else a column."""
-        return self.point
+        return self.fixed | self.inputs
 
     @property
     def residuals(self) -> int:
