@@ -31,6 +31,23 @@ def coefficients(terms: np.ndarray, target: np.ndarray) -> np.ndarray:
     return np.linalg.lstsq(terms.T / sizes, target, rcond=1e-10)[0] / sizes
 
 
+def misfits(basis: np.ndarray, target: np.ndarray, terms: Sequence[np.ndarray]) -> np.ndarray:
+    """For each of many candidates, the norm of the residuals of a regression on the basis and its own terms.
+
+    Each term has shape (candidates, rows). Gram–Schmidt takes all of the candidates at once.
+    """
+    left, units = without(basis, target), list[np.ndarray]()
+    for term in terms:
+        rounding = DEPENDENT**0.5 * np.linalg.norm(term, axis=1).max()
+        term = without(basis, term.T).T
+        for unit in units:
+            term = term - np.sum(term * unit, axis=1, keepdims=True) * unit
+        size = np.linalg.norm(term, axis=1, keepdims=True)
+        units.append(unit := term / np.where(size > rounding, size, np.inf))
+        left = left - np.sum(left * unit, axis=1, keepdims=True) * unit
+    return np.asarray(np.linalg.norm(left, axis=1))
+
+
 def forward_selection(
     terms: np.ndarray, target: np.ndarray, first: Sequence[int] = ()
 ) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:

@@ -1,6 +1,7 @@
 """Products on several stocks: levels along a basket, and stocks that may be swapped."""
 
 from itertools import permutations
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -22,7 +23,8 @@ TIED = {"s1": 100.0, "s2": 100.0, "s3": 100.0, "v1": 0.2, "v2": 0.35, "v3": 0.25
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    return asymcli.train(CONFIG, runs_dir=tmp_path_factory.mktemp("runs"), jobs=1)
+    with patch("asymcli.report.run_report.write_report"):
+        return asymcli.train(CONFIG, runs_dir=tmp_path_factory.mktemp("runs"), jobs=1)
 
 
 def test_a_worst_of_is_right_up_to_its_last_day(run):

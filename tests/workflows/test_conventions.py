@@ -1,6 +1,7 @@
 """The surrogate keeps a pricer's conventions: its whole days, and its side exactly on a barrier."""
 
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import onnxruntime
@@ -22,7 +23,8 @@ def pricer(name):
 def run(tmp_path_factory):
     inputs = {"spot": [70, 130], "maturity": [1 / 365, 1], "vol": [0.15, 0.4], "pillar": [0, 0.05]}
     config = QUICK | {"pricer": pricer("in_whole_days"), "inputs": inputs}
-    return asymcli.train(config, runs_dir=tmp_path_factory.mktemp("runs"), jobs=1)
+    with patch("asymcli.report.run_report.write_report"):
+        return asymcli.train(config, runs_dir=tmp_path_factory.mktemp("runs"), jobs=1)
 
 
 def test_it_rounds_to_days_as_the_pricer_does(run):
@@ -43,7 +45,7 @@ def test_an_export_rounds_too(run, tmp_path):
     assert session.run(["price"], feed)[0] == pytest.approx(exotics.in_whole_days(**POINT), abs=1e-3)
 
 
-def test_a_barrier_has_the_pricers_side_at_any_scale():
+def test_a_barrier_has_the_pricers_side_at_any_scale(no_report):
     """Most labels are below this barrier, and rescaling rounds about one touch in three off it."""
     config = QUICK | {
         "pricer": pricer("with_recovery"),

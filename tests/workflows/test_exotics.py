@@ -59,14 +59,14 @@ def test_the_error_around_each_is_measured_and_counts_for_max(run):
     assert again["verdict"][0]["measured"] >= again["landmarks"]["price"]["max"] > 0
 
 
-def test_the_config_shows_what_was_found_and_repeats_the_run(run):
+def test_the_config_shows_what_was_found_and_repeats_the_run(run, no_report):
     found = yaml.safe_load((run.path / "config.yaml").read_text())["structure"]
     assert (found["levels"], found["dates"]) == ({"spot": [70, 100]}, {"maturity": [0.25, 0.5]})
     again = asymcli.train(run.path / "config.yaml", jobs=1)
     assert again.metrics["probing"] is None and again.metrics["price"] == run.metrics["price"]
 
 
-def test_slopes_beside_a_date_neither_swamp_the_fit_nor_pass_for_noise():
+def test_slopes_beside_a_date_neither_swamp_the_fit_nor_pass_for_noise(no_report):
     config = CONFIG | {
         "pricer": {"type": "python", "function": f"{products.__file__}:jump_corridor", "vectorized": True},
         "inputs": {"spot": [70, 140], "maturity": [1e-9, 1], "vol": 0.2, "intensity": 1},
@@ -77,7 +77,7 @@ def test_slopes_beside_a_date_neither_swamp_the_fit_nor_pass_for_noise():
     assert metrics["label_noise"]["state"] != "present" and metrics["landmarks"]["price"]["max"] < 1e-4
 
 
-def test_a_file_uses_what_is_declared(tmp_path):
+def test_a_file_uses_what_is_declared(tmp_path, no_report):
     rng = np.random.default_rng(0)
     rows = {
         "spot": rng.uniform(60, 140, 1500),

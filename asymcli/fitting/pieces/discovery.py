@@ -20,7 +20,7 @@ from asymcli.labels.dataset import Dataset
 from asymcli.labels.probing.lines import roundest
 from asymcli.maths import ops
 from asymcli.maths.dual import Value
-from asymcli.maths.regression import extended, standardised, without
+from asymcli.maths.regression import extended, misfits, standardised, without
 from asymcli.models.pieces import Diffusion, Pieces
 from asymcli.structure import Formula, Level, Schedule, Term
 
@@ -97,17 +97,11 @@ class _Fit:
 
     def extended(self) -> "_Fit":
         """With the level of a grid whose digital and call explain most of what is left."""
-        grid, basis, left = np.quantile(self.position, _GRID), self.basis(), self.rows.prices
+        grid = np.quantile(self.position, _GRID)
         pair = replace(self, barriers=()).pieces([grid]).claims(self.rows.point)[3:5]
-        gains, earlier = np.zeros(len(grid)), np.zeros(1)
-        for claim in pair:
-            claim = claim * self.rows.weights
-            size = np.linalg.norm(claim, axis=1, keepdims=True)
-            claim = without(basis, claim.T).T
-            claim -= np.sum(claim * earlier, axis=1, keepdims=True) * earlier
-            earlier = claim / (np.linalg.norm(claim, axis=1, keepdims=True) + 1e-8 * size + 1e-300)
-            gains += (earlier @ left) ** 2
-        return replace(self, places=(*self.places, grid[np.argmax(np.nan_to_num(gains))].item()))
+        claims = [np.nan_to_num(each * self.rows.weights) for each in pair]
+        left = misfits(self.basis(), self.rows.prices, claims)
+        return replace(self, places=(*self.places, grid[np.argmin(left)].item()))
 
     def refined(self) -> "_Fit":
         """With the levels, the volatility's scale and any constant drift at their least squares.

@@ -5,7 +5,8 @@ hundred times that at any row. No price can be asked for there, but fits to othe
 part company there too.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import combinations
 
 import numpy as np
@@ -17,6 +18,7 @@ from asymcli.fitting.support.empty import cloud_like, hole_of, served
 from asymcli.labels.dataset import Dataset
 from asymcli.models.domain import Domain, Hole
 
+_Clusters = tuple[int, ...]  # those that share one box
 Estimate = Callable[[Points], Column]
 """The error to expect at some points, as a multiple of what is allowed."""
 
@@ -85,26 +87,31 @@ def _cover(bad: np.ndarray, rows: Dataset, cloud: Points) -> list[Hole]:
     some = places[:: 1 + len(places) // _CLUSTERED]
     tree = linkage(np.vstack([some, some[:1]]), "ward")
 
-    def left_out(clusters: list[np.ndarray], points: Points) -> float:
-        holes = [_around(cluster, ordered, rows) for cluster in clusters]
-        if not all(hole.sides for hole in holes):
-            return 1.0
-        return 1.0 - float(np.mean(Domain({}, {}).constrained(*holes).contains(points)))
-
-    def added(pair: tuple[int, int]) -> float:
-        both = [clusters[k] for k in pair]
-        return left_out([np.vstack(both)], few) - left_out(both, few)
-
     numbers = fcluster(tree, 2 * _MOST_BOXES, "maxclust")[:-1]
     centres = np.array([some[numbers == number].mean(axis=0) for number in np.unique(numbers)])
     nearest = np.argmin((centres**2).sum(axis=1) - 2.0 * places @ centres.T, axis=1)
-    # Only each cluster's two corners matter. The pair whose joint box adds least is merged, again and again.
-    clusters = [np.quantile(bad[nearest == each], [0, 1], axis=0) for each in np.unique(nearest)]
-    covers, few = [clusters], take(cloud, slice(4096))
-    while len(clusters) > 1:
-        pair = min(combinations(range(len(clusters)), 2), key=added)
-        others = [each for k, each in enumerate(clusters) if k not in pair]
-        covers.append(clusters := [np.vstack([clusters[k] for k in pair]), *others])
+    corners = [np.quantile(bad[nearest == each], [0, 1], axis=0) for each in np.unique(nearest)]
+    few = take(cloud, slice(4096))
+
+    @cache
+    def hole(clusters: _Clusters) -> Hole:
+        return _around(np.vstack([corners[each] for each in clusters]), ordered, rows)
+
+    def left_out(boxes: Sequence[_Clusters], points: Points) -> float:
+        holes = list(map(hole, boxes))
+        if not all(each.sides for each in holes):
+            return 1.0
+        return 1.0 - float(np.mean(Domain({}, {}).constrained(*holes).contains(points)))
+
+    @cache
+    def added(pair: tuple[_Clusters, _Clusters]) -> float:
+        return left_out([pair[0] + pair[1]], few) - left_out(pair, few)
+
+    # The pair whose joint box adds least is merged, again and again.
+    covers: list[list[_Clusters]] = [list(zip(range(len(corners))))]
+    while len(boxes := covers[-1]) > 1:
+        pair = min(combinations(boxes, 2), key=added)
+        covers.append([pair[0] + pair[1], *(each for each in boxes if each not in pair)])
     covers = [each for each in covers if len(each) <= _MOST_BOXES]
     best = min(covers, key=lambda each: left_out(each, cloud) + 0.001 * len(each))
     rng = generator(Stream.SUPPORT, 3)
@@ -115,7 +122,7 @@ def _cover(bad: np.ndarray, rows: Dataset, cloud: Points) -> list[Hole]:
     }
     share = left_out(best, cloud)
     is_few = share <= MOST_LEFT_OUT or share <= min(_THIN * MOST_LEFT_OUT, left_out(best, even) / _THIN)
-    return [_around(cluster, ordered, rows) for cluster in best] if is_few else []
+    return list(map(hole, best)) if is_few else []
 
 
 def _around(points: np.ndarray, ordered: np.ndarray, rows: Dataset) -> Hole:

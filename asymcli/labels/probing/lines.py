@@ -16,6 +16,7 @@ from scipy.special import ndtr
 
 from asymcli.core.box import Column
 from asymcli.labels.probing.prober import Anchor, Prober
+from asymcli.maths.regression import misfits
 
 _GRID, _ZOOMS = np.linspace(-1.0, 1.0, 13), 7  # of the search for a break's place and blur
 _SHARPEST = 1e-3  # of the points' span: the least blur that the search starts from
@@ -59,22 +60,24 @@ def locate(x: Column, y: Column, least: float) -> Break | None:
 
 
 def _best(x: Column, y: Column, *, is_jump: bool) -> tuple[float, Break]:
-    """The least misfit on ever finer grids of the place and the logarithm of the blur."""
+    """The least misfit of a parabola and a break, on ever finer grids of its place and its log blur.
+
+    With z = (x − place) / blur, a kink is blur · (z Φ(z) + φ(z)), and a jump adds a multiple of Φ(z).
+    """
     span = np.ptp(x)
     u = (x - x[0]) / span
     places = np.concatenate([u, 0.5 * (u[1:] + u[:-1]), [-0.01, 1.01]])
     log_blurs = np.log(_SHARPEST) * (0.6 + 0.45 * _GRID)
+    parabola = np.linalg.qr(np.vander(u - 0.5, 3))[0]
     for zoom in range(_ZOOMS):
         place, log_blur = (grid.reshape(-1, 1) for grid in np.meshgrid(places, log_blurs))
         z = (u - place) / np.exp(log_blur)
         ramp = np.exp(log_blur) * (z * ndtr(z) + np.exp(-0.5 * z * z) / np.sqrt(2.0 * np.pi))
-        terms = np.stack(np.broadcast_arrays(1.0, u, u * u, ramp, is_jump * ndtr(z)), axis=-1)
-        fitted = (terms @ (np.linalg.pinv(terms, rcond=1e-7) @ y)[..., None])[..., 0]
-        misfits = np.linalg.norm(fitted - y, axis=1)
-        best = int(np.argmin(misfits))
+        left = misfits(parabola, y, [ramp, ndtr(z)] if is_jump else [ramp])
+        best = int(np.argmin(left))
         places, log_blurs = place[best] + 0.08 * 0.4**zoom * _GRID, log_blur[best] + 0.6**zoom * _GRID
     found = Break(float(x[0] + span * place[best, 0]), float(span * np.exp(log_blur[best, 0])), is_jump)
-    return float(misfits[best]), found
+    return float(left[best]), found
 
 
 def _differences(x: Column, y: Column, order: int) -> Column:

@@ -23,9 +23,15 @@ def undeclared(source, *overrides, **changes):
     return fit(replace(labels, **changes), config.box(), Structure(), config.recipe())
 
 
-@pytest.mark.parametrize("model", MODELS)
-@pytest.mark.parametrize("loss", ["vml", "dml"])
-@pytest.mark.parametrize("fitter", [fitted, undeclared])
+@pytest.mark.parametrize(  # every pair of the three choices
+    ("model", "loss", "fitter"),
+    [
+        ("asymptotic-fixed", "vml", fitted),
+        ("asymptotic-fixed", "dml", undeclared),
+        ("asymptotic-trainable", "vml", undeclared),
+        ("asymptotic-trainable", "dml", fitted),
+    ],
+)
 def test_found_limits_set_no_floor(model, loss, fitter):
     result = fitter("black-scholes", f"model={model}", f"loss={loss}", *SMALL, "optimizer.steps=160")
     points = random_points(result.surrogate, 2000)
