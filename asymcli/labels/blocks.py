@@ -61,9 +61,8 @@ class Labels:
     def _blank(self, like: Prices, derivatives: Iterable[str]) -> Prices:
         nan = partial(np.full, len(self.rows), np.nan)
         others = {name: self._blank(each, each.derivatives) for name, each in like.others.items()}
-        return Prices(
-            nan(), {name: nan() for name in derivatives}, None if like.std is None else nan(), others
-        )
+        std = None if like.std is None else nan()
+        return Prices(nan(), {name: nan() for name in derivatives}, std, others)
 
     def _expect_outputs_of(self, block: Block) -> None:
         prices = block.prices

@@ -115,9 +115,7 @@ def check_shapes(labels: Dataset, structure: Structure, proven: Structure) -> No
         power, sign, verb = _KINDS[kind]
         term = terms.index((name,) * power)
         # How far each place's coefficient is on the wrong side of zero, beyond its uncertainty.
-        wrong = [
-            (-sign * values[term] - _STANDARD_ERRORS * errors[term], row) for row, values, errors in fits
-        ]
+        wrong = [(-sign * value[term] - _STANDARD_ERRORS * error[term], row) for row, value, error in fits]
         broken = [each for each in wrong if each[0] > _SLACK * labels.price.std()]
         if len(broken) >= _FEWEST_BROKEN:
             raise InputError(

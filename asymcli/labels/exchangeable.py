@@ -140,9 +140,7 @@ def asymmetry(labels: Dataset, groups: Groups) -> Asymmetry:
     labels = labels.take(rng.permutation(len(labels))[:_ROWS])
     members = np.array([[labels.inputs[name] for name in group] for group in groups])  # group, place, row
     members = (members - members.mean(axis=(0, 2), keepdims=True)) / members.std(axis=(0, 2), keepdims=True)
-    others = [
-        standardised(column) for name, column in labels.inputs.items() if name not in set(chain(*groups))
-    ]
+    others = [standardised(x) for name, x in labels.inputs.items() if name not in set(chain(*groups))]
     order = np.lexsort(members.transpose(1, 0, 2)[::-1], axis=0)
     x = np.vstack([*np.take_along_axis(members, order[:, None, :], axis=0), *others]).T
     count = min(len(labels) // 4, _MOST_UNITS)

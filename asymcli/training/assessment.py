@@ -40,7 +40,7 @@ _LAST_CLIMB = 0.15  # of the search: kept for a climb from the test points, if t
 
 
 def _search_size(surrogate: Surrogate, splits: Splits) -> int:
-    """The search has what is left of as many calls as there are test points: 600 in all if those are 299."""
+    """The search's points: what a verdict's other checks leave of as many calls as it has test points."""
     noise = splits.test.noise.present
     others = len(splits.edges or ()) + _FIGURES + _LANDMARKS * surrogate.structure.has_pieces
     others += SLOW_REPEATS * (noise and splits.test.std is None)

@@ -62,12 +62,10 @@ def larger_model(config: Config, model: Model) -> list[str]:
     """Overrides for a model with more capacity: a wider network, or as many wider ones as it had."""
     if isinstance(model.core, GatedEnsemble):  # it grows with the time that it is given
         return [f"budget={4 * (config.budget or 75):g}"]
-    form = model.shape.form
-    parts = [
-        each for each in (model, *(form.others if isinstance(form, Blend) else ())) if isinstance(each, Model)
-    ]
+    others = model.shape.form.others if isinstance(model.shape.form, Blend) else ()
+    parts = [each for each in (model, *others) if isinstance(each, Model)]
     sizes = [each.core.hidden for each in parts if isinstance(each.core, Network | Ensemble)]
-    if not sizes and not parts[1:]:
+    if not sizes and not others:
         return ["model.type=dnn"]
     hidden, members = max(sizes, key=max, default=(0,)), max(len(each.members) for each in parts)
     width = int(np.clip(1.5 * max(hidden), *_WIDTHS))

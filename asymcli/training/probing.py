@@ -142,9 +142,7 @@ def _flat(prober: Prober, settings: StructureSettings, keys: Keys) -> list[str]:
         for name in flat if settings.rounding is None else ():
             if rounding := rounding_of(prober, name):
                 defaults = {"input": name, "ties": "even", "slack": 0.0}.items()
-                keys["rounding"][name] = dict(
-                    each for each in asdict(rounding).items() if each not in defaults
-                )
+                keys["rounding"][name] = dict(kv for kv in asdict(rounding).items() if kv not in defaults)
     return flat
 
 
@@ -158,7 +156,7 @@ def _unused(prober: Prober, flat: list[str], structure: Structure) -> list[str]:
 
 
 def _pieces(prober: Prober, config: Config, box: Box) -> Keys:
-    """A first look that is cheap beside the labels settles a smooth price. Any other gets a full one."""
+    """Search for levels and dates: a short look settles a smooth price, and any other gets a full one."""
     settings, samples = config.structure, config.samples or 0
     likely = min(samples, _ADAPTIVE_SAMPLES) if config.method == "adaptive" else samples
     search = _search(prober, int(np.clip(likely // _SAMPLES_PER_NODE, FEWEST_NODES, _FIRST_NODES)), config)
@@ -171,7 +169,7 @@ def _pieces(prober: Prober, config: Config, box: Box) -> Keys:
 
 
 def _search(prober: Prober, nodes: int, config: Config) -> Search:
-    """With fewer than the most nodes, it ends at the first step that finds something."""
+    """Run the steps that the config leaves open. A short look ends at the first that finds something."""
     settings, inputs, sampled = config.structure, config.input_names(), prober.box.sampled
     time = settings.time_input(inputs)
     schedule = settings.schedule(inputs) or (Schedule(time, expiry=settings.end_of(time)) if time else None)

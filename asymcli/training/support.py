@@ -193,7 +193,7 @@ class _Refits:
     earlier: tuple[Model, ...]  # the folds of a fit that stopped early
 
     def refit(self, labels: Dataset, number: int = 0) -> Model:
-        """Fits of other numbers share as few accidents as they can: they have other weights or kernels."""
+        """A fit to these rows. Each `number` has other weights or another kernel, so that errors differ."""
         box, settings = Box(self.model.domain.trained, self.model.domain.fixed), self.recipe.model
         if isinstance(settings, Gpr) and number in (2, 4):
             settings = settings.model_copy(update={"kernel": _OTHER_KERNEL.get(settings.kernel, "matern52")})
@@ -204,7 +204,7 @@ class _Refits:
 
     @cached_property
     def fold(self) -> np.ndarray:
-        """Each row's. A group stays whole.
+        """Each row's fold. A group stays whole.
 
         A row that alone has its category's value is in none. Nor is one at the end of a range, such as a
         grid's face: a fit without it would have to extrapolate, which the model never does there.
@@ -231,7 +231,7 @@ class _Refits:
     def between_levels(
         self, domain: Domain, name: str, levels: Levels, rows: Dataset, on_levels: float
     ) -> tuple[Domain, dict[str, Column]]:
-        """Without the gaps of an input that held-out levels do not vouch for, and the errors in the rest."""
+        """The domain less the gaps that held-out levels do not support, and the errors in the rest."""
         judged: dict[str, dict[str, float]] = {"price": {}, **self.limits}
         between = partial(errors_between, self.model, self.train, name, levels)
         found = {
@@ -250,7 +250,7 @@ class _Refits:
         return domain, {quantity: np.concatenate(parts) for quantity, parts in errors.items() if parts}
 
     def cross_validated(self, domain: Domain) -> tuple[Domain, dict[str, Any], dict[str, Any]]:
-        """Without a few doubtful places; and the statistics of the errors at the rows and between them."""
+        """The domain less a few doubtful places, and the error statistics at and between the rows."""
         train = self.train
         judged = [q for q in self.limits if set(Quantity.named(q).inputs).isdisjoint(domain.ungrounded)]
         left_out = {quantity: self._left_out(quantity) for quantity in judged}

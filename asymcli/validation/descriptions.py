@@ -196,14 +196,14 @@ def _line(centre: Centre, name: str, x: Column) -> dict[str, Column]:
 
 
 def _across_cloud(surrogate: Surrogate, centre: Centre, name: str) -> Span:
-    """As far as the input may move alone."""
+    """The span over which the input may move alone from the centre, inside the cloud."""
     x = np.union1d(np.linspace(*surrogate.ranges[name], CURVE_POINTS), centre[name])
     inside = x[surrogate.in_domain(taken_by(surrogate, _line(centre, name, x)))]
     return inside.min(initial=centre[name]), inside.max(initial=centre[name])
 
 
 def _widened(surrogate: Surrogate, evidence: Evidence, name: str, span: Span) -> Span:
-    """Past the training range, but not to where the input has no meaning."""
+    """The span carried past the training range, but not to where the input has no meaning."""
     low, high = surrogate.ranges[name]
     start, end = min(span[0], low - BEYOND * (high - low)), max(span[1], high + BEYOND * (high - low))
     if evidence.labeller and (inputs := evidence.labeller.pricer.inputs()):

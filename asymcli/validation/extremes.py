@@ -121,7 +121,7 @@ def tail_labels(domain: Domain, labeller: Labeller, plan: TestPlan, count: int) 
 def _points(
     box: Box, axis: str, near: float, far: float, count: int, rng: np.random.Generator
 ) -> dict[str, Column]:
-    """Spread along the axis up to its far end, and half of them at the extremes of the other inputs."""
+    """Points along the axis up to its far end, half of them at the ends of the other inputs' ranges."""
     points = {name: rng.uniform(low, high, count) for name, (low, high) in box.sampled.items()}
     for name, column in points.items():
         column[::2] = rng.choice(box.sampled[name], len(column[::2]))

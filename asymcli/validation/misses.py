@@ -148,7 +148,6 @@ def jump_near(
                     other: point[other] + 0.05 * (x - point[other]) for other, x in box.middle().items()
                 }
                 size, again = np.ptp(values), np.ptp(labeller.uncached(along(name, ends, nearby)).price)
-                return Jump(
-                    name, roundest(ends.mean(), 0.5 * np.ptp(ends)), float(size), bool(again > 0.1 * size)
-                )
+                place = roundest(ends.mean(), 0.5 * np.ptp(ends))
+                return Jump(name, place, float(size), bool(again > 0.1 * size))
     return None

@@ -42,7 +42,7 @@ def rmse_interval(errors: Column, std: Column | float) -> tuple[float, float, fl
 
 
 def upper_ends(errors: Column, std: Column) -> dict[str, float]:
-    """What each statistic of the true errors is confidently under, at these points."""
+    """An upper confidence bound on each statistic of the true errors at these points."""
     rmse = rmse_interval(errors, std)[2]
     # Noise only adds to a mean size, but may by chance hide the one largest error.
     return statistics(np.abs(errors) + std) | {"rmse": rmse, "mean": min(np.abs(errors).mean(), rmse)}
@@ -93,7 +93,7 @@ def _described(noise: float, net: tuple[float, float, float]) -> dict[str, Any]:
 
 
 def _with_shared(sets: Mapping[str, Scores], quantity: str) -> dict[str, float]:
-    """Each statistic at its worst, with the error of the shared paths added to every point's."""
+    """Each statistic on its worst set, with the error of the shared paths added at every point."""
 
     def measured(statistic: str, scores: Scores, rows: np.ndarray) -> float:
         shared = _SHARED_ERRORS * scores.noise[quantity][rows] if quantity in scores.noise else 0.0

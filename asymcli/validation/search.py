@@ -110,7 +110,7 @@ class Search:
         return np.vstack(units), np.concatenate(heights)
 
     def _priced(self, unit: np.ndarray) -> Dataset:
-        """Less any point that was priced before: many steps end in the same corner."""
+        """The prices at those points, less any that was priced before: many steps end in one corner."""
         hashes, first = np.unique(row_hashes(list(np.ascontiguousarray(unit.T))), return_index=True)
         fresh = np.sort(first[~np.isin(hashes, np.fromiter(self._priced_before, np.uint64))])
         self._priced_before.update(hashes.tolist())
@@ -121,13 +121,12 @@ class Search:
         if self.repeats == 1:
             prices = labeller.prices(every, self.greeks)
         else:
-            prices = (
-                Replicates(labeller, every, self.greeks, self.surrogate.structure).add(self.repeats).mean()
-            )
+            replicates = Replicates(labeller, every, self.greeks, self.surrogate.structure)
+            prices = replicates.add(self.repeats).mean()
         return labeller.dataset(points, prices, self.greeks, may_be_empty=True)
 
     def _suspects(self, count: int, labels: Dataset) -> np.ndarray:
-        """For each measure, half at its peaks and half drawn in proportion to its square."""
+        """Points to price first: for each measure, half at its peaks and half drawn by its square."""
         pool = self._pool()
         labelled = self._unit(labels.thinned(4096))
         measures: list[Measure] = [

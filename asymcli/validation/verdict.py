@@ -121,7 +121,7 @@ def _error_line(metrics: Mapping[str, Any], quantity: str, statistic: str, limit
 def _net_of_noise(
     measured: dict[str, Any], noise: Mapping[str, Any], quantity: str, statistic: str
 ) -> dict[str, Any]:
-    """The bound on the surrogate's own error in place of what was measured, if it says more."""
+    """The bound on the surrogate's own error in place of the measured one, where it applies."""
     own = noise.get("own", {}).get(quantity, {}).get(statistic)
     if own is None or None in measured.values():
         return measured

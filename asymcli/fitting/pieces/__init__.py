@@ -1,4 +1,1 @@
-"""What labels show of a product with levels and dates: how its axes move, and the claims that it holds.
-
-It may import `fitting.coordinates`, `labels` and `models`.
-"""
+"""What labels show of a product with levels and dates: how its axes move, and the claims that it holds."""

@@ -50,7 +50,7 @@ def first_guess(pieces: Pieces, axis: str, labels: Dataset) -> Diffusion:
 def best_diffusion(
     pieces: Pieces, axis: str, labels: Dataset, exchangeable: Sequence[Sequence[str]] = ()
 ) -> Diffusion:
-    """The one whose claims fit the labels best, found a field at a time.
+    """The diffusion whose claims fit the labels best, found a field at a time.
 
     The variance is read from the rows nearest to a date, as elsewhere a wrong one mimics missing claims.
     """
@@ -156,9 +156,8 @@ def _polished(pieces: Pieces, level: Level, diffusion: Diffusion, labels: Datase
         return residuals(with_diffusion(pieces, level.axis, moved(x)), labels, weights) / spread(labels.price)
 
     lows = np.array([-1.0, *(-2.0 if key == "correlation" else -1.0 for key in unknown)])
-    return moved(
-        least_squares(left, np.zeros(len(lows)), bounds=(lows, 1.0), max_nfev=12, ftol=1e-3, gtol=1e-15).x
-    )
+    found = least_squares(left, np.zeros(len(lows)), bounds=(lows, 1.0), max_nfev=12, ftol=1e-3, gtol=1e-15)
+    return moved(found.x)
 
 
 def _nearest(pieces: Pieces, labels: Dataset) -> Dataset:

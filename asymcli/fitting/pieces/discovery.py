@@ -45,9 +45,8 @@ class _Rows:
         self.labels, self.schedule, self.point = labels, schedule, labels.point
         self.weights = nearness(Pieces((), schedule, {}, ()), labels)
         self.wait = (schedule.wait(self.point) if schedule else 1.0) + np.zeros(len(labels))
-        self.plane = self.extended(
-            np.zeros((len(labels), 0)), [1.0, *map(standardised, labels.inputs.values())]
-        )
+        inputs = map(standardised, labels.inputs.values())
+        self.plane = self.extended(np.zeros((len(labels), 0)), [1.0, *inputs])
         prices = standardised(labels.price) * self.weights
         self.prices = prices / np.linalg.norm(prices)
 

@@ -123,7 +123,7 @@ def _with_knock_outs(pieces: Pieces, labels: Dataset) -> tuple[Payoff, np.ndarra
 
 
 def _with_side_of_dates(pieces: Pieces, labels: Dataset) -> Pieces:
-    """Unless it is known, it is after the event, or what rows exactly at a date clearly show."""
+    """The pieces with the side of their dates, if unknown: after, unless rows at a date show otherwise."""
     schedule = pieces.schedule
     if not schedule or schedule.before is not None:
         return pieces

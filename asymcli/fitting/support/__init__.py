@@ -1,4 +1,1 @@
-"""Where labels support no price or Greek: empty regions, gaps in a grid, and inputs that move together.
-
-It may import `labels`, `models` and the coordinates of `fitting`.
-"""
+"""Where labels support no price or Greek: empty regions, gaps in a grid, and inputs that move together."""

@@ -211,7 +211,7 @@ def _gaps(name: str, column: Column, levels: Levels | None) -> Iterator[Hole]:
 
 
 def _are_chosen(levels: Levels) -> bool:
-    """Levels that were drawn at random, as for whole surfaces, have gaps of any size side by side."""
+    """Whether the levels form a grid. Random ones, as of whole surfaces, have gaps of any size."""
     steps = np.abs(np.diff(np.log(levels.gaps())))
     return len(steps) < _BESIDE or bool(np.median(steps) < np.log(1.4))
 

@@ -44,9 +44,8 @@ def unspanned(model: Model, labels: Dataset, error: float, with_derivatives: boo
     greeks = differentiate(model.price, labels.take(slice(256)).point, tied)[1]
     found = set()
     for name in tied:
-        if error / (shares[name] * labels.inputs[name].std()) > _UNSURE * rms(
-            np.asarray(greeks.get(name, 0))
-        ):
+        greek_error = error / (shares[name] * labels.inputs[name].std())
+        if greek_error > _UNSURE * rms(np.asarray(greeks.get(name, 0.0))):
             # An input that this one follows cannot move alone either.
             others = set(names) - {name} if len(names) <= _CURVED_INPUTS else ()
             found |= {name, *(other for other in others if own_share(name, other) > 2 * shares[name])}

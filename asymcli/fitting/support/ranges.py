@@ -38,7 +38,7 @@ def _cloud(labels: Dataset, names: tuple[str, ...]) -> Cloud:
 
 
 def _narrower(labels: Dataset, trained: dict[str, tuple[float, float]]) -> Iterator[Hole]:
-    """A file of out-of-the-money options, say, has no grounds for a put at a call's strike."""
+    """Holes where a category's rows cover less of a range, as out-of-the-money puts and calls do."""
     for category, levels in labels.categories.items():
         for code in range(len(levels)):
             rows = labels.inputs[category] == code

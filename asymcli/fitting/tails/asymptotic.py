@@ -181,7 +181,6 @@ def with_tails(model: Model, labels: Dataset, settings: Asymptotic) -> Model:
         values = np.append(labels.inputs[axis], model.domain.trained[axis])
         low, high = float(values.min()), float(values.max())
         within = (low, high) if settings.limits == "auto" else (max(limits[0], low), min(limits[1], high))
-        model = replace(
-            model, tails=exponential_tails(model, _within(labels, axis, limits), settings, within)
-        )
+        tails = exponential_tails(model, _within(labels, axis, limits), settings, within)
+        model = replace(model, tails=tails)
     return replace(model, domain=replace(model.domain, axis=axis))

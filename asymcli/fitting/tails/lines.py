@@ -98,10 +98,8 @@ def check_lines(labels: Dataset, structure: Structure, proven: Structure, model:
     ):
         return
     axis, given = model.axis or default_axis(labels.numeric), isinstance(model.asymptotes, GivenLines)
-    count, is_declared = (
-        int(_OUTERMOST * len(labels)),
-        axis in structure.asymptotes.keys() - proven.asymptotes,
-    )
+    count = int(_OUTERMOST * len(labels))
+    is_declared = axis in structure.asymptotes and axis not in proven.asymptotes
     if axis not in labels.inputs or count < 8 or not (given or is_declared):
         return
     settings = model if given else model.model_copy(update={"asymptotes": "pricer"})

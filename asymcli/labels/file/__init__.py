@@ -1,4 +1,1 @@
-"""Labels from a table of prices, checked before the fit.
-
-It may import `tables` and `labels.dataset`.
-"""
+"""Labels from a table of prices, checked before the fit."""

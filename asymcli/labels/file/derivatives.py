@@ -235,9 +235,8 @@ def _swap(nearest: Pairs, finding: _Finding | None) -> tuple[int, int] | None:
 
 def _mended_by_swap(labels: Dataset, first: str, second: str) -> bool:
     exchanged = {first: labels.derivatives[second], second: labels.derivatives[first]}
-    return exchanged.keys().isdisjoint(
-        wrong_factors(replace(labels, derivatives=labels.derivatives | exchanged))
-    )
+    wrong = wrong_factors(replace(labels, derivatives=labels.derivatives | exchanged))
+    return first not in wrong and second not in wrong
 
 
 def _advice(source: str, name: str, given: DerivativeColumn, factor: float, margin: float) -> str:

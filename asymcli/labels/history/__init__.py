@@ -1,4 +1,1 @@
-"""`sampling: like`: from a table of the inputs' history to the cloud that is sampled.
-
-It may import `core`, `system`, `tables` and `pricers`.
-"""
+"""`sampling: like`: from a table of the inputs' history to the cloud that is sampled."""

@@ -21,7 +21,7 @@ _WORTHWHILE = 0.9  # a term must cut the variance that is left to this share
 def range_of(
     name: str, column: Column, limits: tuple[float, float] | None, move: float = 0.0
 ) -> tuple[float, float]:
-    """The rows' with a margin. Where no `limits` are given, it stays clear of values that may be invalid.
+    """The rows' range with a margin. Without `limits`, it stays clear of values that may be invalid.
 
     It holds every row moved by `move`, as far as the `limits` allow.
     """
@@ -37,7 +37,7 @@ def range_of(
 
 
 def bands_of(columns: Mapping[str, Column], moves: Mapping[str, float] | None = None) -> Iterator[Band]:
-    """In an order in which each reads only inputs that are placed before it.
+    """The bands, in an order in which each reads only inputs that are placed before it.
 
     Each band holds every row with any one input, or all together, moved by their `moves`.
     """
@@ -77,7 +77,7 @@ def _rounded(value: float, size: float) -> float:
 
 
 def _order(covariance: np.ndarray, first: int | None) -> list[int]:
-    """Next is the input that explains most of what is left: on a curve, the middle and then the ends."""
+    """The inputs in turn, each explaining most of what is left: on a curve, the middle and then the ends."""
     order: list[int] = []
     others = list(range(len(covariance)))
     while others:

@@ -193,7 +193,7 @@ def _ends_in_totals(history: History) -> bool:
 
 
 def _stray(history: History, name: str) -> str | None:
-    """A slip of the decimal point would stretch the whole cloud."""
+    """A note on a value far from all others, as a slip of the decimal point would stretch the cloud."""
     column = history.columns[name]
     values = np.sort(column[~np.isnan(column)])
     for value, rest in ((values[0], values[1:]), (values[-1], values[:-1])):
@@ -206,7 +206,7 @@ def _stray(history: History, name: str) -> str | None:
 
 
 def _filled(values: np.ndarray) -> np.ndarray:
-    """Each gap by regression on the cells that its row has, among the complete rows."""
+    """The values with each gap filled by regression on the row's other cells, among the complete rows."""
     gaps = np.isnan(values)
     if not gaps.any():
         return values

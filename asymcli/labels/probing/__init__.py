@@ -1,4 +1,1 @@
-"""Find a function's levels and dates by pricing along a few lines through its box.
-
-It may import `core`, `maths` and `structure`.
-"""
+"""Find a function's levels and dates by pricing along a few lines through its box."""

@@ -141,7 +141,7 @@ def _with_edges(prober: Prober, base: Anchor, rounding: Rounding, edge: float) -
 
 
 def unused_among(prober: Prober, names: Collection[str]) -> list[str]:
-    """Those that change no price as they go from one end of their range to the other.
+    """The inputs that change no price as they go from one end of their range to the other.
 
     Half of the points are corners, where an input that matters only in a small region most likely does.
     """

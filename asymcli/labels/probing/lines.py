@@ -245,14 +245,14 @@ class Line:
         return (len(x) >= _NEAREST[0] and locate(x, self.prices(x), least)) or found
 
     def _is_sharp(self, found: Break) -> bool:
-        """Whether its blur is small beside the range, and beside its place if a network takes logarithms."""
+        """Whether its blur is small beside the range and, as a network may take logarithms, its place."""
         low, high = self.prober.box.sampled[self.name]
         size = min(high - low, 1.5 * found.place if low >= 0 else np.inf)
         return found.blur <= max(self.bluntest * size, self.finest)
 
 
 def _uneven(start: float, end: float, nodes: float) -> Column:
-    """Evenly spaced dates would make one straight line of evenly spaced prices."""
+    """Slightly uneven nodes, since even ones could fall in step with regular dates and hide them."""
     places = np.arange(max(round(nodes), 5), dtype=float)
     places[1:-1] += 0.3 * np.sin(2.4 * places[1:-1])
     return np.interp(places, places[[0, -1]], [start, end])
@@ -284,7 +284,7 @@ def switch(line: Line, place: float, *, is_likely: bool = False) -> tuple[float,
 
 
 def _simplest(low: float, high: float) -> float | None:
-    """A whole number of tenths, months, days and so on."""
+    """A whole number of tenths, months, days and so on between the two, if there is one."""
     multiples = (round(0.5 * (low + high) * parts) / parts for parts in _DENOMINATORS)
     return next((value for value in multiples if low <= value <= high), None)
 

@@ -210,7 +210,7 @@ class Search:
         return 1.0 if level.gap(line.at(high)) > level.gap(line.at(low)) else -1.0
 
     def _anchor(self, time: float | None = None, *, high: bool = False) -> dict[str, float]:
-        """Low in the box, where a volatility is small, and as near to `time` as the box allows."""
+        """A point low in the box, where a volatility is small, and as near to `time` as the box allows."""
         anchor, vol = {}, Roles.of(self.prober.box.sampled).vol
         for place, (name, ends) in enumerate(self.prober.box.sampled.items()):
             share = 0.0 if name == vol else 0.12 + 0.1 * (_GOLDEN * place % 1.0)
@@ -220,7 +220,7 @@ class Search:
         return anchor
 
     def _early_anchor(self) -> dict[str, float]:
-        """A good while before expiry and any date, when only a barrier is still sharp."""
+        """A point a good while before expiry and any date, when only a barrier is still sharp."""
         anchor = self._anchor()
         if (schedule := self.found_schedule()) and schedule.input in anchor:
             start = self.prober.at_share(schedule.input, 0.0 if schedule.expiry else 1.0)
@@ -256,7 +256,7 @@ class Search:
         return [Line(self.prober, each, axis) for each in [*[high] * (high != anchor), anchor]]
 
     def _level_lines(self, axis: str, anchor: dict[str, float]) -> Iterator[Line]:
-        """Those that may show more than is known by the time that each is taken."""
+        """The lines along an axis that may still show a new level, judged as each is taken."""
         for kind, line in zip(("min", "max"), self._lines(axis, anchor), strict=False):
             kinds = {level.kind for level in self.levels if axis in level.underlyings} - {None}
             if kind in kinds or not kinds:
@@ -282,10 +282,8 @@ class Search:
             inside = 0.5 * (max(low for low, _ in ends) + min(high for _, high in ends))
             anchors = [dict(line.anchor) | dict.fromkeys(names, inside) for line in self._time_lines()]
         for each, name in product(anchors, names[:1] if level.kind else names):
-            yield (
-                Line(prober, each, name, on_ticks=name != self._time),
-                level.crossing(name, prober.box.fixed | each),
-            )
+            line = Line(prober, each, name, on_ticks=name != self._time)
+            yield line, level.crossing(name, prober.box.fixed | each)
 
     def _time_lines(self) -> list[Line]:
         """A date shows only on some side of a level, so the first axis goes to each of its ends."""

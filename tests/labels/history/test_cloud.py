@@ -12,6 +12,7 @@ from asymcli.core import capacity
 from asymcli.core.box import Box
 from asymcli.core.errors import InputError
 from asymcli.labels.history.cloud import bands_of, range_of
+from asymcli.labels.history.read import History, usable_rows
 from asymcli.labels.sampling import from_unit
 from asymcli.models.domain import Domain
 from asymcli.validation.probes import faces_and_corners
@@ -196,3 +197,9 @@ def test_a_margin_serves_a_move_of_any_one_input_or_of_all():
         for move in (-0.005, 0.005):
             assert Domain.of(box).contains({n: c + move * (n in moved) for n, c in columns.items()}).all()
     assert not Domain.of(box).contains(columns | {"z4": columns["z4"] + 0.02}).any()
+
+
+def test_one_bad_day_in_a_whole_curve_gets_a_few_notes():
+    columns = {f"y{tenor}": np.append(np.linspace(1, 2, 20), 150.0) for tenor in range(30)}
+    _, notes = usable_rows(History(columns, np.arange(2, 23)), {})
+    assert len(notes) == 3 and "row 22" in notes[0] and notes[-1].startswith("28 more inputs")
