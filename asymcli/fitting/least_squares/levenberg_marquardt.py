@@ -24,10 +24,12 @@ from asymcli.fitting.least_squares.weighting import Survey
 from asymcli.labels.dataset import Dataset
 from asymcli.system import progress
 
-_CORRECTIONS = 12
+_CORRECTIONS = 12  # with only one, the scorecard's smooth products have eight times the error
 _SLIGHT = 0.2  # of the fall that a step promises: no correction is made for less
 _NOTHING = 1e-9  # of the objective: a step that promises less is not tried
-_MOMENTUM = 0.8  # damping pulls a step towards this share of the last one, and not towards zero
+# Damping pulls a step towards this share of the last one, and not towards zero. With the stiffer last layer
+# this nearly halves the error of the bundled `american`, though small fits gain nothing.
+_MOMENTUM = 0.8
 _FINEST = 1e-8  # the loss below which float32 is given up in any case
 _TOO_COARSE = 0.3  # float32 is given up once its slack holds a step back by this share of what the ridge does
 

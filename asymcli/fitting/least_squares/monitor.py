@@ -106,6 +106,7 @@ class Monitor:
         return Stop.HELD_OUT if met else Stop.SPENT if self.is_late() else Stop.STEPS if is_last else None
 
     def look_for_noise(self, training_rmse: float) -> None:
+        """Noise too slight for a trial to see. Finding it ends a fit sooner, at the same error."""
         if self.noise.state == "unknown" and len(self._held_out):
             losses, held_out = ([row[key] for row in self.history] for key in ("loss", "validation_rmse"))
             self.noise = Noise.in_fit(losses, held_out, training_rmse)
