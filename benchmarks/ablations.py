@@ -61,11 +61,6 @@ FITS = {
 _SEARCH, _ACQUISITION = "fitting.estimators.search", "fitting.adaptive.acquisition"
 LOOP = {
     "candidates on faces": (EXACT, _without(f"{_ACQUISITION}._ON_FACE", (0.0,))),
-    "disagreement among rivals": (
-        EXACT,
-        _without(f"{_ACQUISITION}.Candidates.peaks", lambda *_: np.arange(0)),
-    ),
-    "growing the leaders": (EXACT, _without(f"{_SEARCH}.Generation._grown", lambda *_: iter(()))),
     "passing over wild networks": (EXACT, _without(f"{_SEARCH}.Generation._is_tame", lambda *_: True)),
     "caution after a miss": (EXACT, _without("training.loop._CAUTION", (1.0, 1.0))),
 }

@@ -32,8 +32,8 @@ _EVEN_WITH_TAILS = 0.6  # only even labels go into the tails
 class Round:
     """New labels go where the error is expected to be largest.
 
-    That is measured, if the pricer costs next to nothing. Otherwise it is the model's posterior variance
-    and its disagreement with its rivals or, for noisy labels and large models, with the last round's model.
+    That is measured, if the pricer costs next to nothing. Otherwise it is the posterior variance of the model
+    and its rivals or, for noisy labels and large models, its distance from the last round's model.
     """
 
     config: Config
@@ -89,6 +89,10 @@ class Round:
         return self.labeller.pricer.labels_per_call()
 
     @property
+    def _is_ensemble(self) -> bool:
+        return bool(self.model.members[1:])
+
+    @property
     def _has_variance(self) -> bool:
         is_wanted = self._tolerance.limits_max() or not self.splits.train.noise.present
         return is_wanted and acquisition.has_variance(self.model)
@@ -107,10 +111,10 @@ class Round:
     @cached_property
     def _candidates(self) -> Candidates:
         # Ensemble disagreement is cheaper than posterior variance, so it scores more candidates.
-        count = _MOST if self.models[1:] else max(_PER_CALL * self._calls, _FEWEST)
+        count = _MOST if self._is_ensemble else max(_PER_CALL * self._calls, _FEWEST)
         box, labelled = self.labeller.box, self.splits.train.inputs
         candidates = Candidates.drawn(box, self.model.structure, count, labelled, self._rng)
-        for width in (0.08, 0.03) if self.model.members[1:] else ():  # many labels leave only small pockets
+        for width in (0.08, 0.03) if self._is_ensemble else ():  # many labels leave only small pockets
             candidates = candidates.near(acquisition.disagreement(self.models, candidates), width, self._rng)
         return candidates
 
@@ -155,21 +159,12 @@ class Round:
             gaps = acquisition.disagreement([self.model, self.before], candidates)
             return acquisition.drawn_by(weights * gaps, self._rng)
         count = int(np.clip(_PER_CALL * self._calls, _FEWEST, _WITH_VARIANCE))
-        pool, disputed = np.arange(min(count, len(candidates))), np.arange(0)
-        if self.models[1:]:
+        pool = np.arange(min(count, len(candidates)))
+        if self._is_ensemble:  # the variance chooses among a few anywhere, and those most in dispute
             gaps = weights * acquisition.disagreement(self.models, candidates)
-            if self.model.members[1:]:  # variance chooses among a few anywhere, and those most in dispute
-                drawn = acquisition.drawn_by(gaps**3, self._rng)
-                pool = np.union1d(pool[: count // 4], drawn[: 3 * count // 4])
-            else:
-                disputed = candidates.peaks(
-                    gaps, schedule.checks(labels, self._tolerance, self._shared)[0] // 2
-                )
-        points = take(candidates.points, pool)
-        order = pool[
-            acquisition.by_variance(self.models, labels, points, self._calls, weights[pool], self._rng)
-        ]
-        return np.append(disputed, order[~np.isin(order, disputed)])
+            pool = np.union1d(pool[: count // 4], acquisition.drawn_by(gaps**3, self._rng)[: 3 * count // 4])
+        points, weights = take(candidates.points, pool), weights[pool]
+        return pool[acquisition.by_variance(self.models, labels, points, self._calls, weights, self._rng)]
 
     def _chosen(self, calls: int, skipped: int) -> Dataset:
         rows = self._order[skipped : skipped + calls] if calls else np.arange(0)

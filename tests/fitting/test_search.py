@@ -60,15 +60,6 @@ def test_a_black_unit_is_blacks_formula():
     assert np.isfinite(BLACK.apply(np.array([[1.0], [0.0], [-800.0]]))[1](np.ones((3, 1)))).all()
 
 
-@pytest.mark.parametrize(("activation", "depth"), search.OF_OPTIONS + search.PLAIN)
-def test_a_grown_network_starts_with_its_parents_prices(activation, depth):
-    labels, rng = labels_of(100), np.random.default_rng(0)
-    parent = search.newcomer(problem_of(labels, (1,) * depth, activation), len(labels), rng)
-    for child in (search.grown(parent, rng) for _ in range(6)):
-        assert child.problem.size > parent.problem.size
-        assert child.errors(labels) == pytest.approx(parent.errors(labels), abs=1e-12)
-
-
 def test_the_error_at_labels_left_out_is_that_of_new_points_and_not_of_the_fit():
     labels, ratios = labels_of(100), []
     problem = problem_of(labels, (6, 6), "tanh")

@@ -34,7 +34,9 @@ from asymcli.structure import Structure
 _RESIDUALS = 16384
 _SLACK = 1e-12
 
-_ON_FACE = (0.0, 0.15, 0.4, 0.8)  # for a point of each kind, the chance that an input is at one of its ends
+# For a point of each kind, the chance that an input is at one of its ends. A fit is at its worst on the
+# box's faces and edges: so were most of the largest errors of an American put with dividends.
+_ON_FACE = (0.0, 0.15, 0.4, 0.8)
 _CROWDED = 0.7
 
 
@@ -98,9 +100,6 @@ class Candidates:
     @cached_property
     def points(self) -> dict[str, Column]:
         return from_unit(self.unit, self.box, self.structure, _CROWDED)
-
-    def peaks(self, heights: Column, count: int) -> np.ndarray:
-        return peaks(heights, self.unit.T, count, _APART)
 
     def near(self, heights: Column, width: float, rng: np.random.Generator) -> "Candidates":
         """With 4,096 more, a normal step of that width from the highest. Most stay on their faces."""
@@ -169,7 +168,7 @@ def by_variance(
 
 def by_error(errors: Column, candidates: Candidates, count: int, rng: np.random.Generator) -> np.ndarray:
     """Indices of the peaks of known errors, and then of points drawn in proportion to them."""
-    first, chance = candidates.peaks(errors, min(count // 8, _GREEDY)), errors.copy()
+    first, chance = peaks(errors, candidates.unit.T, min(count // 8, _GREEDY), _APART), errors.copy()
     chance[first] = 0.0
     return np.append(first, drawn_by(chance, rng))
 

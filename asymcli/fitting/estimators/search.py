@@ -2,7 +2,7 @@
 
 Fitted to the same few labels, small networks differ a hundredfold in their errors elsewhere, and their
 leave-one-out errors tell which are the good ones. In each generation the last one's leaders are fitted
-again, grow, and meet newcomers.
+again and meet newcomers.
 """
 
 import math
@@ -35,7 +35,7 @@ from asymcli.fitting.least_squares.weighting import Survey
 from asymcli.fitting.settings import Dnn, ImpliedVol, Lineage, Recipe, Search
 from asymcli.fitting.shaping import choose_shape
 from asymcli.labels.dataset import Dataset
-from asymcli.models.cores.activations import Activation, units
+from asymcli.models.cores.activations import Activation
 from asymcli.models.cores.network import Network
 from asymcli.models.forms.implied_volatility import ImpliedVolatility
 from asymcli.models.model import Shape
@@ -138,7 +138,6 @@ _WEIGHTS_PER_OPTION = 240  # for each so many there may be one more
 _MOST_WEIGHTS = 1100
 _SMALLEST = 0.35  # of the most weights
 _SHALLOW, _DEEPER = 220, 2  # each doubling of the residuals beyond these adds a layer, up to so many
-_GROWTH = 0.25  # of a layer
 _GAIN = 0.6  # of the usual first weights: exponentials of larger ones start far out
 
 
@@ -157,16 +156,6 @@ def newcomer(kind: Problem, residuals: int, rng: np.random.Generator) -> Candida
     return Candidate(problem, _GAIN * problem.start(int(rng.integers(2**31))))
 
 
-def grown(candidate: Candidate, rng: np.random.Generator) -> Candidate:
-    """The same prices, from a network with more units in one of its layers."""
-    old = candidate.problem
-    hidden, layer = list(old.hidden), int(rng.integers(len(old.hidden)))
-    rows = units(old.activation, len(hidden))[layer].rows
-    hidden[layer] += rows * math.ceil(max(_GROWTH * hidden[layer], 2) / rows)
-    problem, network = replace(old, hidden=tuple(hidden)), old.unpack(candidate.theta)[0]
-    return Candidate(problem, problem.holding(network.weights, network.biases, int(rng.integers(2**31))))
-
-
 _LEADERS = 3
 _NEWCOMERS, _FEWEST_NEWCOMERS, _PER_FINALIST = 12, 3, 3
 _HEAT_STEPS, _STEPS, _LARGE_STEPS = 24, 48, 80
@@ -180,7 +169,7 @@ _WILD = 3.0  # times the labels' range
 
 @dataclass(frozen=True)
 class Generation:
-    """One round of the search: the last leaders are fitted again, grow, and meet newcomers."""
+    """One round of the search: the last leaders are fitted again and meet newcomers."""
 
     shape: Shape  # that of the recipe's own model
     labels: Dataset
@@ -211,8 +200,7 @@ class Generation:
         earlier = self._ranked(earlier, warm)
         heated = self._ranked(self._newcomers(), heat)
         finalists = self._ranked(heated[: math.ceil(len(heated) / _PER_FINALIST)], final)
-        grown = self._ranked(self._grown(earlier), warm)
-        return (earlier + grown + finalists) or heated
+        return (earlier + finalists) or heated
 
     @cached_property
     def _logs(self) -> list[Shape]:
@@ -245,11 +233,6 @@ class Generation:
                 continue
             if has_room(problem := self._problem(new, network.hidden, network.activation), shape, network):
                 yield Candidate(problem, carried_over(problem, self.labels, shape, network, seed=0))
-
-    def _grown(self, ranked: Sequence[Candidate]) -> Iterator[Candidate]:
-        for parent in ranked[: max(round(_LEADERS * self._share**0.5), 1)]:
-            if (child := grown(parent, self.rng)).problem.size < self._residuals:
-                yield child
 
     def _newcomers(self) -> Iterator[Candidate]:
         kinds = [(self._logs[0], *each) for each in OF_OPTIONS * 2]
