@@ -46,7 +46,9 @@ def three(spot, vol, rate, maturity):
 def _row(name, function, box, limit, outputs=None, **pricer):
     """The true largest error is over 10,000 points, with each input at an end three times in ten."""
     config = {"pricer": {"type": "python", "function": f"{__file__}:{function.__name__}", **pricer}}
-    config |= {"inputs": box, "tolerance": {"max": limit}, "seed": SEED, "outputs": outputs}
+    config |= {"inputs": box, "tolerance": {"max": limit}, "seed": SEED} | (
+        {"outputs": outputs} if outputs else {}
+    )
     run, rng = asymcli.train(config, runs_dir=RUNS, cache=False), np.random.default_rng(SEED)
     unit = rng.random((len(box), 10_000))
     unit = np.where(rng.random(unit.shape) < 0.3, unit.round(), unit)

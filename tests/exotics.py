@@ -92,3 +92,14 @@ def worst_in_days(maturity, pillar, **stocks):
     days = np.round(365 * maturity)
     earlier = worst_digital(maturity=np.maximum(days - 73, 1) / 365, **stocks)
     return worst_digital(maturity=days / 365, **stocks) + (days > 73) * earlier
+
+
+def perpetual_put(s, k, v, rate=0.05):
+    """Merton's (1973) American put with no expiry."""
+    power = 2 * rate / v**2
+    boundary = k * power / (1 + power)
+    return np.where(s <= boundary, k - s, (k - boundary) * (s / boundary) ** -power)
+
+
+def capped_put(s, k, v):
+    return np.minimum(perpetual_put(s, k, v), 25.0)

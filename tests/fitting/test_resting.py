@@ -10,6 +10,7 @@ from asymcli.fitting.settings import Dnn, LevenbergMarquardt, Recipe
 from asymcli.labels.dataset import Dataset
 from asymcli.maths.black import black
 from asymcli.structure import Structure, evaluate
+from tests.exotics import perpetual_put
 
 BOX = Box({"s": (50.0, 140.0), "k": (90.0, 110.0), "v": (0.1, 0.4)})
 
@@ -18,13 +19,6 @@ def labels_of(price, count=300, seed=0):
     rng = np.random.default_rng(seed)
     inputs = {name: rng.uniform(*ends, count) for name, ends in BOX.sampled.items()}
     return Dataset(inputs, price(**inputs))
-
-
-def perpetual_put(s, k, v, rate=0.05):
-    """Merton's (1973) American put with no expiry."""
-    power = 2 * rate / v**2
-    boundary = k * power / (1 + power)
-    return np.where(s <= boundary, k - s, (k - boundary) * (s / boundary) ** -power)
 
 
 def capped_call(s, k, v):

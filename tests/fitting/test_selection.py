@@ -54,6 +54,13 @@ def test_a_blend_of_close_rivals_beats_a_plain_process_and_keeps_its_bounds():
     assert blend.price(test.inputs).min() >= 0.0 > blend.fitted(test.inputs).min()
 
 
+def test_a_blend_that_a_process_leads_claims_no_std():
+    labels = replace(file_of(lambda x, y: np.sin(6 * x) * y, 2, 60, noise=0.2), noise=Noise("present"))
+    result = fit(labels, None, Structure(), Recipe())
+    assert result.model.type == "blend" and hasattr(result.model.core, "std")
+    assert not result.surrogate.has_std
+
+
 def test_a_fold_keeps_its_groups_whole():
     labels = replace(file_of(call, 3, 60), groups=np.arange(60) % 20)
     assert (folds(labels, 8).reshape(3, 20) == folds(labels, 8)[:20]).all()
