@@ -46,7 +46,8 @@ bench: setup
 	$(BIN)/python -m benchmarks.exotics
 	$(BIN)/python -m benchmarks.fewest_calls
 	$(BIN)/python -m benchmarks.fewest_calls --calls
-	$(BIN)/python -m benchmarks.fewest_calls --many
+	$(BIN)/python -m benchmarks.desk
+	$(BIN)/python -m benchmarks.ablations fits
 	$(BIN)/python -m benchmarks.small_files
 	$(BIN)/python -m benchmarks.calibration size
 	$(BIN)/python -m benchmarks.risk

@@ -1,4 +1,4 @@
-"""Labels for a limit on the largest error: `python -m benchmarks.fewest_calls [NAME ... | --calls | --many]`.
+"""Labels for a limit on the largest error: `python -m benchmarks.fewest_calls [NAME ... | --calls]`.
 
 An adaptive run stops by itself. The others are told when to stop: their count is where their true error
 first crosses the limit.
@@ -187,33 +187,6 @@ def _plot(results: dict[str, dict[str, Curve]]) -> None:
     figure.savefig(DOCS / "figures" / "fewest-calls.png", dpi=80)
 
 
-def many_labels() -> None:
-    """An adaptive run's time beside one fit's on as many labels."""
-    cases = {
-        "`heston`, max 3e-6": ("heston", 3e-6),
-        "`american`, max 5e-6": ("american", 5e-6),
-        "CEV call, max 1e-5": (PROBLEMS["CEV call"].config(vectorized=True), 1e-5),
-        "best of two, max 3e-4": (PROBLEMS["best of two"].config(vectorized=True), 3e-4),
-    }
-    rows = []
-    for name, (config, limit) in cases.items():
-        run = train(config, f"tolerance.max={limit}", "test.samples=60")
-        labels = run.metrics["samples"]
-        one = train(config, f"samples={labels}", "tolerance=null", "test.samples=60")
-        ours, single = own_seconds(run), own_seconds(one)
-        rows.append(
-            [
-                name,
-                f"{labels:,}",
-                "yes" if run.passed else "no",
-                f"{ours:.0f} s",
-                f"{single:.0f} s",
-                f"{ours / single:.1f}",
-            ]
-        )
-    publish("many-labels", ["problem", "labels", "met", "adaptive run", "one fit's run", "ratio"], rows)
-
-
 def main(names: list[str]) -> None:
     curves, rows = zip(*map(_compete, names or PROBLEMS), strict=True)
     publish("part" if names else "fewest-labels", ["problem", "our labels", "our true max", *MOST], rows)
@@ -222,5 +195,5 @@ def main(names: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    parts = {"--calls": all_calls, "--many": many_labels}
+    parts = {"--calls": all_calls}
     parts.get(" ".join(sys.argv[1:]), lambda: main(sys.argv[1:]))()

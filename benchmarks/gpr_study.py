@@ -7,16 +7,13 @@ import numpy as np
 import asymcli
 from benchmarks.harness import Cost, errors_on, number, publish, train_by_command
 
-# Mean and max error in sample, the same out of sample, and the speed-up, as the study's talk gives them.
+# Mean and max error in sample, the same out of sample, and the speed-up, as the study's talk gives
+# them for 10,000 labels.
 PUBLISHED = {
-    ("variance-gamma", 5000): "2.6e-4 / 1.6e-3 | 2.3e-4 / 2.8e-3 | 30×",
-    ("variance-gamma", 10_000): "2.0e-4 / 1.7e-3 | 1.7e-4 / 2.2e-3 | 15×",
-    ("variance-gamma", 20_000): "1.5e-4 / 1.3e-3 | 1.3e-4 / 1.6e-3 | 7×",
-    ("heston", 5000): "5.2e-4 / 3.6e-3 | 5.9e-4 / 6.0e-3 | 40×",
-    ("heston", 10_000): "4.0e-4 / 2.7e-3 | 4.4e-4 / 5.4e-3 | 20×",
-    ("heston", 20_000): "3.5e-4 / 3.3e-3 | 3.7e-4 / 4.8e-3 | 10×",
-    ("american", 10_000): " | 9.2e-4 / 8.6e-3 | 70×",
-    ("heston-barrier", 10_000): " | 6.7e-4 / 8.6e-3 | 5,850×",
+    "variance-gamma": "2.0e-4 / 1.7e-3 | 1.7e-4 / 2.2e-3 | 15×",
+    "heston": "4.0e-4 / 2.7e-3 | 4.4e-4 / 5.4e-3 | 20×",
+    "american": " | 9.2e-4 / 8.6e-3 | 70×",
+    "heston-barrier": " | 6.7e-4 / 8.6e-3 | 5,850×",
 }
 BARRIER_PRICES = Path(__file__).parent / "data" / "barrier-reference.csv"
 
@@ -42,22 +39,13 @@ def _cells(run: asymcli.Run, cost: Cost) -> list[str]:
 
 def studies() -> None:
     rows = []
-    for (config, samples), published in PUBLISHED.items():
-        rows.append([f"{config}, {samples:,}", "published", published, ""])
-        # The barrier is scored on stored prices, so the study's method need not pay for test points too.
-        few_tests = ["test.samples=32"] * (config == "heston-barrier")
-        rows.append(
-            [
-                "",
-                "their method",
-                *_cells(*train_by_command(f"paper-{config}", f"samples={samples}", *few_tests)),
-            ]
-        )
-        rows.append(["", "**asymcli**", *_cells(*train_by_command(config, f"samples={samples}"))])
+    for config, published in PUBLISHED.items():
+        rows.append([config, "published", published, ""])
+        if config != "heston-barrier":  # whose bundled config sets its own labels
+            rows.append(["", "their method", *_cells(*train_by_command(f"paper-{config}"))])
+        rows.append(["", "**asymcli**", *_cells(*train_by_command(config))])
         print(*rows[-3:], sep="\n", flush=True)
-    publish(
-        "gpr-study", ["study, labels", "", "in sample", "out of sample", "speed-up", "whole `train`"], rows
-    )
+    publish("gpr-study", ["study", "", "in sample", "out of sample", "speed-up", "whole `train`"], rows)
 
 
 def heston_variants() -> None:

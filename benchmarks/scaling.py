@@ -1,6 +1,5 @@
 """Time and memory far past the usual size, and each command's time on a small and a large input."""
 
-import csv
 import subprocess
 import sys
 
@@ -14,33 +13,21 @@ WIDE_BASKET = basket(98, 10_000)
 WIDE_BASKET["inputs"] |= {"strike": [0.9, 1.2], "maturity": [0.5, 1.5]}
 
 
-def _seconds_per_step(run: asymcli.Run) -> float:
-    with (run.path / "history.csv").open() as file:
-        last = list(csv.DictReader(file))[-1]
-    return float(last["seconds"]) / int(last["step"])
-
-
 def large_fits() -> None:
     rows = []
     for name, config, sizes in (
-        ("Heston, 9 inputs, exact", "heston", (10_000, 100_000, 1_000_000)),
-        ("single payoffs, 1 input", "mc-regression", (10_000, 100_000, 1_000_000)),
-        ("basket, 100 inputs, single payoffs", WIDE_BASKET, (10_000, 100_000)),
+        ("Heston, 9 inputs, exact", "heston", (10_000, 1_000_000)),
+        ("basket, 100 inputs, single payoffs", WIDE_BASKET, (250_000, 1_000_000)),
     ):
         for samples in sizes:
-            # One network for every size, and a few steps: the question is what a step costs.
-            overrides = [] if config == "mc-regression" else ["model.hidden=[16,16,16]", "optimizer.steps=32"]
-            run, cost = train_by_command(config, f"samples={samples}", *overrides)
-            rows.append(
-                [
-                    name,
-                    f"{samples:,}",
-                    f"{1000 * _seconds_per_step(run):.0f} ms",
-                    run.metrics["price"]["rmse"],
-                    str(cost),
-                ]
+            # A few steps of a small network; or one pass over the labels, in batches of 2 · √labels.
+            steps = ["model.hidden=[16,16,16]", "optimizer.steps=32"]
+            one_pass = [f"optimizer={{type: soap, updates: {int(samples**0.5) // 2}}}", "test.samples=2000"]
+            run, cost = train_by_command(
+                config, f"samples={samples}", *(steps if config == "heston" else one_pass)
             )
-    publish("scaling", ["problem", "labels", "a step", "RMSE", "whole `train`"], rows)
+            rows.append([name, f"{samples:,}", run.metrics["price"]["rmse"], str(cost)])
+    publish("scaling", ["problem", "labels", "RMSE", "whole `train`"], rows)
 
 
 def commands() -> None:

@@ -1,4 +1,4 @@
-"""`model: auto` against scikit-learn's tuned GP, on 24 files of 50 to 400 rows, for each of two seeds."""
+"""`model: auto` against scikit-learn's tuned GP, on 56 files of 50 to 400 rows."""
 
 import warnings
 from collections.abc import Callable
@@ -48,6 +48,14 @@ FAMILIES: dict[str, tuple[Ranges, Callable[..., np.ndarray]]] = {
         {"spot": (60, 140), "strike": (80, 120), "maturity": (0.1, 3), "vol": (0.1, 0.6), "rate": (0, 0.06)},
         lambda s, k, t, v, r: black(s, k * np.exp(-r * t), v * t**0.5, -1.0),
     ),
+    "put with a ripple": (
+        {"spot": (60, 140), "maturity": (0.1, 2), "vol": (0.1, 0.5)},
+        lambda s, t, v: black(s, 100 + 0 * s, v * t**0.5, -1.0) + 0.4 * np.sin(s / 5),
+    ),
+    "short put": (
+        {"spot": (80, 120), "maturity": (0.02, 0.5), "vol": (0.15, 0.4)},
+        lambda s, t, v: black(s, 100 + 0 * s, v * t**0.5, -1.0),
+    ),
     "Merton call": ({"strike": (70, 130), "maturity": (0.2, 2), "vol": (0.1, 0.3), "jumps": (0, 1)}, _merton),
     "exchange option": (
         {"a": (80, 120), "b": (80, 120), "rho": (-0.5, 0.9), "years": (0.2, 2)},
@@ -92,8 +100,8 @@ def scikit_learn(x: np.ndarray, y: np.ndarray, points: np.ndarray) -> list[np.nd
     return [each.predict((points - centre) / scale) for each in (fits[0], likelier)]
 
 
-def _compete(seed: int) -> tuple[list[list[object]], list[list[float]]]:
-    rng, rows, ratios = np.random.default_rng(seed), [], []
+def _compete(seed: int) -> list[list[object]]:
+    rng, rows = np.random.default_rng(seed), []
     for place, (name, is_noisy) in enumerate((name, is_noisy) for name in FAMILIES for is_noisy in (0, 1)):
         (ranges, price), count, noise = (
             FAMILIES[name],
@@ -110,20 +118,28 @@ def _compete(seed: int) -> tuple[list[list[object]], list[list[float]]]:
         ours = rmse(
             result.surrogate.price(dict(zip(ranges, points.T, strict=True)), outside="extrapolate") - truth
         )
-        ratios.append([ours / rmse(theirs - truth) for theirs in scikit_learn(x, y, points)])
-        chosen = "search" if result.recipe.optimizer.type == "search" else result.recipe.model.type
-        rows.append([name, count, f"{noise:.0%}", f"`{chosen}`", ours, *ratios[-1]])
-    return rows, ratios
+        ratios = [ours / rmse(theirs - truth) for theirs in scikit_learn(x, y, points)]
+        rows.append([name, count, noise, result.choices[-1].chosen, ours, *ratios])
+        print(rows[-1], flush=True)
+    return rows
 
 
 def main() -> None:
-    (rows, ratios), (_, others) = _compete(SEED), _compete(SEED + 1)
-    for files, of_files in (("", ratios), (" of 24 other files", others)):
-        for name, summary in (("median", np.median), ("worst", np.max)):
-            figures = (f"**{number(each)}**" for each in summary(of_files, axis=0))
-            rows.append([f"**{name}{files}**", "", "", "", "", *figures])
-    header = ["file", "rows", "noise", "chosen", "RMSE", "over Matérn's", "over the likelier kernel's"]
-    publish("small-files", header, rows)
+    rows = [row for seed in (SEED + 4, SEED + 5) for row in _compete(seed)]  # earlier seeds shaped the blend
+    groups = {
+        "all": rows,
+        "exact": [row for row in rows if not row[2]],
+        "noisy": [row for row in rows if row[2]],
+        "noisy puts, and puts with a ripple": [
+            r for r in rows if "ripple" in r[0] or ("put" in r[0] and r[2])
+        ],
+    }
+    table = []
+    for name, files in groups.items():
+        ratios = np.transpose([row[-2:] for row in files])
+        table.append([name, len(files), *(f"{number(np.median(x))}, {number(x.max())}" for x in ratios)])
+    header = ["files", "count", "our RMSE over Matérn's: median, worst", "over the likelier kernel's"]
+    publish("small-files", header, table)
 
 
 if __name__ == "__main__":

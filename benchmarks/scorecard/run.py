@@ -97,7 +97,7 @@ def _scored(families: list[str], seeds: range, jobs: int) -> Iterator[Result]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("families", nargs="*", metavar="FAMILY", help=f"of {', '.join(FAMILIES)}")
-    parser.add_argument("--seeds", nargs=2, type=int, default=(100, 120), metavar=("START", "STOP"))
+    parser.add_argument("--seeds", nargs=2, type=int, default=(100, 115), metavar=("START", "STOP"))
     parser.add_argument("--jobs", type=int, default=2)
     given = parser.parse_args()
     families = given.families or list(FAMILIES)

@@ -42,7 +42,7 @@ _REMNANT = 0.15  # of the labels: fewer than that are not left for a round of th
 # The labels grow by ratio^(1 / root), between two bounds: in small steps while each call counts.
 _GROWTH = {
     "few": (8.0, 1.06, 1.4),
-    "many": (6.0, 1.08, 1.5),
+    "many": (6.0, 1.08, 1.3),
     "cheap": (2.5, 1.6, 3.0),
     "noisy": (1.0, 2.0, 4.0),
 }

@@ -1,7 +1,7 @@
 pricer:
   type: python
   per_call: {}
-  cost: 1.4e-07
+  cost: 1.2e-07
   args: {}
   bump: {}
   on_failure: stop
