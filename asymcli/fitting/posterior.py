@@ -13,6 +13,7 @@ from asymcli.fitting.likelihood import Hyperparameters, most_likely
 from asymcli.models.cores.gaussian_process import KERNELS, Observations, squared_distances
 
 
+@np.errstate(all="ignore")  # a wild network's vast variances may overflow, and then count as known
 def least_known(
     variance: np.ndarray,
     covariance_with: Callable[[int], np.ndarray],
@@ -30,7 +31,7 @@ def least_known(
         best = int(np.argmax(variance * priority))
         chosen.append(best)
         gains[step] = (covariance_with(best) - gains[:step, best] @ gains[:step]) / np.sqrt(variance[best])
-        variance = np.maximum(variance - gains[step] ** 2, noise)
+        variance = np.fmax(variance - gains[step] ** 2, noise)
         priority[best] = -1.0
     return np.array(chosen, dtype=np.intp)
 

@@ -9,6 +9,7 @@ from asymcli.maths import ops
 from asymcli.maths.dual import Value
 from asymcli.models.cores.activations import Pull, sigmoid, softplus
 from asymcli.models.cores.base import Core
+from asymcli.models.cores.network import Mean
 
 _LEAST_WIDTH = 1e-6  # of an option's kink, so that nothing is divided by zero
 
@@ -103,7 +104,7 @@ class GatedNetwork(Core):
 
 
 @dataclass(frozen=True)
-class GatedEnsemble(Core):
+class GatedEnsemble(Mean):
     """`unit` times the mean of its members, each of which sees `(features − centre) · scale`."""
 
     centre: Value  # a column, with a row for each feature
@@ -111,19 +112,9 @@ class GatedEnsemble(Core):
     unit: float
     members: tuple[GatedNetwork, ...]
 
-    @property
-    def width(self) -> int:
-        return self.members[0].width
-
-    @property
-    def hidden(self) -> tuple[int, ...]:
-        return self.members[0].hidden
-
     def value(self, features: Value) -> Value:
-        x = (features - self.centre) * self.scale
-        return sum(member.value(x) for member in self.members) * (self.unit / len(self.members))
+        return self.unit * super().value((features - self.centre) * self.scale)
 
     def value_and_gradient(self, features: Value) -> tuple[Value, Value]:
-        x, share = (features - self.centre) * self.scale, self.unit / len(self.members)
-        values, gradients = zip(*(member.value_and_gradient(x) for member in self.members), strict=True)
-        return sum(values) * share, sum(gradients) * (self.scale * share)
+        value, gradient = super().value_and_gradient((features - self.centre) * self.scale)
+        return self.unit * value, gradient * (self.scale * self.unit)

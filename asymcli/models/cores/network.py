@@ -1,6 +1,7 @@
 """A fully connected network with one output. Arrays hold a row for each unit and a column for each point."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from asymcli.maths import ops
 from asymcli.maths.dual import Value
@@ -55,19 +56,18 @@ class Network(Core):
         return value, ops.matmul(self.weights[0].T, self.backward(pulls)[0])
 
 
-@dataclass(frozen=True)
-class Ensemble(Core):
-    """The mean of networks that see the same features."""
+class Mean(Core):
+    """The mean of `members`, which are networks of one size that see the same features."""
 
-    members: tuple[Network, ...]
+    members: tuple[Any, ...]
 
     @property
     def width(self) -> int:
-        return self.members[0].width
+        return int(self.members[0].width)
 
     @property
     def hidden(self) -> tuple[int, ...]:
-        return self.members[0].hidden
+        return tuple(self.members[0].hidden)
 
     def value(self, features: Value) -> Value:
         return sum(member.value(features) for member in self.members) * (1.0 / len(self.members))
@@ -75,3 +75,10 @@ class Ensemble(Core):
     def value_and_gradient(self, features: Value) -> tuple[Value, Value]:
         values, gradients = zip(*(each.value_and_gradient(features) for each in self.members), strict=True)
         return sum(values) * (1.0 / len(values)), sum(gradients) * (1.0 / len(values))
+
+
+@dataclass(frozen=True)
+class Ensemble(Mean):
+    """The mean of several small networks."""
+
+    members: tuple[Network, ...]
