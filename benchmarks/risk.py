@@ -20,8 +20,7 @@ from asymcli.book.measures import value_at_risk
 from asymcli.book.trades import TODAY, Trade
 from asymcli.config.book import load_book
 from asymcli.config.sources import Source
-from asymcli.labels.families import Family, FamilyLabeller, Request, by_family
-from asymcli.labels.labelling import Labeller
+from asymcli.labels.oracle import Family, Oracle, waiting_oracle
 from asymcli.system.parallel import Workers
 from benchmarks.harness import RUNS, command, config_file, publish
 from benchmarks.risk_books import BOOKS, single_stocks
@@ -68,13 +67,13 @@ def delta_gamma(price: Price, x: np.ndarray, today: np.ndarray) -> np.ndarray:
     return pnl
 
 
-def _price_of(trade: Trade, pricing: FamilyLabeller) -> Price:
+def _price_of(trade: Trade, oracle: Oracle) -> Price:
     family = Family(trade.inputs, trade.settings)
 
     def price(x: np.ndarray) -> np.ndarray:
         points = {name: np.full(x.shape[1], value) for name, value in trade.inputs.items()}
         points |= dict(zip(trade.shocks, x, strict=True))
-        return pricing.prices([Request(family, points, lambda row: trade.id)], lambda units, status: None)[0]
+        return oracle.evaluate([family.request(points, lambda row: trade.id)], lambda *_: None)[0].price
 
     return price
 
@@ -85,10 +84,10 @@ def compare(name: str, book: Source) -> list[list[object]]:
     seconds, trades = time.process_time() - started, len(ours.trades)
     shapes = _shapes(len(ours.trades[0].shocks), ours.pricer_calls // trades - 1)
     truth, taylor, each_best, one_shape = 0.0, 0.0, 0.0, 0.0
-    with by_family(Labeller(load_book(book).pricer, workers=Workers(1))) as pricing:
+    with waiting_oracle(load_book(book).pricer, Workers(1)) as oracle:
         for trade in ours.trades:
             points = trade.points(ours.scenarios, np.arange(TODAY, len(ours.scenarios)))
-            price, x = _price_of(trade, pricing), np.array([points[name] for name in trade.shocks])
+            price, x = _price_of(trade, oracle), np.array([points[name] for name in trade.shocks])
             exact = price(x)
             fits = np.array(list(tensors(price, x[:, 1:], shapes))) - exact[0]
             pnl = exact[1:] - exact[0]

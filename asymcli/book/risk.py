@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 
 from asymcli.book import measures
+from asymcli.book.pricing import confirm, priced_twice
 from asymcli.book.revaluation import Goal, Refit, Revaluation
 from asymcli.book.trades import TODAY, BookResult, Netted, Scenarios
 from asymcli.core.box import Column
 from asymcli.core.wording import number
-from asymcli.labels.families import Family, FamilyLabeller, Request, afresh_if_stale
+from asymcli.labels.oracle import Family, Oracle, Request, afresh_if_stale
 from asymcli.system import progress
 
 
 def revalue_book(
-    netted: Netted, scenarios: Scenarios, goal: Goal, pricing: FamilyLabeller, refit: Refit, full: bool
+    netted: Netted, scenarios: Scenarios, goal: Goal, oracle: Oracle, refit: Refit, full: bool
 ) -> tuple[Revaluation, dict[str, np.ndarray]]:
     """Return the book's P&L and the columns of `trades.csv`. With `full`, every scenario is priced."""
     contracts, of_trade = [position.contract for position in netted.positions], netted.of_trade
@@ -29,14 +30,18 @@ def revalue_book(
     def request(index: int, rows: np.ndarray) -> Request:
         trade = contracts[index]
         points = trade.points(scenarios, rows)
-        return Request(families[index], points, lambda row: trade.describe(scenarios, rows[row]))
+        return families[index].request(points, lambda row: trade.describe(scenarios, rows[row]))
 
     def job() -> tuple[Column, Revaluation]:
-        today = pricing.twice([request(index, np.array([TODAY])) for index in range(len(contracts))], advance)
+        today = priced_twice(
+            oracle, [request(index, np.array([TODAY])) for index in range(len(contracts))], advance
+        )
 
         def revalue(asked: Mapping[int, np.ndarray]) -> Iterator[tuple[int, Column]]:
-            prices = pricing.prices((request(held[trade], rows) for trade, rows in asked.items()), advance)
-            return ((trade, column - today[held[trade]]) for trade, column in zip(asked, prices, strict=True))
+            prices = oracle.evaluate((request(held[trade], rows) for trade, rows in asked.items()), advance)
+            return (
+                (trade, each.price - today[held[trade]]) for trade, each in zip(asked, prices, strict=True)
+            )
 
         done = Revaluation(moves, len(scenarios), shocks, net, revalue, goal, refit)
         if full:
@@ -44,7 +49,7 @@ def revalue_book(
         else:
             done.to_tolerance()
         decisive = done.decisive
-        pricing.confirm((request(index, decisive) for index in held), advance)
+        confirm(oracle, (request(index, decisive) for index in held))
         return today, done
 
     with progress.task("Revaluing", len(contracts) * (len(scenarios) + 1) if full else None) as advance:
@@ -57,7 +62,7 @@ def revalue_book(
     errors[held[list(done.check.trade_errors)]] = list(done.check.trade_errors.values())
     shortfall, total = netted.quantities * losses[of_trade] + 0.0, -done.pnl[tail] @ weights
     calls = np.zeros(len(of_trade), np.int64)  # a contract's go to its first trade
-    calls[np.unique(of_trade, return_index=True)[1]] = [pricing.calls[family] for family in families]
+    calls[np.unique(of_trade, return_index=True)[1]] = [oracle.calls[family] for family in families]
     return done, {
         "quantity": netted.quantities,
         "value": netted.quantities * today[of_trade] + 0.0,

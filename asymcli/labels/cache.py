@@ -1,31 +1,26 @@
-"""Labels on disk, and the check that they are still the pricer's.
+"""Prices on disk, so that no call of a slow pricer is paid for twice.
 
-Each pricer and sequence of points has a folder. A sequence is kept in blocks of rows, which suits a million
-labels. Work that picks its points as it goes looks them up one by one instead.
+Each pricer has a folder, and in it one for each layout: the columns that a block of prices came with. There
+a file for each shelf holds records of 64-bit words: a key, the columns, and a checksum. Records are only
+ever appended, so a kill loses none.
 """
 
 import hashlib
 import json
 import shutil
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from asymcli.core.accuracy import rms
-from asymcli.core.box import Column, Points, row_hashes, take
-from asymcli.core.errors import InputError
-from asymcli.pricers.engine import Block, Prices, call_ends
-from asymcli.system.files import changed_files, own_source, sha256, write_atomically
+from asymcli.core.box import row_hashes
+from asymcli.pricers.engine import Block, Prices
+from asymcli.system.files import changed_files, own_source, write_atomically
 from asymcli.system.progress import log
-from asymcli.system.tensors import read_tensors, write_tensors
 
-_RECORD = np.dtype([("point", "<u8"), ("value", "<f8"), ("check", "<u8")])
-_ROUNDING = 1e-10  # of the labels' RMS: what the order of a sum may change
-_FEWEST_IF_NOISY = 32  # rows priced again, to tell a change from noise
+_LAYOUT = "layout.json"
 
 
 def digest(data: Any) -> str:
@@ -34,164 +29,78 @@ def digest(data: Any) -> str:
 
 
 class LabelCache:
-    """The blocks of one sequence of points. `pricer` and `sequence` describe each in JSON."""
+    """One pricer's prices, by shelf and key. A shelf is JSON that says what they are, such as a sequence.
 
-    def __init__(self, root: Path, pricer: Any, sequence: Any) -> None:
-        parts = [pricer, own_source("maths", "pricers"), np.__version__], sequence
-        self._key = "-".join(map(digest, parts))
-        self._folder = root / self._key
-        self._writable = True
+    `pricer` is JSON that changes whenever its prices could. A `job`, named by JSON, has a cache of its own.
+    """
 
-    def blocks(self, rows: int, derivatives: Sequence[str]) -> Iterator[Block]:
-        """The sound blocks that start within `rows` and have the derivatives. They may overlap."""
-        hash_now = cache(sha256)
-        for path in sorted(self._folder.glob("[0-9]*-*.safetensors")):
-            with suppress(InputError, ValueError, OSError):  # a damaged block is labelled again
-                if int(path.name.partition("-")[0]) >= rows:
-                    continue
-                arrays, saved = read_tensors(path)
-                fresh = all(hash_now(Path(file)) == then for file, then in saved["files"].items())
-                if fresh and saved["key"] == self._key and set(derivatives) <= set(saved["derivatives"]):
-                    prices, offered = Prices.of(arrays), tuple(saved["offered"])
-                    yield Block(saved["start"], prices, saved["seconds"], offered, saved["files"])
+    def __init__(self, root: Path, pricer: Any, job: Any = None) -> None:
+        self._pricer = digest([pricer, own_source("maths", "pricers"), np.__version__])
+        self._folder, self._writable = root / f"{self._pricer}-{digest(job)}", True
+        self._inherited: dict[Path, int] = {}  # the size of each file before this object first added to it
+        self._layouts: dict[str, dict[str, Any]] = {}
+        for path in sorted(self._folder.glob(f"*/{_LAYOUT}")):
+            with suppress(OSError, ValueError):
+                if digest(layout := json.loads(path.read_text())) == path.parent.name:
+                    self._layouts[path.parent.name] = layout
+        if any(changed_files(layout["files"]) for layout in self._layouts.values()):
+            self.discard()
 
-    def discard(self) -> None:
-        """Forget every sequence of this pricer, which no longer gives what it gave."""
-        for folder in self._folder.parent.glob(self._key.partition("-")[0] + "-*"):
-            shutil.rmtree(folder, ignore_errors=True)
+    def find(
+        self, shelf: Any, keys: np.ndarray, derivatives: Sequence[str] = (), *, earlier: bool = False
+    ) -> Iterator[tuple[np.ndarray, Block]]:
+        """Places in `keys`, and their prices with the derivatives. `earlier` leaves out what this added."""
+        for name, layout in self._layouts.items():
+            path, width = self._folder / name / digest(shelf), len(layout["columns"]) + 2
+            if not set(derivatives) <= set(layout["derivatives"]):
+                continue
+            try:
+                content = path.read_bytes()[: self._inherited.get(path) if earlier else None]
+            except OSError:
+                continue
+            records = np.frombuffer(content, "<u8", len(content) // (8 * width) * width).reshape(-1, width)
+            whole = np.flatnonzero(records[:, -1] == _checksums(records))
+            known, first = np.unique(records[whole, 0], return_index=True)
+            places = np.searchsorted(known, keys).clip(max=len(known) - 1)
+            if len(known) and len(rows := np.flatnonzero(known[places] == keys)):
+                columns = records[whole[first[places[rows]]], 1:-1].view("<f8").T
+                prices = Prices.of(dict(zip(layout["columns"], columns, strict=True)))
+                yield rows, Block(prices, 0.0, tuple(layout["offered"]))
 
-    def keep(self, block: Block) -> None:
-        names = sorted(block.prices.derivatives)
-        path = self._folder / f"{block.start:08d}-{block.stop:08d}-{digest(names)}.safetensors"
-        facts = {key: getattr(block, key) for key in ("start", "seconds", "offered", "files")}
-        facts |= {"key": self._key, "derivatives": names}
-        self._write(lambda: write_tensors(path, block.prices.columns(), facts))
-
-    def _write(self, write: Callable[[], None]) -> None:
-        """Labels in memory are still good, so a full disk is only a warning."""
+    def add(self, shelf: Any, keys: np.ndarray, block: Block) -> None:
+        """Keep the rows that have every result. They are still good in memory, so a full disk only warns."""
+        columns = block.prices.columns()
+        layout = {"columns": list(columns), "derivatives": list(block.prices.derivatives)}
+        name = digest(facts := layout | {"offered": block.offered, "files": block.files})
+        values = np.column_stack([*columns.values()]).astype("<f8", copy=False)
+        records = np.column_stack([keys, values.view("<u8"), keys])[np.isfinite(values).all(axis=1)]
+        records[:, -1] = _checksums(records)
         if not self._writable:
             return
         try:
-            self._folder.mkdir(parents=True, exist_ok=True)
-            write()
+            if not (self._folder / name / _LAYOUT).exists() or name not in self._layouts:
+                (self._folder / name).mkdir(parents=True, exist_ok=True)
+                write_atomically(self._folder / name / _LAYOUT, json.dumps(facts))
+                self._layouts[name] = facts
+            with (path := self._folder / name / digest(shelf)).open("ab") as file:
+                self._inherited.setdefault(path, file.tell())
+                # Padding keeps a torn record from shifting those after it.
+                file.write(bytes(-file.tell() % (8 * records.shape[1])) + records.tobytes())
         except OSError as error:
             self._writable = False
             log.warning(f"Labels are not being cached: {self._folder.parent}: {error.strerror}")
 
-
-class PointCache(LabelCache):
-    """Prices by point, in a file for each `shelf`: JSON that says what they are, such as one trade's terms.
-
-    Records are only ever appended, so a kill loses none, and each has a check that shows it whole.
-    """
-
-    def __init__(self, root: Path, pricer: Any, job: Any = None) -> None:
-        """A `job`, named by JSON, has a cache of its own."""
-        super().__init__(root, pricer, ["by point", job])
-        self._inherited: dict[str, int] = {}  # the size of each shelf before this object first added to it
-        self._files_path = self._folder / "files.json"
-        try:
-            self._files = json.loads(self._files_path.read_text())
-        except (OSError, ValueError):
-            self._files = {}
-        if changed_files(self._files):
-            self.discard()
-
     def discard(self) -> None:
-        super().discard()
-        self._files, self._inherited = {}, {}
+        """Forget every price of this pricer, which no longer gives what it gave."""
+        for folder in self._folder.parent.glob(f"{self._pricer}-*"):
+            shutil.rmtree(folder, ignore_errors=True)
+        self._layouts, self._inherited = {}, {}
 
     def close(self) -> None:
-        """Delete this job's values alone."""
+        """Delete this job's prices alone."""
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    def find(self, shelf: Any, keys: np.ndarray, *, earlier: bool = False) -> Column:
-        """NaN for a point that is not there. With `earlier`, also for one that this object added."""
-        name = digest(shelf)
-        try:
-            content = (self._folder / name).read_bytes()[: self._inherited.get(name) if earlier else None]
-        except OSError:
-            content = b""
-        records = np.frombuffer(content, _RECORD, len(content) // _RECORD.itemsize)
-        records = records[records["check"] == _check(records)]
-        if not len(records):
-            return np.full(len(keys), np.nan)
-        known, first = np.unique(records["point"], return_index=True)
-        places = np.searchsorted(known, keys).clip(max=len(known) - 1)
-        return np.where(known[places] == keys, records["value"][first[places]], np.nan)
 
-    def add(self, shelf: Any, keys: np.ndarray, values: Column, files: dict[str, str]) -> None:
-        """`files` has the hashes of code that was only seen once it ran."""
-        records = np.empty(len(keys), _RECORD)
-        records["point"], records["value"] = keys, values
-        records["check"] = _check(records)
-
-        def write() -> None:
-            if not files.items() <= self._files.items():
-                self._files |= files
-                write_atomically(self._files_path, json.dumps(self._files))
-            with (self._folder / (name := digest(shelf))).open("ab") as file:
-                self._inherited.setdefault(name, file.tell())
-                # Padding keeps a torn record from shifting those after it.
-                file.write(bytes(-file.tell() % _RECORD.itemsize) + records.tobytes())
-
-        self._write(write)
-
-
-def _check(records: np.ndarray) -> np.ndarray:
-    return ~records["point"] ^ row_hashes([records["value"]])
-
-
-def still_true(
-    price: Callable[[Points], Prices],
-    points: Points,
-    stored: Prices,
-    rows: np.ndarray,
-    count: int,
-    per_call: Collection[str] = (),
-) -> bool:
-    """Whether `count` of the stored `rows`, priced again, agree within rounding or the function's noise."""
-
-    def gaps(count: int, way: int = 1) -> dict[str, Column]:
-        chosen = _spread(points, rows, count)
-        if per_call:  # a price may depend on the others of its call
-            calls = np.searchsorted(call_ends(points, per_call), rows, "right")
-            chosen, way = rows[np.isin(calls, calls[np.isin(rows, chosen)])], 1
-        chosen = chosen[::way]
-        fresh, old = price(take(points, chosen)).columns(), stored.columns()
-        return {
-            name: np.nan_to_num(column - old[name][chosen])[::way] / (rms(old[name][rows]) or 1.0)
-            for name, column in fresh.items()
-            if name in old
-        }
-
-    first = gaps(count)
-    if all(np.abs(gap).max() <= _ROUNDING for gap in first.values()):
-        return True
-    # In reverse, as a vectorized simulation's paths may depend on a row's place in its batch.
-    if all(np.abs(gap - first[name]).max() <= _ROUNDING for name, gap in gaps(count, -1).items()):
-        return False
-    one, two = (gaps(max(count, _FEWEST_IF_NOISY), way) for way in (1, -1))
-    for name in one:
-        # The stored label's noise, and half as much variance again from the mean of two fresh ones.
-        gap, noise = (one[name] + two[name]) / 2, np.sqrt(0.75) * rms(one[name] - two[name]) + _ROUNDING
-        if rms(gap) > 2.5 * noise or abs(gap.mean()) > 4.0 * noise / np.sqrt(len(gap)):
-            return False
-    return True
-
-
-def _spread(points: Points, rows: np.ndarray, count: int) -> np.ndarray:
-    """Rows that leave no long stretch of any input unchecked, as a change is often to one node of a curve.
-
-    Each next row is the one that is farthest from all before it along some one input, in ranks.
-    """
-    if len(rows) <= count:
-        return rows
-    rows = rows[:: 1 + len(rows) // 4096]
-    varied = [column[rows] for column in points.values() if column[rows].min() != column[rows].max()]
-    ranks = np.argsort(np.argsort(varied or [rows], axis=1), axis=1) / len(rows)
-    gaps, chosen = np.abs(ranks - 0.5) + 1.0, []  # so that the ends of a range come first
-    for _ in range(count):
-        chosen.append(row := int(np.argmax((gaps**4).sum(axis=0))))
-        gaps = np.minimum(gaps, np.abs(ranks - ranks[:, [row]]))
-    return rows[np.unique(chosen)]
+def _checksums(records: np.ndarray) -> np.ndarray:
+    """¬Σ wordᵢ·mᵢ mod 2⁶⁴. Each mᵢ is odd, so a change to any one word shows, and so does a row of zeros."""
+    return ~(records[:, :-1] @ (row_hashes([np.arange(1.0, records.shape[1])]) | np.uint64(1)))

@@ -5,22 +5,22 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from asymcli import threads
-from asymcli.core.box import Box, Column, Points, point_hashes, row_hashes
+from asymcli.core.box import Box, Column, Points, point_hashes, row_hashes, take
 from asymcli.core.errors import PricerError, StaleLabels
 from asymcli.core.noise import Noise
 from asymcli.core.streams import Stream
-from asymcli.labels.blocks import Labels, Request, label_missing
-from asymcli.labels.cache import LabelCache, digest, still_true
+from asymcli.labels.cache import LabelCache, digest
 from asymcli.labels.dataset import Dataset
+from asymcli.labels.oracle import Answer, Oracle, Request
 from asymcli.labels.sampling import Sampling, landmarks, sample
 from asymcli.labels.steps import suited_step
 from asymcli.pricers.base import Pricer, Prices
-from asymcli.pricers.engine import call_ends
+from asymcli.pricers.engine import Block, call_ends
 from asymcli.structure import Structure
 from asymcli.system import progress
 from asymcli.system.parallel import Workers
@@ -110,8 +110,8 @@ class Labeller:
         for dimension in range(noise.shape[1]):
             hashes = row_hashes([(hashes >> np.uint64(11)).astype(float)])
             noise[:, dimension] = ((hashes >> np.uint64(12)) + 0.5) / 2.0**52
-        sequence = [Stream.TRAINING, _digests(points)]
-        prices = self._label(Request(points, noise), derivatives, sequence, "Labelling")
+        request = Request(points, noise, derivatives, [Stream.TRAINING, _digests(points)])
+        prices = self._label(request, "Labelling")
         return self.dataset(columns, prices, derivatives, simulated=noise.size > 0, may_be_empty=True)
 
     def testing(self, samples: int, seed: int, derivatives: Sequence[str], stream: int = 0) -> Dataset:
@@ -121,8 +121,9 @@ class Labeller:
     def prices(self, points: Points, derivatives: Sequence[str] = ()) -> Prices:
         """The pricer's best prices. `points` has a column for every input."""
         is_kept = self.cache or self.pricer.outputs[1:]
-        sequence = _digests(points) if is_kept else None
-        prices = self._label(Request(points), derivatives, sequence, "Pricing")
+        prices = self._label(
+            Request(points, None, derivatives, _digests(points) if is_kept else None), "Pricing"
+        )
         self.tally.record(points, prices, self.output_name)
         return prices
 
@@ -130,26 +131,25 @@ class Labeller:
         """The cost of a price on one core: as declared, or measured. A slow pricer's is cached."""
         if known := self.pricer.cost or self.tally.seconds_per_price.get(id(self.pricer)):
             return known
-        engine, box = self.pricer.engine(self.box), self.box
-        slow = self.pricer.seconds_per_label() > _TIMING_SECONDS
-        sequence = [box.ranges(), Stream.TIMING]
-        store = LabelCache(self.cache, engine.identity(), sequence) if self.cache and slow else None
-        block = next(store.blocks(1, ()), None) if store else None
-        if block is None:
-            columns, _ = sample(box, engine.timing_batches[-1], "uniform", 0, (Stream.TIMING,))
-            rows = Request(box.filled(columns))
+        box, slow = self.box, self.pricer.seconds_per_label() > _TIMING_SECONDS
+        oracle, shelf, key = self._oracle(slow), [box.ranges(), Stream.TIMING], np.zeros(1, np.uint64)
+        if oracle.cache and (found := next(oracle.cache.find(shelf, key), None)):
+            pace = found[1].prices.price[0]
+        else:
+            engine = oracle.engine
+            points = box.filled(sample(box, engine.timing_batches[-1], "uniform", 0, (Stream.TIMING,))[0])
             with threads.serial_blas, progress.task("Timing the pricer", None) if slow else nullcontext():
-                # The first call may compile or load something.
-                tries = [engine.run(0, rows.part(0, 1).points, None, ())]
-                for size in engine.timing_batches:
-                    tries.append(engine.run(0, rows.part(0, size).points, None, ()))
-                    if min(each.seconds_per_row for each in tries) * size > _TIMING_SECONDS:
+                tries = []
+                for size in (1, *engine.timing_batches):  # the first call may compile or load something
+                    tries.append(engine.run(take(points, np.arange(size)), None, ()))
+                    if (
+                        pace := min(each.seconds_per_row for each in tries)
+                    ) * size > _TIMING_SECONDS and tries[1:]:
                         break
             self.tally.calls += sum(each.calls for each in tries)
-            block = min(tries, key=lambda each: each.seconds_per_row)
-            if store:
-                store.keep(block)
-        self.tally.seconds_per_price[id(self.pricer)] = seconds = float(f"{block.seconds_per_row:.2g}")
+            if oracle.cache:
+                oracle.cache.add(shelf, key, Block(Prices(np.array([pace])), 0.0, files=tries[-1].files))
+        self.tally.seconds_per_price[id(self.pricer)] = seconds = float(f"{pace:.2g}")
         return seconds
 
     def seconds_per_call(self) -> float:
@@ -191,8 +191,8 @@ class Labeller:
         sequence = [box.sampled, sorted(box.fixed.items()), sampling, seed, stream, first, per_call]
         sequence += [repr(landmarks(box, structure))] if structure else []
         sequence += map(repr, box.bands)
-        rows = Request(box.filled(columns), noise if training else None)
-        prices = self._label(rows, derivatives, sequence, "Labelling" if training else "Pricing test points")
+        request = Request(box.filled(columns), noise if training else None, derivatives, sequence)
+        prices = self._label(request, "Labelling" if training else "Pricing test points")
         return self.dataset(columns, prices, derivatives, simulated=noise.size > 0, may_be_empty=start > 0)
 
     def dataset(
@@ -224,11 +224,11 @@ class Labeller:
 
     def confirms(self, labels: Dataset) -> bool:
         """Whether the pricer still gives these training labels."""
-        labels = labels.of_output(self.output_name)
+        labels = labels.of_output(next(iter(self.pricer.outputs), "price"))
         others = {name: Prices(each.price) for name, each in labels.others.items()}
         stored = Prices(labels.price, labels.derivatives, labels.std, others)
-        points, rows = self.box.filled(labels.inputs), np.arange(len(labels))
-        return not self.pricer.opaque or self._still_true(points, stored, rows, _CHECKED_LABELS)
+        request = Request(self.box.filled(labels.inputs))
+        return self._confirms(self._oracle(False), request, stored, _CHECKED_LABELS)
 
     def uncached(self, points: Points) -> Prices:
         with progress.shown_by(progress.silent):
@@ -242,58 +242,67 @@ class Labeller:
             self.tally.steps[key] = given or suited_step(self.uncached, points, name, self.box)
         return self.tally.steps.get(key)
 
-    def _still_true(
-        self, points: Points, stored: Prices, rows: np.ndarray, checked: tuple[float, int, int]
-    ) -> bool:
-        share, fewest, most = checked
-        calls = len(rows) / self.pricer.labels_per_call()
-        count = int(np.clip(share * calls, np.clip(calls // 8, min(4, fewest), fewest), most))
-        return still_true(self.uncached, points, stored, rows, count, self.pricer.per_call)
+    def _oracle(self, caches: bool) -> Oracle:
+        engine, folder = self.pricer.engine(self.box), self.cache if caches else None
+        identity = [engine.identity(), *self.pricer.outputs] if folder else None
+        return Oracle(engine, self.workers, LabelCache(folder, identity) if folder else None)
 
-    def _label(self, rows: Request, derivatives: Sequence[str], sequence: Any, title: str) -> Prices:
+    def _confirms(
+        self, oracle: Oracle, request: Request, stored: Prices, checked: tuple[float, int, int]
+    ) -> bool:
+        """Only a user's pricer can change while its identity stays the same."""
+        share, fewest, most = checked
+        calls = np.isfinite(stored.price).sum() / self.pricer.labels_per_call()
+        count = int(np.clip(share * calls, np.clip(calls // 8, min(4, fewest), fewest), most))
+        holds = not self.pricer.opaque or oracle.confirms([(request, stored)], count)
+        self.tally.calls += oracle.calls.pop(None, 0)
+        return holds
+
+    def _label(self, request: Request, title: str) -> Prices:
+        """The prices with this labeller's output in front."""
         first, *others = self.pricer.outputs or ["price"]
         if not others:
-            return self._label_anew(rows, derivatives, sequence, title)
-        key, answered = digest([id(self.pricer), list(derivatives), sequence]), self.tally.answered
+            return self._evaluate(request, title)
+        key, answered = (
+            digest([id(self.pricer), list(request.derivatives), request.shelf]),
+            self.tally.answered,
+        )
         prices = answered.get(key) if self.remembers else None
-        prices = prices or self.of_output(first)._label_anew(rows, derivatives, sequence, title)
-        if self.remembers and rows.noise is None:
+        prices = prices or self.of_output(first)._evaluate(request, title)
+        if self.remembers and request.noise is None:
             answered[key] = prices
         if self.output_name == first or not prices.others:
             return prices
         rest = {name: each for name, each in prices.others.items() if name != self.output}
         return replace(prices.others[self.output_name], others={first: replace(prices, others={})} | rest)
 
-    def _label_anew(self, rows: Request, derivatives: Sequence[str], sequence: Any, title: str) -> Prices:
-        engine = self.pricer.engine(self.box)
-        cost = self.pricer.seconds_per_price() if rows.noise is None else self.pricer.seconds_per_label()
-        worth_keeping = cost >= _CACHE_SECONDS_PER_LABEL
-        identity = [engine.identity(), *self.pricer.outputs]
-        store = LabelCache(self.cache, identity, sequence) if self.cache and worth_keeping else None
-        labels = Labels(rows, derivatives)
-        for block in store.blocks(len(rows), derivatives) if store else ():
-            labels.add(block)
-        if store and self.pricer.opaque and len(found := np.flatnonzero(~labels.missing)):
-            checked = _CHECKED_PRICES if rows.noise is None else _CHECKED_LABELS
-            if not self._still_true(rows.points, labels.prices, found, checked):
-                progress.log.info("The function no longer gives its cached labels, so they are made anew.")
-                store.discard()
-                if self.tally.trusts_cache:
-                    self.tally.trusts_cache = False
-                    raise StaleLabels(
-                        "the function's cached labels were stale, and are dropped; run it again"
-                    )
-                labels = Labels(rows, derivatives)
-        self.tally.trusts_cache |= rows.noise is not None and not labels.missing.all()
-        if labels.missing.any():
-            if steps := {name: step for name in derivatives if (step := self.step(name, rows.points))}:
-                engine = self.pricer.engine(self.box, steps)
-            is_long = cost * len(rows) >= _PARALLEL_SECONDS or self.workers.scheduler
-            with nullcontext() if is_long else progress.shown_by(progress.silent):
-                label_missing(engine, labels, self.workers if is_long else Workers(jobs=1), store, title)
-        self.tally.calls += labels.calls
-        self.tally.cause = self.tally.cause or labels.cause
-        return labels.prices
+    def _evaluate(self, request: Request, title: str) -> Prices:
+        is_label = request.noise is not None
+        cost = self.pricer.seconds_per_label() if is_label else self.pricer.seconds_per_price()
+        oracle = self._oracle(cost >= _CACHE_SECONDS_PER_LABEL)
+        answer = oracle.recall(request)
+        if not self._confirms(
+            oracle, request, answer.prices, _CHECKED_LABELS if is_label else _CHECKED_PRICES
+        ):
+            oracle.forget()
+            if self.tally.trusts_cache:
+                self.tally.trusts_cache = False
+                raise StaleLabels("the function's cached labels were stale, and are dropped; run it again")
+            answer = Answer(request)
+        self.tally.trusts_cache |= is_label and not answer.missing.all()
+        if missing := int(answer.missing.sum()):
+            if steps := {
+                name: step for name in request.derivatives if (step := self.step(name, request.points))
+            }:
+                oracle.engine = self.pricer.engine(self.box, steps)
+            is_long = cost * len(request) >= _PARALLEL_SECONDS or self.workers.scheduler
+            oracle.workers = self.workers if is_long else Workers(jobs=1)
+            status = f"{len(request) - missing:,} more from the cache" if missing < len(request) else ""
+            with (progress.task if is_long else progress.silent)(title, missing) as advance:
+                oracle.complete([(request, answer)], lambda units, _: advance(units, status))
+        self.tally.calls += oracle.calls.total()
+        self.tally.cause = self.tally.cause or answer.cause
+        return answer.prices
 
 
 def _as_labels(

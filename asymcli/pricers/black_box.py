@@ -32,7 +32,7 @@ class BlackBox(Pricer):
         return None
 
     def price(self, points: Points, derivatives: Sequence[str] = ()) -> Prices:
-        return self.engine(None).run(0, points, None, derivatives).prices
+        return self.engine(None).run(points, None, derivatives).prices
 
     def with_settings(self, settings: Mapping[str, Any]) -> Self:
         """They reach the pricer through its engine, and only the pricer can judge them."""

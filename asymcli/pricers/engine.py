@@ -69,19 +69,14 @@ def _under(columns: Mapping[str, Column], prefix: str) -> dict[str, Column]:
 
 @dataclass(frozen=True)
 class Block:
-    """The labels of consecutive rows."""
+    """The labels of rows that were priced together."""
 
-    start: int
     prices: Prices
     seconds: float  # that the pricer spent on them
     offered: tuple[str, ...] = ()  # the derivatives that the pricer gives unasked
     files: dict[str, str] = field(default_factory=dict)  # hashes of code that was only seen once it ran
     calls: int = 0  # of the pricer, bumps and retries included
     cause: str = ""  # why some rows are NaN, if failures are skipped
-
-    @property
-    def stop(self) -> int:
-        return self.start + len(self.prices.price)
 
     @property
     def seconds_per_row(self) -> float:
@@ -120,8 +115,8 @@ class Engine:
         """An engine for rows that share these values of the pricer's `parameters`, such as text."""
         return replace(self, pricer=self.pricer.with_settings(settings))
 
-    def run(self, start: int, points: Points, noise: Column | None, derivatives: Sequence[str]) -> Block:
-        """Training labels if there is `noise`, else reference prices. `start` is the first row's number."""
+    def run(self, points: Points, noise: Column | None, derivatives: Sequence[str]) -> Block:
+        """Training labels if there is `noise`, else reference prices."""
         pricer, began = self.pricer, time.perf_counter()
         prices = (
             pricer.price(points, derivatives) if noise is None else pricer.label(points, noise, derivatives)
@@ -132,7 +127,7 @@ class Engine:
                 row = int(np.argmin(np.isfinite(column)))
                 where = describe_row(points, row)
                 raise PricerError(f"the {pricer.type} pricer gave {name} = {column[row]} at {where}")
-        return Block(start, prices, seconds, calls=len(call_ends(points, pricer.per_call)))
+        return Block(prices, seconds, calls=len(call_ends(points, pricer.per_call)))
 
 
 def call_ends(points: Points, per_call: Collection[str]) -> list[int]:

@@ -55,13 +55,13 @@ def exposure(
             check_cube(job.trades, paths)
         write = partial(write_cube, Path(cube), netted, paths) if cube else None
         goal = Goal(loaded.confidence, loaded.tolerance, seed=loaded.seed)
-        with job.pricing([loaded.paths], Workers(jobs, scheduler), cache, full) as pricing:
-            done = valuation.value_on_paths(netted, paths, goal, pricing, full, write)
+        with job.oracle([loaded.paths], Workers(jobs, scheduler), cache, full) as oracle:
+            done = valuation.value_on_paths(netted, paths, goal, oracle, full, write)
 
     losses = {name: default_losses(c.hazard, c.recovery, paths.times) for name, c in loaded.netting.items()}
     profiles = zip(netted.names, done.sets, strict=True)
     result = Exposure(
-        **job.fields(pricing),
+        **job.fields(oracle),
         by_trade=valuation.by_trade(netted, done),
         prices=done.prices,
         full_calls=valuation.full_calls(netted, paths),

@@ -16,8 +16,7 @@ from asymcli.book_files.scenarios import read_scenarios
 from asymcli.book_files.trades import read_trades
 from asymcli.config.book import Portfolio, load_book
 from asymcli.config.sources import Source
-from asymcli.labels.families import FamilyLabeller, by_family
-from asymcli.labels.labelling import Labeller
+from asymcli.labels.oracle import Oracle, waiting_oracle
 from asymcli.report.risk_report import write_risk_report
 from asymcli.runs import writing
 from asymcli.runs.lookup import PathLike, label_cache, runs_folder
@@ -40,16 +39,15 @@ class BookJob:
         self.trades, self._reading = read_trades(book, *layout)
         self._sources = book.pricer.source_hashes()
 
-    def pricing(
+    def oracle(
         self, tables: Iterable[Path], workers: Workers, cache: bool, full: bool
-    ) -> AbstractContextManager[FamilyLabeller]:
+    ) -> AbstractContextManager[Oracle]:
         """Start the pricer. A `full` job reuses only the prices of a killed job on the same `tables`."""
         self._sources |= {str(path): sha256(path) for path in (self._book.trades, *tables) if path.is_file()}
         folder = label_cache(self._runs_dir) if cache else None
-        labeller = Labeller(self._book.pricer, workers=workers, cache=folder)
-        return by_family(labeller, self._sources if full else None)
+        return waiting_oracle(self._book.pricer, workers, folder, self._sources if full else None)
 
-    def fields(self, pricing: FamilyLabeller) -> dict[str, Any]:
+    def fields(self, oracle: Oracle) -> dict[str, Any]:
         """Return the fields of a `BookResult` that do not depend on the kind of job."""
         subject = self._book.trades.stem
         return {
@@ -59,8 +57,8 @@ class BookJob:
             "tolerance": self._book.tolerance,
             "trades": self.trades,
             "reading": self._reading,
-            "pricer_calls": pricing.calls.total(),
-            "cached": pricing.cached,
+            "pricer_calls": oracle.calls.total(),
+            "cached": oracle.cached,
             "seconds": time.perf_counter() - self._started,
         }
 
@@ -97,12 +95,12 @@ def risk(
     tables = [loaded.scenarios] if loaded.scenarios else [path for _, path in loaded.histories()]
     fitters = min(workers.count(), _MOST_FITTERS, len(netted.positions) // _TRADES_A_FITTER or 1)
     with (
-        job.pricing(tables, workers, cache, full) as pricing,
+        job.oracle(tables, workers, cache, full) as oracle,
         mapping(refitted, Workers(fitters, scheduler), processes=True) as refit,
     ):
-        done, by_trade = revalue_book(netted, scenarios, goal, pricing, refit, full)
+        done, by_trade = revalue_book(netted, scenarios, goal, oracle, refit, full)
     result = Risk(
-        **job.fields(pricing),
+        **job.fields(oracle),
         by_trade=by_trade,
         prices={"today": len(netted.positions)} | done.prices,
         full_calls=len(job.trades) * (len(scenarios) + 1),

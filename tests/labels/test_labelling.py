@@ -79,13 +79,14 @@ def test_a_change_to_our_own_pricers_gets_new_labels(label, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "damage", [lambda data: data[:-9], lambda data: data[:-1] + b"\x01", lambda data: b""]
+    ("damage", "lost"),
+    [(lambda data: data[:-9], 1), (lambda data: data[:-1] + b"\x01", 1), (lambda data: b"", 100)],
 )
-def test_a_damaged_block_is_labelled_again(label, tmp_path, damage):
+def test_damaged_labels_are_made_again(label, tmp_path, damage, lost):
     label()
-    block = sorted(tmp_path.glob("*/*.safetensors"))[1]
-    block.write_bytes(damage(block.read_bytes()))
-    assert [label(), label()] == [32, 0]
+    (shelf,) = (path for path in tmp_path.glob("*/*/*") if not path.suffix)
+    shelf.write_bytes(damage(shelf.read_bytes()))
+    assert [label(), label()] == [lost, 0]
 
 
 def test_a_cheap_pricer_skips_the_cache(label, tmp_path):

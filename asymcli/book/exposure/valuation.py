@@ -10,12 +10,13 @@ from asymcli import threads
 from asymcli.book.exposure.check import Slice
 from asymcli.book.exposure.paths import TIME, Cells, Paths
 from asymcli.book.exposure.profiles import Profiles
+from asymcli.book.pricing import confirm, priced_twice
 from asymcli.book.revaluation import Goal
 from asymcli.book.trades import Netted, Trade
 from asymcli.core import capacity
 from asymcli.core.box import Column
 from asymcli.core.errors import InputError, suggestion
-from asymcli.labels.families import Family, FamilyLabeller, Request, afresh_if_stale
+from asymcli.labels.oracle import Family, Oracle, Request, afresh_if_stale
 from asymcli.system import progress
 from asymcli.tables.names import respelled
 
@@ -56,29 +57,30 @@ def value_on_paths(
     netted: Netted,
     paths: Paths,
     goal: Goal,
-    pricing: FamilyLabeller,
+    oracle: Oracle,
     full: bool,
     write: Callable[[Iterator[Slice]], object] | None,
 ) -> Profiles:
     """Value every netting set at every date. `write`, if given, is handed the slices as they are made."""
     contracts = [position.contract for position in netted.positions]
-    families = [_family(trade, getattr(pricing.pricer, "vectorized", False)) for trade in contracts]
+    families = [_family(trade, getattr(oracle.engine.pricer, "vectorized", False)) for trade in contracts]
     seen: list[list[tuple[int, int]]] = [[] for _ in contracts]  # a date and a path of each request
 
     def request(index: int, cells: Cells) -> Request:
         trade = contracts[index]
         at = float(paths.times[cells.dates[0]]) if full or len(cells.paths) > _OWN_SHELF else None
-        return Request(families[index], paths.points(trade, cells), partial(paths.describe, trade, cells), at)
+        return families[index].request(paths.points(trade, cells), partial(paths.describe, trade, cells), at)
 
     def price(asked: Mapping[int, Cells]) -> Iterator[tuple[int, Column]]:
         for index, cells in asked.items():
             if not cells.changed and (full or len(cells.paths) <= _OWN_SHELF):
                 seen[index].append((cells.dates[-1], cells.paths[-1]))
-        return zip(asked, pricing.prices((request(*item) for item in asked.items()), advance), strict=True)
+        prices = oracle.evaluate((request(*item) for item in asked.items()), advance)
+        return zip(asked, (each.price for each in prices), strict=True)
 
     def slices(profiles: Profiles) -> Iterator[Slice]:
         live = [index for index, position in enumerate(netted.positions) if position.lifetime]
-        pricing.twice([request(index, Cells.on(0, np.zeros(1, int))) for index in live], advance)
+        priced_twice(oracle, [request(index, Cells.on(0, np.zeros(1, int))) for index in live], advance)
         for current in profiles.slices(full=full):
             advance(0, f"date {current.date + 1} of {len(paths.times)}")
             yield current
@@ -87,7 +89,7 @@ def value_on_paths(
             for index, own in enumerate(seen)
             for place in np.unique(np.linspace(0, len(own) - 1, _CONFIRMED if own else 0).astype(int))
         ]
-        pricing.confirm((request(index, Cells.on(d, np.array([p]))) for index, d, p in spaced), advance)
+        confirm(oracle, (request(index, Cells.on(d, np.array([p]))) for index, d, p in spaced))
 
     def job() -> Profiles:
         profiles = Profiles(netted.positions, paths, price, goal)

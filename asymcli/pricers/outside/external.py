@@ -65,7 +65,7 @@ class ExternalEngine(Engine):
     def with_settings(self, settings: Mapping[str, Any]) -> "ExternalEngine":
         return replace(self, pricer=self.pricer.model_copy(update={"args": {**self.pricer.args, **settings}}))
 
-    def run(self, start: int, points: Points, noise: Column | None, derivatives: Sequence[str]) -> Block:
+    def run(self, points: Points, noise: Column | None, derivatives: Sequence[str]) -> Block:
         """A price that has not come back is wanted, with the points of its differences, and is NaN."""
         points, steps = with_seeds(points, self.per_call), {**self.steps, **self.pricer.bump}
         prefixes = [f"{output}." for output in self.pricer.outputs] or [""]
@@ -76,7 +76,7 @@ class ExternalEngine(Engine):
         own = self._find(points)
         prices = with_differences(self._find, points, own, derivatives, steps, self.box.sampled)
         calls = int(np.isfinite(own.price).sum()) * (1 + 2 * len(bumped))
-        return Block(start, prices, 1e-9, tuple(own.derivatives), calls=calls, cause="gave no price")
+        return Block(prices, 1e-9, tuple(own.derivatives), calls=calls, cause="gave no price")
 
     def _want(self, points: Points) -> Prices:
         self.exchange.want(self.pricer.numbers(points, self.box), self.pricer.args)

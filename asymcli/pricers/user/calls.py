@@ -66,14 +66,14 @@ class CalledEngine(Engine):
     def with_settings(self, settings: Mapping[str, Any]) -> Self:
         return replace(self, settings=settings)
 
-    def run(self, start: int, points: Points, noise: Column | None, derivatives: Sequence[str]) -> Block:
+    def run(self, points: Points, noise: Column | None, derivatives: Sequence[str]) -> Block:
         attempts, skipped = list[Attempt](), list[str]()
         price, points = partial(self._price, attempts, skipped), with_seeds(points, self.per_call)
         own, steps = price(points), {**self.steps, **self.pricer.bump}
         prices = with_differences(price, points, own, derivatives, steps, self.box.sampled)
         seconds, calls = sum(each.seconds for each in attempts), sum(each.calls for each in attempts)
         files = {path: digest for each in attempts for path, digest in each.files.items()}
-        return Block(start, prices, seconds, tuple(own.derivatives), files, calls, next(iter(skipped), ""))
+        return Block(prices, seconds, tuple(own.derivatives), files, calls, next(iter(skipped), ""))
 
     def _price(self, attempts: list[Attempt], skipped: list[str], points: Points) -> Prices:
         """Add each try to `attempts`. A row that is given up is NaN, and its cause is added to `skipped`."""

@@ -36,7 +36,7 @@ class Desk:
 
     def prices(self, points, derivatives=()):
         (exchange := self.exchange()).wait()
-        prices = self.pricer.through(exchange).engine(BOX).run(0, points, None, derivatives).prices
+        prices = self.pricer.through(exchange).engine(BOX).run(points, None, derivatives).prices
         exchange.send()
         return prices
 

@@ -163,7 +163,7 @@ def test_an_engine_needs_no_file_and_its_identity_follows_what_the_function_read
         engines.append(PathsPricer(function=f"{tmp_path}/f.py:f").engine(Box({"x": (0, 1)})))
     assert engines[0].identity() != engines[1].identity()
     (tmp_path / "f.py").unlink()
-    block = pickle.loads(pickle.dumps(engines[1])).run(0, {"x": np.array([0.5])}, None, ["x"])
+    block = pickle.loads(pickle.dumps(engines[1])).run({"x": np.array([0.5])}, None, ["x"])
     assert (block.prices.price, block.prices.derivatives["x"]) == (1.5, 3.0)
 
 

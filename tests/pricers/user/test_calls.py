@@ -81,7 +81,5 @@ def test_rows_that_differ_only_in_the_per_call_inputs_share_a_call(labeller):
     shared = labeller(
         "def f(x, y):\n    assert type(y) is float\n    return x * y + len(x)", per_call={"x": 3}
     )
-    prices = shared.pricer.engine(BOX).run(
-        0, {"x": np.arange(5.0), "y": np.array([1.0, 1, 1, 2, 2])}, None, ()
-    )
+    prices = shared.pricer.engine(BOX).run({"x": np.arange(5.0), "y": np.array([1.0, 1, 1, 2, 2])}, None, ())
     assert (prices.prices.price.tolist(), prices.calls) == ([3, 4, 5, 8, 10], 2)

@@ -288,7 +288,7 @@ def test_autograd_gives_the_derivatives_and_is_refused_across_a_jump(pricer_of, 
 @pytest.mark.parametrize("result", ["{'put': x * x, 'call': x * y, 'put.std': 0.5, 'p': 1}", "x * y, x * x"])
 def test_several_outputs_and_their_differences_come_from_the_same_calls(pricer_of, result):
     pricer = pricer_of(f"def f(x, y): return {result}", outputs=("call", "put"))
-    block = pricer.engine(BOX).run(0, {"x": np.array([1.5]), "y": np.array([2.0])}, None, ["x"])
+    block = pricer.engine(BOX).run({"x": np.array([1.5]), "y": np.array([2.0])}, None, ["x"])
     named = {name: column.item() for name, column in block.prices.named(pricer.outputs).items()}
     expected = {"call": 3, "call.d_x": 2, "put": 2.25, "put.d_x": 3} | (
         {"put.std": 0.5} if ":" in result else {}
