@@ -168,7 +168,8 @@ class _Case:
         if labeller and labeller.pricer.opaque and not self.labels.noise.present and box and not box.bands:
             with suppress(PricerError):
                 worst = max(self.metrics["price"]["max"], miss.errors.max() * (self.line["name"] == "max"))
-                jump = jump_near(self.surrogate, labeller, miss.worst_point(), 0.5 * worst)
+                found = (jump_near(self.surrogate, labeller, at, 0.5 * worst) for at in miss.worst_points())
+                jump = next(filter(None, found), None)
         if not jump:
             return None
         why = f"The pricer jumps by {jump.size:.3g} at {jump.input}={jump.at:g}"

@@ -45,7 +45,8 @@ class Miss:
     errors: Column  # absolute
     is_worst: np.ndarray
     is_outside: np.ndarray  # the domain
-    share_over: float  # of the random test points: those whose error is over the limit
+    tested: int  # the first so many are the random test points
+    share_over: float  # of those: the ones whose error is over the limit
 
     @classmethod
     def of(cls, line: Mapping[str, Any], sets: Mapping[str, Scores]) -> "Miss | None":
@@ -67,15 +68,18 @@ class Miss:
             errors,
             errors >= (min(line["limit"], largest[0]) if statistic == "max" else least),
             np.concatenate([scores.region[rows] == OUTSIDE for scores, rows in known]),
+            len(parts[0]),
             float(np.mean(errors[: len(parts[0])] > line["limit"])),
         )
 
-    def worst_point(self) -> dict[str, Any]:
-        return inputs_at(self.points, int(np.argmax(self.errors)))
+    def worst_points(self) -> list[dict[str, Any]]:
+        """The worst of all, which is often a corner, and the worst random one if that is another."""
+        rows = np.argmax(self.errors), np.argmax(self.errors[: self.tested])
+        return [inputs_at(self.points, int(row)) for row in dict.fromkeys(rows)]
 
     def place(self) -> str:
         others = where(self.points, self.is_worst) if self.is_worst.sum() > 2 else ""
-        return largest_at(self.worst_point(), " and elsewhere" * bool(others)) + others
+        return largest_at(self.worst_points()[0], " and elsewhere" * bool(others)) + others
 
     def without_its_end(self, ranges: Mapping[str, tuple[float, float]]) -> dict[str, tuple[float, float]]:
         """One input's range less the shortest end that holds most of the miss, if any end does."""
