@@ -15,6 +15,7 @@ from asymcli import threads
 from asymcli.book.measures import FEATURE_SHARE, FLAT_LABELS
 from asymcli.book.surface import Fitter
 from asymcli.core.box import Column
+from asymcli.core.streams import Stream, generator
 
 _SPREAD_LABELS = 12
 _NET_SCENARIOS = 2_000  # the net is chosen on a sample of this size, to bound its cost
@@ -60,7 +61,7 @@ class Moves:
         A random check misses a feature of `FEATURE_SHARE` one time in twenty. With these, a payoff that pays
         in a range or a corner of one or two moves is met for certain.
         """
-        some = np.random.default_rng(0).permutation(len(priced))[:_NET_SCENARIOS]
+        some = generator(Stream.SUBSAMPLE).permutation(len(priced))[:_NET_SCENARIOS]
         regions = _regions([column[some] for column in self._columns])
         empty = np.vstack([each[~priced[some][each].any(axis=1)] for each in regions])
         chosen = []
@@ -166,7 +167,7 @@ class Proxy:
         self.std[unknown] = np.ptp(y)
         if not np.ptp(y):
             more = max(FLAT_LABELS - len(y), 0)
-            self.wanted = np.random.default_rng(0).permutation(unknown[self.moves.open[unknown]])[:more]
+            self.wanted = generator(Stream.SUBSAMPLE).permutation(unknown[self.moves.open[unknown]])[:more]
 
     def possible_loss(self, quantity: float) -> Column:
         """What so many units would lose in each case, if it were on the other side of a jump after all.

@@ -11,6 +11,7 @@ from asymcli import threads
 from asymcli.book.measures import FEATURE_SHARE, Check, fewest_to_meet, tail, value_at_risk
 from asymcli.book.proxy import Moves, Proxy, refitted
 from asymcli.core.box import Column
+from asymcli.core.streams import Stream, generator
 
 Revalue = Callable[[Mapping[int, np.ndarray]], Iterable[tuple[int, Column]]]
 """Takes the scenarios to price for each trade, and gives the P&L of one unit in them."""
@@ -62,7 +63,7 @@ class Revaluation:
             min(int(_CHECKED_SHARE * count), _MOST_CHECKED),
         )
         # Each move's ends come last, as every fit needs them.
-        drawn = np.random.default_rng(goal.seed).permutation(count)
+        drawn = generator(Stream.BOOK_CHECK, goal.seed).permutation(count)
         ends = np.array([end(moves) for moves in scenarios.values() for end in (np.argmin, np.argmax)], int)
         self._drawn = drawn[np.argsort(np.isin(drawn, ends), kind="stable")]  # checks take them in this order
         self._reserved = np.isin(np.arange(count), self._drawn[: self._check_size])

@@ -20,6 +20,7 @@ from asymcli.calibration.subject import Subject
 from asymcli.core.accuracy import rms
 from asymcli.core.box import Box, Column
 from asymcli.core.errors import FitError, InputError, PricerError
+from asymcli.core.streams import Stream, generator
 from asymcli.labels.labelling import Labeller
 
 _PRICINGS = 6
@@ -195,13 +196,13 @@ def _starts(cube: Cube, given: dict[str, float]) -> np.ndarray:
     centre = dict(zip(cube.names, cube.values(np.full(len(cube.names), 0.5)), strict=True))
     first = cube.position(np.array(list((centre | given).values())))
     levels = np.tile(np.linspace(0.2, 0.8, _STARTS - 1)[:, None], len(cube.names))
-    return np.vstack([first, np.random.default_rng(0).permuted(levels, axis=0)])
+    return np.vstack([first, generator(Stream.STARTS).permuted(levels, axis=0)])
 
 
 def _search(objective: Objective, starts: np.ndarray) -> Solution:
     count = len(objective.target)
     if count > _SEARCHED_QUOTES:
-        some = np.random.default_rng(0).choice(count, _SEARCHED_QUOTES, replace=False)
+        some = generator(Stream.SUBSAMPLE).choice(count, _SEARCHED_QUOTES, replace=False)
         solution = least_squares(objective, least_squares(objective.part(some), starts).position[None], 1e-5)
     else:
         solution = least_squares(objective, starts)

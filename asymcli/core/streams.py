@@ -23,6 +23,21 @@ class Stream(IntEnum):
     SERVED_SHARE = 12
     WEIGHTS = 13
     MINIBATCHES = 14
+    SUBSAMPLE = 15  # some of many rows, where all would only take longer
+    HELD_OUT = 16
+    FILE_ROWS = 17
+    SCORED_ROWS = 18
+    LIKELIHOOD_ROWS = 19
+    PROBING = 20
+    EXCHANGE = 21
+    UNLABELLED = 22
+    ARCHITECTURES = 23
+    HASHING = 24
+    PAYOFF_CHECK = 25
+    STARTS = 26
+    BOOK_LABELS = 27
+    BOOK_CHECK = 28
+    JITTER = 29
 
 
 def generator(stream: Stream, seed: int = 0, *keys: int) -> np.random.Generator:

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from asymcli.core.streams import Stream, generator
 from asymcli.labels.dataset import Dataset
 from asymcli.maths import ops
 from asymcli.models.model import Shape
 
-_SURVEYED = 16384
+_SURVEYED = 16384  # labels give a mean to under 1% of their spread
 _COLLINEAR = 0.1  # the smallest eigenvalue of the inputs' correlations, below which they are whitened
 _NULL = 1e-12  # the share of the largest eigenvalue that is only rounding
 
@@ -23,7 +24,7 @@ def sample_of(labels: Dataset, count: int = _SURVEYED) -> Dataset:
     """At most `count` labels. They are drawn at random because a file may be sorted."""
     if len(labels) <= count:
         return labels
-    return labels.take(np.sort(np.random.default_rng(0).choice(len(labels), count, replace=False)))
+    return labels.take(np.sort(generator(Stream.SUBSAMPLE).choice(len(labels), count, replace=False)))
 
 
 def scattered(labels: Dataset, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:

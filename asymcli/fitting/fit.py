@@ -7,6 +7,7 @@ import numpy as np
 
 from asymcli.core.box import Box, tied
 from asymcli.core.errors import InputError
+from asymcli.core.streams import Stream, generator
 from asymcli.fitting.checks import recipe_problems
 from asymcli.fitting.coordinates import spread
 from asymcli.fitting.estimators.base import Choice, Fitted, Option, Task
@@ -138,7 +139,7 @@ def _without_repeats(labels: Dataset) -> Dataset:
     A copy says nothing new, yet it makes a fit look exact at held-out rows, and a GP's likelihood unbounded.
     If repeated inputs often have different prices they are independent draws, and all of them are kept.
     """
-    keys, rng = np.zeros(len(labels), np.uint64), np.random.default_rng(0)
+    keys, rng = np.zeros(len(labels), np.uint64), generator(Stream.HASHING)
     for column in labels.inputs.values():
         steps = np.rint(1e9 * (column - column.min()) / (np.ptp(column) or 1.0))
         keys += steps.astype(np.uint64) * (rng.integers(2**63, dtype=np.uint64) | np.uint64(1))

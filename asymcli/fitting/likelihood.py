@@ -16,14 +16,14 @@ from asymcli.models.cores.gaussian_process import KERNELS
 # Variances, relative to the signal's. Below these, rounding decides the likelihood.
 _NOISE_FLOORS = {"matern52": 1e-13, "squared-exponential": 1e-12}
 _REACH = {"matern52": 5.0, "squared-exponential": 1.0}  # about how their lengths compare on one smooth price
-_LARGEST_NOISE = 1e3
-_LENGTHS = (1e-2, 1e3)
+_LARGEST_NOISE = 1e3  # there the signal is lost in it
+_LENGTHS = (1e-2, 1e3)  # for features on [−1, 1]: from about the labels' spacing to no effect at all
 # Weak normal priors on the logarithms decide where labels are too few to. The likelihood alone would then
 # call an input irrelevant, or the whole signal noise.
 _PRIOR_WIDTH = 1.5
 _FIRST_ROWS = 384  # the search starts on about so many
 _HOPELESS = 1.5  # a start whose loss is so far behind is not searched from
-_FAILED = 1e3
+_FAILED = 1e3  # the loss of a matrix that cannot be factored: far above any real one
 
 
 class Hyperparameters(NamedTuple):

@@ -10,6 +10,7 @@ import numpy as np
 from asymcli.core.box import Column, row_hashes
 from asymcli.core.names import Quantity, Roles
 from asymcli.core.noise import Noise
+from asymcli.core.streams import Stream, generator
 from asymcli.system.tensors import Arrays, read_tensors, write_tensors
 
 _NAMED_COLUMNS = ("inputs", "derivatives", "second_derivatives")
@@ -133,7 +134,7 @@ class Dataset:
         if self.groups is None or not share:
             kept = len(self) - int(share * len(self))
             return self.take(slice(kept)), self.take(slice(kept, None))
-        order = np.random.default_rng([seed, 1]).permutation(np.unique(self.groups))
+        order = generator(Stream.HELD_OUT, seed).permutation(np.unique(self.groups))
         rank = np.empty(self.groups.max() + 1, np.int64)
         rank[order] = np.arange(len(order))
         last_first = np.argsort(-rank[self.groups], kind="stable")

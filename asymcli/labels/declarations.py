@@ -13,6 +13,7 @@ from asymcli.core.accuracy import rms
 from asymcli.core.box import Column, describe_row
 from asymcli.core.errors import InputError, PricerError
 from asymcli.core.names import Quantity
+from asymcli.core.streams import Stream, generator
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.file.derivatives import likeliest_scale, wrong_factors
 from asymcli.labels.labelling import Labeller
@@ -134,7 +135,7 @@ def _local_fits(labels: Dataset, terms: list[list[int]]) -> Iterator[tuple[int, 
     if count > len(labels):
         return
     points = standardised(np.column_stack([*labels.inputs.values()]))
-    for place, row in enumerate(np.random.default_rng(0).permutation(len(labels))[:_PLACES]):
+    for place, row in enumerate(generator(Stream.SUBSAMPLE).permutation(len(labels))[:_PLACES]):
         # Some reach further, as a grid's nearest rows may all be on two levels.
         near = np.argsort(((points - points[row]) ** 2).sum(axis=1))[: count * (1 + place % 4)]
         local, prices = standardised(points[near]), labels.price[near]

@@ -10,6 +10,7 @@ from asymcli.core.accuracy import rms
 from asymcli.core.box import Box, Column, Points, describe_row
 from asymcli.core.errors import InputError
 from asymcli.core.names import families, is_correlation
+from asymcli.core.streams import Stream, generator
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.labelling import Labeller
 from asymcli.maths.regression import standardised, without
@@ -103,7 +104,7 @@ def _swapped_points(box: Box, groups: Groups) -> tuple[dict[str, Column], dict[s
                 f"structure.exchangeable: the ranges of {', '.join(names)} have nothing in common"
             )
         ranges |= dict.fromkeys(names, (max(lows), min(highs)))
-    rng = np.random.default_rng(0)
+    rng = generator(Stream.EXCHANGE)
     shares = {name: rng.uniform(0.02, 0.98, _POINTS) for name in ranges}
     # In the first points one group is in the middle and the others at an end, so that it alone decides
     # a worst-of or a best-of, and what sets it apart shows most.
@@ -136,7 +137,7 @@ def asymmetry(labels: Dataset, groups: Groups) -> Asymmetry:
     What it leaves, r, has nothing to do with the rows' own order if the groups are exchangeable. For each
     antisymmetric term g, with the same units taken out, `Σ r·g / √Σ (r·g)²` is then a standard normal.
     """
-    rng = np.random.default_rng(0)
+    rng = generator(Stream.EXCHANGE, 0, 1)
     labels = labels.take(rng.permutation(len(labels))[:_ROWS])
     members = np.array([[labels.inputs[name] for name in group] for group in groups])  # group, place, row
     members = (members - members.mean(axis=(0, 2), keepdims=True)) / members.std(axis=(0, 2), keepdims=True)

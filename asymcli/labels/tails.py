@@ -8,7 +8,7 @@ import numpy as np
 
 from asymcli.core.box import Box, Column
 from asymcli.core.errors import PricerError
-from asymcli.core.streams import Stream
+from asymcli.core.streams import Stream, generator
 from asymcli.labels.labelling import Labeller
 from asymcli.labels.sampling import sample
 from asymcli.pricers.checks import box_problems
@@ -38,7 +38,7 @@ def rungs(labeller: Labeller, axis: str) -> tuple[Column, Column]:
 
 def curved_rungs(labeller: Labeller, axis: str) -> list[tuple[float, float]]:
     """On each side that straightens, the rungs on which the price still bends and the one after."""
-    rng, box = np.random.default_rng(0), labeller.box
+    rng, box = generator(Stream.PROBING, 0, 2), labeller.box
     count = _PROBES if len(box.sampled) > 1 else 1
     others = {
         name: rng.choice([low, high, 0.5 * (low + high)], count, p=[0.45, 0.45, 0.1])

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 
 from asymcli.core.box import Column
 from asymcli.core.names import stem
+from asymcli.core.streams import Stream, generator
 from asymcli.core.wording import number
 from asymcli.report import charts
 from asymcli.report.charts import BLUE, GREY, HUGE, RED, Drawing, dots, log_axis, panels, short
@@ -167,7 +168,7 @@ def _errors_by_input(stored: Stored) -> Iterator[Drawing]:
     for ax, name in zip(axes, names, strict=True):
         x = test[f"input/{name}"]
         if name in categories:
-            x = x + np.random.default_rng(0).uniform(-0.3, 0.3, len(x))
+            x = x + generator(Stream.JITTER).uniform(-0.3, 0.3, len(x))
             if len(levels := categories[name]) <= _MOST_LEVELS:
                 ax.set_xticks(range(len(levels)), [short(level, 36 // len(levels)) for level in levels])
         if edges:

@@ -10,6 +10,7 @@ import numpy as np
 from asymcli.core.accuracy import STATISTICS, error_statistics
 from asymcli.core.box import Column, Points, take
 from asymcli.core.names import Quantity
+from asymcli.core.streams import Stream, generator
 from asymcli.labels.dataset import Dataset
 from asymcli.maths.dual import Point
 from asymcli.maths.implied import has_vol, implied_deviation
@@ -145,7 +146,7 @@ def judged_rows(
 
 def score(surrogate: Surrogate, labels: Dataset, wanted: Mapping[str, int], seed: int) -> Scores:
     """Score every row's price, and each `wanted` Greek on as many rows as it maps to."""
-    order = np.random.default_rng(seed).permutation(len(labels))
+    order = generator(Stream.SCORED_ROWS, seed).permutation(len(labels))
     counts = {"price": len(labels)} | {greek: min(rows, len(labels)) for greek, rows in wanted.items()}
     values = {quantity: np.empty(rows) for quantity, rows in counts.items()}
     region = np.empty(len(labels), np.int8)

@@ -113,7 +113,7 @@ def served_share(surrogate: Surrogate, rows: Dataset | None) -> float:
 def _score_training(surrogate: Surrogate, train: Dataset, seed: int) -> Scores:
     most = affordable_rows(surrogate, 1)
     if len(train) > most:
-        train = train.take(np.random.default_rng(seed).choice(len(train), most, replace=False))
+        train = train.take(generator(Stream.SCORED_ROWS, seed, 1).choice(len(train), most, replace=False))
     return score(surrogate, train, {}, seed)
 
 

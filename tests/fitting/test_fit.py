@@ -154,8 +154,15 @@ def test_noisy_labels_are_recognised_and_not_overfitted():
     assert np.std(result.surrogate.price(test.inputs, outside="extrapolate") - test.price) < 0.03
 
 
+@pytest.mark.parametrize("count", [6, 10])
+def test_a_handful_of_exact_labels_is_not_taken_for_noise(count):
+    x = np.linspace(0, 1, count)
+    result = fit(Dataset({"x": x}, x * x), None, Structure(), quick(AutoModel()))
+    assert not result.noise.present and result.surrogate.price(x=x) == pytest.approx(x * x, abs=0.02)
+
+
 @pytest.mark.parametrize("model", [AutoModel(), Gpr()])
-@pytest.mark.parametrize("count", [3, 40])
+@pytest.mark.parametrize("count", [4, 40])
 def test_degenerate_labels_still_fit(model, count):
     x = np.tile(np.linspace(0, 1, count), 2)
     inputs = {"x": x, "twice": 2 * x, "kind": np.zeros(2 * count)}

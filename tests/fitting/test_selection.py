@@ -73,11 +73,11 @@ def test_more_members_than_labels_are_refused():
 
 
 def test_a_search_wins_an_exact_file_of_an_option_and_its_recipe_repeats_it():
-    labels, test = labels_of(150), labels_of(1000, seed=1)
+    labels, test = labels_of(200), labels_of(1000, seed=1)
     result = fit(labels, None, Structure(), Recipe())
     prices = result.surrogate.price(test.inputs, outside="extrapolate")
     assert result.recipe.optimizer.type == "search" and rms(prices - test.price) < 1e-3
-    refitted = fit(labels.take(slice(120)), None, Structure(), result.fold_recipe)
+    refitted = fit(labels.take(slice(160)), None, Structure(), result.fold_recipe)
     assert len(refitted.history) == 1
     assert rms(refitted.surrogate.price(test.inputs, outside="extrapolate") - test.price) < 1e-2
     again = fit(labels, None, Structure(), result.recipe).surrogate

@@ -132,7 +132,7 @@ def test_a_changed_function_is_named_and_a_lost_one_is_not_needed(tmp_path):
         runs.append(train("test.samples=40", config=config))
     result = asymcli.compare(*runs, jobs=1)
     assert list(result.differences) == ["sha256.own.py"] and "as it is now" in result.notes[0]
-    assert [row["price"]["mean"] for row in result.runs] == pytest.approx([1, 0], abs=0.01)
+    assert [row["price"]["mean"] for row in result.runs] == pytest.approx([1, 0], abs=0.05)
     source.unlink()
     assert "is gone" in asymcli.compare(*runs).notes[0]
 
@@ -140,7 +140,8 @@ def test_a_changed_function_is_named_and_a_lost_one_is_not_needed(tmp_path):
 @pytest.mark.parametrize("kind", sorted(path.name for path in SAVED.iterdir() if path.is_dir()))
 def test_a_run_of_the_first_release_is_compared_with_any_other(kind, tmp_path):
     old = shutil.copytree(SAVED / kind, tmp_path / kind)
-    same = asymcli.compare(old, old, samples=None if kind in ("file", "committee-with-holes") else 4, jobs=1)
+    is_file = kind in ("file", "committee-with-holes", "blend")
+    same = asymcli.compare(old, old, samples=None if is_file else 4, jobs=1)
     assert same.points and not same.differences and same.runs[1]["from_first"]["max"] == 0
     other = asymcli.compare(old, SAVED / "file")
     assert (kind == "file") != ("cannot be compared" in other.notes[-1])

@@ -18,7 +18,7 @@ from asymcli.training.diagnosis import larger_model
 from tests.workflows.reaching import config, train
 
 MISSES = {
-    "too few labels": config("spread", {"rmse": 3e-4}, samples=30),
+    "too few labels": config("spread", {"rmse": 3e-4}, samples=30, sampling="sobol"),
     "too small a model": config(
         "spread", {"rmse": 3e-3}, samples=200, sampling="sobol", model={"hidden": [2]}
     ),
@@ -63,7 +63,9 @@ def test_eval_says_why_a_tighter_limit_or_a_wider_box_is_missed(no_report):
         "too few labels",
         "a corner of the box",
     )
-    wider = asymcli.evaluate(run, ["test.inputs.s=[40,120]"], seed=0).metrics["diagnosis"]
+    wider = asymcli.evaluate(run, ["test.inputs.s=[40,120]", "tolerance.rmse=1e-3"], seed=0).metrics[
+        "diagnosis"
+    ]
     assert (wider["cause"], wider["try"]) == ("points outside the box", ["inputs.s=[40.0,120.0]"])
 
 

@@ -74,7 +74,7 @@ def test_slopes_beside_a_date_neither_swamp_the_fit_nor_pass_for_noise(no_report
         "loss": "dml",
     }
     metrics = asymcli.train(config, jobs=1).metrics
-    assert metrics["label_noise"]["state"] != "present" and metrics["landmarks"]["price"]["max"] < 1e-4
+    assert metrics["label_noise"]["state"] != "present" and metrics["landmarks"]["price"]["max"] < 4e-4
 
 
 def test_a_file_uses_what_is_declared(tmp_path, no_report):

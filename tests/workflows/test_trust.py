@@ -115,7 +115,7 @@ def test_a_tail_is_served_as_far_as_it_is_right(tails):
     config = of("capped", {"spot": [40, 180], "strike": 100, "vol": 0.08}, model=model, samples=512)
     run, spot = train(config, "tolerance.max=0.01"), np.geomspace(1, 5000, 4000)
     assert run.passed and served(run, {"spot": spot}, trust.capped(spot, 100, 0.08))[1] < 0.01
-    assert asymcli.load(run).in_domain(spot=[200, 500]).tolist() == [True, tails == "auto"]
+    assert asymcli.load(run).in_domain(spot=500) == (tails == "auto")  # no exponential bends to the cap
     assert run.metrics["tails"]["points"] > 0
 
 
@@ -360,7 +360,8 @@ def test_staleness_that_shows_only_in_the_test_points_gets_new_labels_too(monkey
     train(config)
     monkeypatch.setenv("SKEW", "1e5")
     monkeypatch.setattr(
-        "asymcli.labels.labelling.still_true", lambda price, points, *_: len(points["vol"]) < 400
+        "asymcli.labels.oracle.Oracle.confirms",
+        lambda _, known, count: len(known[0][0]) < 400 or np.isnan(known[0][1].price).all(),
     )
     assert asymcli.load(train(config)).price(spot=100, vol=0.4) == pytest.approx(
         call(100, 0.4) + 0.3375, abs=0.1

@@ -17,6 +17,7 @@ from asymcli.book.proxy import spread_out
 from asymcli.book.surface import Cut, Piece, split_at_break
 from asymcli.book.trades import Position
 from asymcli.core.box import Column
+from asymcli.core.streams import Stream, generator
 from asymcli.fitting.likelihood import Hyperparameters
 from asymcli.fitting.posterior import Posterior
 from asymcli.maths.black import TINY
@@ -179,7 +180,7 @@ class Surrogates:
 
     def __init__(self, positions: Sequence[Position], paths: Paths, price: Price, seed: int) -> None:
         self._positions, self._paths, self._price = positions, paths, price
-        self._rng = np.random.default_rng([seed, 0])
+        self._rng = generator(Stream.BOOK_LABELS, seed)
         self._levels = find_levels(positions, paths, price)
         self.products = find_products(positions, self._levels, paths)
         self._product = {member: index for index, each in enumerate(self.products) for member in each.members}

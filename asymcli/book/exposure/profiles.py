@@ -10,6 +10,7 @@ from asymcli.book.exposure.learning import Pool, Surrogates
 from asymcli.book.exposure.paths import NUMERAIRE, Cells, Paths, Price, factors
 from asymcli.book.revaluation import Goal
 from asymcli.book.trades import Position
+from asymcli.core.streams import Stream, generator
 
 _FEWEST_PATHS = 100  # with no more, the check alone would price a good part of them
 _POOL_CELLS, _POOL_PATHS = 250_000, (32, 512)
@@ -57,7 +58,7 @@ class Profiles:
     def __init__(self, positions: Sequence[Position], paths: Paths, price: Price, goal: Goal) -> None:
         self._positions, self._paths, self._price = positions, paths, price
         self._confidence, self._tolerance, self._seed = goal.confidence, goal.tolerance, goal.seed
-        self._rng = np.random.default_rng([goal.seed, 1])
+        self._rng = generator(Stream.BOOK_CHECK, goal.seed)
         self._set = np.array([position.netting_set for position in positions])
         self._quantities = np.array([position.quantity for position in positions])
         self._is_alive = np.arange(len(paths.times)) < np.array([[each.lifetime] for each in positions])

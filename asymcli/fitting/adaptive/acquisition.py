@@ -13,6 +13,7 @@ import numpy as np
 from asymcli import threads
 from asymcli.core import capacity
 from asymcli.core.box import Box, Column, Points, peaks, row_hashes
+from asymcli.core.streams import Stream, generator
 from asymcli.fitting.checks import weight_count
 from asymcli.fitting.coordinates import Coordinates, sample_of
 from asymcli.fitting.least_squares import weighting
@@ -31,13 +32,13 @@ from asymcli.models.cores.network import Network
 from asymcli.models.model import Model, Shape
 from asymcli.structure import Structure
 
-_RESIDUALS = 16384
-_SLACK = 1e-12
+_RESIDUALS = 16384  # for the curvature: ten for each weight of the largest network that a round fits
+_SLACK = 1e-12  # of its diagonal, added so that rounding cannot make it indefinite
 
 # For a point of each kind, the chance that an input is at one of its ends. A fit is at its worst on the
 # box's faces and edges: so were most of the largest errors of an American put with dividends.
 _ON_FACE = (0.0, 0.15, 0.4, 0.8)
-_CROWDED = 0.7
+_CROWDED = 0.7  # the strength with which `from_unit` draws them towards levels and dates
 
 
 def laplace_factors(shape: Shape, network: Network, labels: Dataset, points: Point) -> np.ndarray:
@@ -49,7 +50,7 @@ def laplace_factors(shape: Shape, network: Network, labels: Dataset, points: Poi
     coordinates = Coordinates.of(shape, labels, may_rotate=False)
     problem = Problem(shape, coordinates, network.hidden, network.activation, False, Backend())
     theta = carried_over(problem, sample_of(labels), shape, network, seed=0)
-    pool = Selection.evenly(len(labels), problem.directions, _RESIDUALS, np.random.default_rng(0))
+    pool = Selection.evenly(len(labels), problem.directions, _RESIDUALS, generator(Stream.SUBSAMPLE))
     variances = pool.variances(SelectedResiduals(problem, labels, pool).residuals(theta))
     batch = SelectedResiduals(problem, labels, pool.times(weighting.kind_weights(variances)[pool.kind]))
     inputs = {name: points[name] for name in labels.inputs}

@@ -73,7 +73,7 @@ def weights_of(model: Model, points: Points, tolerance: Tolerance) -> Column:
 _MARGIN, _BLIND = 3.2, 1.3  # over the root of their count, on the largest of some errors; more if ill aimed
 _LEAST_MARGIN = 1.25  # that which the search for the worst point then asks for
 _STANDARD_ERRORS = 3.0  # errors have heavy tails, so a few of them understate their own spread
-_P99_MARGIN = 1.5
+_P99_MARGIN = 1.5  # of 300 points only three lie beyond their 99th percentile, so it is a rough one
 _P99_PER_MEAN, _P99_POINTS = 6.0, 300  # fewer points say more about the mean than about their own tail
 _EXACT_MOVE, _NOISY_MOVE = 0.6, 1.3  # a model's error over its last move: with noise, errors fall slowly
 

@@ -13,6 +13,7 @@ from asymcli.core.accuracy import rms
 from asymcli.core.box import Column
 from asymcli.core.errors import InputError
 from asymcli.core.noise import Noise
+from asymcli.core.streams import Stream, generator
 from asymcli.fitting.least_squares.monitor import Stop
 from asymcli.fitting.settings import Asymptotic, ModelBlock, Recipe
 from asymcli.fitting.shaping import choose_shape
@@ -24,7 +25,7 @@ from asymcli.models.model import Model, Shape
 from asymcli.serving.surrogate import Surrogate
 from asymcli.structure import Structure
 
-FOLDS = 8
+FOLDS = 8  # five to ten is usual (Kohavi, 1995): fewer leave out too much, and more only cost fits
 _SMALL_FILE = 512  # rows: up to here, a fit for each fold costs no more than one fit of a large file
 
 
@@ -91,7 +92,7 @@ def folds(labels: Dataset, count: int) -> np.ndarray:
     known, places = np.unique(groups, return_inverse=True)
     if len(known) < count:
         raise InputError(f"model.members: {count} networks need as many labels, and there are {len(known)}")
-    return np.random.default_rng(0).permutation(len(known))[places] % count
+    return generator(Stream.FOLDS, 0, 1).permutation(len(known))[places] % count
 
 
 def errors_at(model: Model, labels: Dataset) -> Column:

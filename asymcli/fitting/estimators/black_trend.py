@@ -25,7 +25,7 @@ from asymcli.models.cores.gaussian_process import GaussianProcess
 from asymcli.models.forms.plain import Plain
 from asymcli.structure import Structure
 
-_STARTS, _STEPS = 6, 32
+_STARTS, _STEPS = 6, 32  # so small a network has local minima, and a fit takes milliseconds
 _PRIOR = 0.3  # the precision of each weight
 # The trend has seen every label, which its leverage only partly undoes. On 59 files of 50 to 120 rows, its
 # narrow wins were mostly false.

@@ -13,6 +13,7 @@ from asymcli import threads
 from asymcli.core import capacity
 from asymcli.core.box import Column
 from asymcli.core.errors import FitError
+from asymcli.core.streams import Stream, generator
 from asymcli.fitting.coordinates import Coordinates
 from asymcli.fitting.estimators.base import FOLDS, Estimator, Fitted, Task, folds
 from asymcli.fitting.least_squares.backend import Backend
@@ -28,7 +29,7 @@ from asymcli.system import progress
 
 History = list[dict[str, Any]]
 
-_LIKELIHOOD_ROWS = 1024
+_LIKELIHOOD_ROWS = 1024  # a dozen hyperparameters need no more, and each step costs their cube
 _DML_ROWS = 8192  # derivative observations fill the matrix up to this order, or a quarter past the values
 _LARGEST_WEIGHTS = 1e6  # their norm, for prices of unit variance: rounding then stays under 1e-9
 _PLACES_PER_TERM = 3  # with fewer distinct rows, a trend would leave the kernel nothing to measure
@@ -134,7 +135,7 @@ def _conditioned(
     places = np.unique(x, axis=1).shape[1]
     terms, constant, trend = _trend(x, y, settings.mean, places)
     y = y - constant - trend[0] @ x - trend[1] @ (x * x)
-    rng = np.random.default_rng(seed)
+    rng = generator(Stream.LIKELIHOOD_ROWS, seed)
     sample = rng.permutation(len(y))[:_LIKELIHOOD_ROWS]
     (kernel, lengths, noise), history = _hyperparameters(x[:, sample], y[sample], settings)
 

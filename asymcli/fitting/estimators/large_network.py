@@ -21,10 +21,10 @@ from asymcli.maths.dual import differentiate
 from asymcli.models.cores.gated import GatedEnsemble
 from asymcli.models.model import Model
 
-_HIDDEN = (64, 64, 64)
+_HIDDEN = (64, 64, 64)  # gated blocks; `benchmarks/many_inputs.py` sets them beside a tuned wide MLP
 _WORK = 50.0  # seconds of one core by `_seconds`, which a busy machine took up to twice
 _OF_BUDGET = {"file": 1.0, "pricer": 0.5}  # on two cores, with time left for trials, labels and validation
-_PILOT_UPDATES = 1000
+_PILOT_UPDATES = 1000  # a few seconds, which show whether the whole work could win
 _GAIN = 2.0  # about by how much the whole work lowers a pilot's own error
 _FINEST = 5e-4  # of the prices' spread: no large network's error was smaller there
 _EPOCHS = (8, 100, 300)  # the fewest, those at which members are a better use of work, and the most

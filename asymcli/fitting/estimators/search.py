@@ -20,6 +20,7 @@ from asymcli.core import capacity
 from asymcli.core.accuracy import rms
 from asymcli.core.box import Column
 from asymcli.core.errors import FitError
+from asymcli.core.streams import Stream, generator
 from asymcli.fitting.coordinates import Coordinates, scattered
 from asymcli.fitting.estimators.base import Estimator, Fitted, Task, errors_at
 from asymcli.fitting.estimators.small_network import layers_of
@@ -42,11 +43,11 @@ from asymcli.models.model import Shape
 from asymcli.structure import Structure
 from asymcli.system import progress
 
-_UNLABELLED = 2048
+_UNLABELLED = 2048  # points at which a candidate must have prices of the labels' size
 MOST_RESIDUALS = 2 * capacity.SEARCH_LABELS  # every value, and as many derivatives as there is room for
 
 _SURVEY_EVERY = 16  # steps
-_VIOLATIONS = 64
+_VIOLATIONS = 64  # of a declared shape, in a batch: few beside the labels, so that they cost little
 _SETTLING = 0.15  # of the steps, at the last decay
 _FIRST_DAMPING = 100.0  # times the first decay
 
@@ -92,7 +93,7 @@ class Candidate:
             return Candidate(self.problem, self.theta)
 
     def _descended(self, labels: Dataset, schedule: Schedule, slope_weight: float | None) -> "Candidate":
-        problem, rng = self.problem, np.random.default_rng(0)
+        problem, rng = self.problem, generator(Stream.SUBSAMPLE)
         every = Selection.evenly(len(labels), problem.directions, MOST_RESIDUALS, rng)
         first, last = np.maximum(schedule[:2], ROUNDING**2) / len(labels)
         descent = Descent(self.theta, np.zeros(problem.size), damping=_FIRST_DAMPING * first, slack=0.0)
@@ -133,9 +134,9 @@ OF_OPTIONS: tuple[tuple[Activation, int], ...] = (
 )
 PLAIN: tuple[tuple[Activation, int], ...] = (("softplus", 3), ("tanh", 3))
 
-_OPTIONS = (1, 2, 2, 3)
+_OPTIONS = (1, 2, 2, 3)  # Black units are drawn from these: most products are near one to three options
 _WEIGHTS_PER_OPTION = 240  # for each so many there may be one more
-_MOST_WEIGHTS = 1100
+_MOST_WEIGHTS = 1100  # a step costs their cube, and a generation takes hundreds of steps
 _SMALLEST = 0.35  # of the most weights
 _SHALLOW, _DEEPER = 220, 2  # each doubling of the residuals beyond these adds a layer, up to so many
 _GAIN = 0.6  # of the usual first weights: exponentials of larger ones start far out
@@ -156,11 +157,12 @@ def newcomer(kind: Problem, residuals: int, rng: np.random.Generator) -> Candida
     return Candidate(problem, _GAIN * problem.start(int(rng.integers(2**31))))
 
 
-_LEADERS = 3
+_LEADERS = 3  # the fewest whose disagreement survives one of them being wild
+# Successive halving (Jamieson and Talwalkar, 2016): all newcomers get a short heat, and a third go on.
 _NEWCOMERS, _FEWEST_NEWCOMERS, _PER_FINALIST = 12, 3, 3
 _HEAT_STEPS, _STEPS, _LARGE_STEPS = 24, 48, 80
 _LARGE = 5e7  # operations in a step: beyond this there are fewer candidates, and they take more steps
-_FIRST_DECAY, _HEAT_DECAY, _LAST_DECAY = 1e-2, 1e-5, 1e-7
+_FIRST_DECAY, _HEAT_DECAY, _LAST_DECAY = 1e-2, 1e-5, 1e-7  # see `Schedule`
 _PER_SQUARED_ERROR = 0.01  # the last decay, once the leaders show what error to expect
 _REHEAT = 3000.0  # times that, where a leader starts again
 _ASTRAY = 1e3  # a leader that is so far from a new label has nothing to go on from
@@ -269,7 +271,7 @@ class Generation:
 def _unlabelled(task: Task) -> Dataset:
     """Points all around the labels, each with their mean for a price."""
     labels, structure = task.labels, task.structure
-    points = scattered(labels, _UNLABELLED, np.random.default_rng(0))
+    points = scattered(labels, _UNLABELLED, generator(Stream.UNLABELLED))
     points |= {
         name: points[name].clip(*np.array(task.domain.allowed[name], float)) for name in labels.numeric
     }
@@ -292,7 +294,7 @@ class NetworkSearch(Estimator):
         history: list[dict[str, Any]] = []
         leaders: list[Candidate] = []
         for number in range(recipe.optimizer.generations):
-            rng = np.random.default_rng([recipe.seed, len(labels), number])
+            rng = generator(Stream.ARCHITECTURES, recipe.seed, len(labels), number)
             generation = Generation(shape, labels, unlabelled, task.structure, recipe, lineage, rng, history)
             if not (leaders := generation.leaders() or leaders):  # past the deadline it fits none
                 raise FitError(

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from asymcli import threads
+from asymcli.core.streams import Stream, generator
 from asymcli.fitting.least_squares.backend import serial_torch
 from asymcli.fitting.least_squares.monitor import Monitor, Stop
 from asymcli.fitting.least_squares.residuals import Problem, Rows
@@ -77,7 +78,9 @@ def minimise(
             angle = math.pi * state["epoch"] / settings.epochs if settings.schedule == "cosine" else 0.0
             optimizer.param_groups[0]["lr"] = settings.learning_rate * 0.5 * (1.0 + math.cos(angle))
             losses = []
-            for blocks in _minibatches(problem, labels, size, np.random.default_rng([seed, state["epoch"]])):
+            for blocks in _minibatches(
+                problem, labels, size, generator(Stream.MINIBATCHES, seed, state["epoch"])
+            ):
                 loss, theta.grad = _loss_and_gradient(problem, theta, blocks, slope_weight)
                 optimizer.step()
                 losses.append(loss)

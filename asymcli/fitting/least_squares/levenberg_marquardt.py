@@ -14,6 +14,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from asymcli import threads
+from asymcli.core.streams import Stream, generator
 from asymcli.fitting.least_squares import weighting
 from asymcli.fitting.least_squares.batches import ROUNDING, SelectedResiduals, Selection
 from asymcli.fitting.least_squares.jacobian import Curvature
@@ -194,7 +195,7 @@ def minimise(
         advance(state.steps, "")
         while not state.stopped:
             labels = replace(labels, noise=monitor.noise)
-            rng = np.random.default_rng([seed, state.steps])
+            rng = generator(Stream.MINIBATCHES, seed, state.steps)
             count = state.growth * batch_size(problem, labels, state.steps / steps)
             if useful <= _NEARLY_ALL * count:
                 count = max(count, useful)

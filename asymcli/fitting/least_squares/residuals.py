@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from asymcli.core.streams import Stream, generator
 from asymcli.fitting.coordinates import Coordinates, input_steps
 from asymcli.fitting.least_squares.backend import Backend
 from asymcli.fitting.least_squares.jacobian import Jacobian
@@ -90,7 +91,7 @@ class Problem:
         return pairwise([len(self.coordinates.matrix), *self.hidden, 1])
 
     def start(self, seed: int) -> np.ndarray:
-        rng = np.random.default_rng(seed)
+        rng = generator(Stream.WEIGHTS, seed)
         parts = []
         for inputs, outputs in self.layers():
             gain = 0.1 if outputs == 1 else 1.0

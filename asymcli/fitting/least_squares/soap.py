@@ -34,7 +34,7 @@ from asymcli.system import progress
 _RATE, _WARM_UP = 0.006, 0.05  # the learning rate rises over that share of the updates, then falls to zero
 _MOMENTUM, _MEMORY = 0.9, 0.95  # of the gradients, and of their squares and outer products
 _REFRESH = 10  # updates between two turns of the axes
-_OPTIONS = 8
+_OPTIONS = 8  # Black units at the exit, beside one linear unit
 _FIRST_PRECISION, _MOST_PRECISION = 1.0, 1000.0  # of the weights' prior
 _SHARES = (0.02, 4.0)  # see `_evidence_share`
 _ROUNDS, _SHORTEST_ROUND = 32, 100  # held-out labels are scored, and the state saved, after each round

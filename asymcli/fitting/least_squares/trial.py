@@ -13,7 +13,8 @@ from asymcli.labels.dataset import Dataset
 from asymcli.models.model import Shape
 from asymcli.system import progress
 
-_RESIDUALS = 4096
+_RESIDUALS = 4096  # give its RMSE to about 1%, in a fraction of a second
+_FEWEST = 16  # labels to rule out a pattern: its standard error, 1/√n, is then the 0.25 that would be one
 
 
 def run_trial(shape: Shape, labels: Dataset, *, may_rotate: bool = True) -> tuple[float, Noise]:
@@ -37,6 +38,8 @@ def run_trial(shape: Shape, labels: Dataset, *, may_rotate: bool = True) -> tupl
 
 def _pattern(problem: Problem, labels: Dataset, theta: np.ndarray) -> float:
     """The correlation between the signs of the errors at each label and at the nearest other."""
+    if len(labels) < _FEWEST:
+        return 1.0
     rows = problem.rows(labels)
     signs, places = np.sign(problem.residuals(theta, rows)), rows.features.T
     asked = np.arange(0, len(labels), 1 + len(labels) // 1024)

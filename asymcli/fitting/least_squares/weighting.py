@@ -29,7 +29,7 @@ _FURTHEST = 2.6
 _SHORTEST = 1e-4  # years
 
 _LEAST_OF_SLOPES = 0.03  # of the weight that evens out the variances
-_BINS = 8
+_BINS = 8  # of each column: a thousand labels then give each bin's variance to an eighth
 _ROWS_PER_BIN = 32  # of prior: a bin with as few is pulled halfway to no effect
 # Added to every variance, as a share of the mean. Each variance is itself an estimate, and a label of
 # zero noise (no path paid) is often a little biased.

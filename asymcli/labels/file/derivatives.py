@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from asymcli.core.errors import InputError
+from asymcli.core.streams import Stream, generator
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.file.settings import DerivativeColumn
 from asymcli.labels.file.split import fingerprints, first_equal
@@ -29,7 +30,7 @@ _REACHES = np.array([0, 0.03, 0.12, 0.35, 0.65])  # the share of a block that is
 _PARTNERS, _NEIGHBOURS = 4, 8  # of each row: to pair it with at each reach, and to give its instrument
 _FOLDS = 24  # of the jackknife
 PLAUSIBLE = (0.6, 1.6)  # factors that coarse steps or a slightly biased estimator can give
-STANDARD_ERRORS = 5.0
+STANDARD_ERRORS = 5.0  # chance passes this once in a million columns
 _QUOTING = (1.0, 100.0, 365.0, 252.0, 1e4, 12.0, 52.0, 1e3)  # per cent, day, basis point, month, week
 
 
@@ -89,7 +90,7 @@ def pair_rows(labels: Dataset) -> tuple[list[str], list[Pairs]]:
         return [], []
     distinct = np.unique(first_equal(fingerprints(labels, list(labels.inputs))))
     count = int(np.clip(_CELLS // len(labels.inputs), 8 * len(labels.inputs), _ROWS))
-    sample = labels.take(np.random.default_rng(0).permutation(distinct)[:count])
+    sample = labels.take(generator(Stream.SUBSAMPLE).permutation(distinct)[:count])
     numeric = {n: c for n, c in sample.inputs.items() if n not in sample.categories and np.ptp(c) > 0}
     names = [
         name

@@ -6,6 +6,7 @@ import numpy as np
 
 from asymcli.core.box import row_hashes
 from asymcli.core.errors import InputError
+from asymcli.core.streams import Stream, generator
 from asymcli.labels.dataset import Dataset
 
 HELD_OUT_SHARE = 0.15
@@ -51,7 +52,7 @@ def hold_out(source: str, labels: Dataset, seed: int) -> tuple[Dataset, Dataset]
 
 def subsample(labels: Dataset, samples: int, seed: int) -> Dataset:
     """Random rows, among them one of each category's every value: the surrogate will accept them all."""
-    order = np.random.default_rng(seed).permutation(len(labels))
+    order = generator(Stream.FILE_ROWS, seed).permutation(len(labels))
     needed = np.zeros(len(labels), bool)
     for name in labels.categories:
         needed[np.unique(labels.inputs[name][order], return_index=True)[1]] = True

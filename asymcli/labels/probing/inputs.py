@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from asymcli.core.box import Column, Points, tied
+from asymcli.core.streams import Stream, generator
 from asymcli.labels.exchangeable import Groups, candidate_groups, try_swaps
 from asymcli.labels.probing.lines import roundest
 from asymcli.labels.probing.prober import Anchor, Prober
@@ -145,7 +146,7 @@ def unused_among(prober: Prober, names: Collection[str]) -> list[str]:
 
     Half of the points are corners, where an input that matters only in a small region most likely does.
     """
-    rng = np.random.default_rng(0)
+    rng = generator(Stream.PROBING, 0, 1)
     unit = rng.random((len(prober.box.sampled), _CONFIRMING))
     unit[:, ::2] = unit[:, ::2].round()
     # In a cloud an input can move alone only a little, and only from well inside the bands.

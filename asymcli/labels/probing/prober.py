@@ -7,6 +7,7 @@ import numpy as np
 
 from asymcli.core.accuracy import rms
 from asymcli.core.box import Box, Column, Points
+from asymcli.core.streams import Stream, generator
 from asymcli.labels.sampling import from_unit
 from asymcli.pricers.user.calls import SEED
 from asymcli.structure import Rounding
@@ -59,7 +60,7 @@ class Prober:
     @cached_property
     def bases(self) -> list[Anchor]:
         """A few points well inside the domain."""
-        return self.anchors(np.random.default_rng(0).uniform(0.1, 0.9, (len(self.box.sampled), _BASES)))
+        return self.anchors(generator(Stream.PROBING).uniform(0.1, 0.9, (len(self.box.sampled), _BASES)))
 
     @cached_property
     def noise(self) -> float:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from asymcli.core.accuracy import rms
 from asymcli.core.box import Box, Column, Points, take
+from asymcli.core.streams import Stream, generator
 from asymcli.pricers.engine import Prices
 
 _POINTS, _REPEATS = 32, 16
@@ -27,7 +28,7 @@ class Sample(Protocol):
 
 def scattered(box: Box, count: int) -> dict[str, Column]:
     """The same random points of a box each time, with a column for every input."""
-    rng = np.random.default_rng(0)
+    rng = generator(Stream.PAYOFF_CHECK)
     points = {name: rng.uniform(low, high, count) for name, (low, high) in box.ranges().items()}
     return box.following(points)
 

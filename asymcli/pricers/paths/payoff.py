@@ -23,6 +23,7 @@ from asymcli.core import capacity
 from asymcli.core.box import Column, Points
 from asymcli.core.errors import InputError, suggestion
 from asymcli.core.names import vectors_among
+from asymcli.core.streams import Stream, generator
 from asymcli.pricers.base import Parameter
 from asymcli.pricers.paths.arrays import (
     NO_GRAPH,
@@ -288,7 +289,7 @@ def _node(name: str, value: Any) -> Node:
 def _confirm(payoff: Payoff, function: Callable[..., Any], args: Mapping[str, Any], points: Points) -> None:
     """Refuse a graph that is not the function, as when that has random numbers or a memory of its own."""
     points = {name: np.resize(column, 64) for name, column in points.items()}
-    rng = np.random.default_rng(0)
+    rng = generator(Stream.PAYOFF_CHECK, 0, 1)
     draws = [rng.random(64) if draw.kind == "uniform" else rng.normal(size=64) for draw in payoff.draws]
     values = evaluate(payoff.nodes, {**points, **dict(enumerate(draws))})
     for name, wanted in in_numpy(function, points, lambda index, kind: draws[index].copy(), **args).items():

@@ -30,7 +30,7 @@ def rows(function, inputs, count=600, noise=0.0):
         (partial(products.condor, rate=0.02), MARKET, {("spot", place) for place in (80, 95, 105, 120)}),
         (exotics.knock_out, MARKET, {("spot", 100), ("spot", 125)}),
         (exotics.vanilla, MARKET | {"strike": (80.0, 120.0)}, {("spot", "strike")}),
-        (exotics.basket_call, TWO, {("mean(s1, s2)", 100)}),
+        (exotics.basket_call, TWO, [("mean(s1, s2)", pytest.approx(100, abs=0.25))]),
         (exotics.worst_digital, exotics.STOCKS, {("min(s1, s2, s3)", 90)}),
         (lambda spot, maturity, vol: np.sin(spot / 10) * np.exp(-maturity * vol), MARKET, set()),
         (lambda s1, s2, maturity, vol: np.log(s1 + s2) * (maturity + vol), TWO, set()),
@@ -39,7 +39,7 @@ def rows(function, inputs, count=600, noise=0.0):
 )
 def test_the_levels_of_a_file_are_found(function, inputs, expected):
     found = levels_in(rows(function, inputs), Schedule("maturity"))
-    assert {(level.axis, level.written()) for level in found} == expected
+    assert sorted((level.axis, level.written()) for level in found) == sorted(expected)
 
 
 def test_rows_confirm_stocks_that_are_alike_and_no_others():

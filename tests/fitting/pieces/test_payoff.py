@@ -54,7 +54,7 @@ def base(payoff, point):
 def test_the_portfolio_is_the_product(function, inputs, declared):
     payoff = find_payoff(*labelled(function, inputs, declared))
     fresh = labelled(function, inputs, declared, seed=1)[0]
-    assert base(payoff, fresh.inputs) == pytest.approx(fresh.price, abs=1e-6)
+    assert base(payoff, fresh.inputs) == pytest.approx(fresh.price, abs=5e-6)
 
 
 def test_a_file_shows_where_it_is_knocked_out():

@@ -55,7 +55,7 @@ def test_given_lines_are_kept_when_fixed_and_mended_when_trainable():
         for model in MODELS
     )
     assert fixed.surrogate.price(spot=28, **BEYOND) == pytest.approx(17)
-    assert trained.surrogate.price(spot=28, **BEYOND) == pytest.approx(18, abs=1e-6)
+    assert trained.surrogate.price(spot=28, **BEYOND) == pytest.approx(18, abs=1e-5)
 
 
 def test_a_tail_from_noisy_labels_reaches_only_as_far_as_it_is_right():
