@@ -1,8 +1,8 @@
-"""Each mechanism of fitting and of the adaptive loop, taken out in turn on the scorecard's products.
+"""Each mechanism of fitting, of selection and of the adaptive loop, taken out in turn.
 
-`python -m benchmarks.ablations fits|loop [NAME ...]`. A figure is the median, over products, of the result
-without the mechanism over that with it, and then on how many products it was higher. The first row changes
-only the seed. Products that a model's own claims fit exactly say nothing, and are left out.
+`python -m benchmarks.ablations fits|files|loop [NAME ...]`. A figure is the geometric mean, over products, of
+the result without the mechanism over that with it, and then on how many it rose or fell by 5%. The first row
+changes only the seed.
 """
 
 import sys
@@ -21,10 +21,15 @@ import asymcli
 from asymcli.config.load import load_config
 from asymcli.core.noise import Noise
 from asymcli.fitting.fit import fit
+from asymcli.fitting.least_squares.batches import Selection
+from asymcli.fitting.least_squares.weighting import _groups
+from asymcli.fitting.settings import Recipe
+from asymcli.structure import Structure
 from asymcli.system.parallel import Workers
 from asymcli.training.gathering import gather, labeller_for
 from asymcli.training.probing import with_found
-from benchmarks.harness import RUNS, publish, rmse
+from benchmarks import small_files
+from benchmarks.harness import RUNS, SEED, publish, rmse
 from benchmarks.scorecard.families import product
 from benchmarks.scorecard.run import true_max
 
@@ -34,58 +39,125 @@ EXACT = [("smooth", seed) for seed in (200, 201, 203, 205, 207, 209, 211)] + [("
 NOISY = [("simulated", seed) for seed in range(200, 209)]
 UNSTATED = [("unstated", seed) for seed in range(200, 209)]  # the same labels, as a file with no `std`
 BOUNDED = [("kinked", seed) for seed in (201, 205, 207, 211, 213, 217)]
+LEVELS = [("kinked", seed) for seed in (200, 204, 206, 210, 212, 216)]
+STOCKS = [("stocks", seed) for seed in (200, 201, 203, 204, 206, 207)]
+MANY = [("many labels", seed) for _, seed in EXACT[:5]]
+BUILT_IN = [("built in", place) for place in range(4)]
+OPTIONS = [("with a strike", seed) for seed in (201, 203, 205, 207, 209)]
+FILES = [("small files", place) for place in range(2 * len(small_files.FAMILIES))]
+_VARIANTS = {
+    "unstated": ("simulated", {}),
+    "with a strike": ("smooth", {}),
+    "many labels": ("smooth", {"samples": 16_384, "optimizer": {"type": "levenberg-marquardt", "steps": 96}}),
+}
 
 
 def _without(target: str, stand_in: object) -> Callable[[], AbstractContextManager]:
     return partial(patch, f"asymcli.{target}", stand_in)
 
 
-_STEP, _WEIGHTING = "fitting.least_squares.levenberg_marquardt", "fitting.least_squares.weighting"
+def _nothing(*_: object) -> tuple:
+    return ()
+
+
+_BY_ERROR, _SQUARES = Selection.where_errors_are, "fitting.least_squares"
+_STEP, _WEIGHTING = f"{_SQUARES}.levenberg_marquardt", f"{_SQUARES}.weighting"
 FITS = {
     "corrections of a step": (EXACT, _without(f"{_STEP}._CORRECTIONS", 1)),
-    "momentum": (EXACT, _without(f"{_STEP}._MOMENTUM", 0.0)),
+    "momentum": (BUILT_IN, _without(f"{_STEP}._MOMENTUM", 0.0)),
     "a stiffer last layer": (
-        EXACT,
-        _without("fitting.least_squares.residuals.Problem.stiffness", lambda self: np.ones(self.size)),
+        BUILT_IN,
+        _without(f"{_SQUARES}.residuals.Problem.stiffness", lambda self: np.ones(self.size)),
     ),
-    "the trial of raw features": (EXACT, _without("fitting.fit._CLEARLY", 0.0)),
+    "batches drawn by error": (
+        MANY,
+        _without(
+            f"{_SQUARES}.batches.Selection.where_errors_are",
+            lambda self, residuals, *rest: _BY_ERROR(self, 0 * residuals + 1, *rest),
+        ),
+    ),
+    "less weight on derivatives": (BUILT_IN, _without(f"{_WEIGHTING}._LEAST_OF_SLOPES", 1.0)),
+    "an option's features and form": (OPTIONS, _without("fitting.shaping.Roles.option", ())),
+    "logarithms of wide inputs": (EXACT + STOCKS, _without("fitting.shaping._WIDE", (np.inf, np.inf))),
+    "the trial of raw features": (STOCKS, _without("fitting.fit._CLEARLY", 0.0)),
+    "exchangeable stocks": (
+        STOCKS,
+        _without("fitting.shaping._with_symmetry", lambda features, *_: features),
+    ),
+    "claims at the levels": (LEVELS, _without("fitting.shaping.is_worth_holding", lambda *_: False)),
     "bounds that labels rest on": (
         BOUNDED,
         _without("fitting.shaping.find_supports", lambda _: (None, None)),
     ),
+    "a decay for each feature": (NOISY, _without(f"{_WEIGHTING}._groups", lambda p: _groups(p).clip(max=0))),
     "weights by local noise": (NOISY, _without(f"{_WEIGHTING}._precision_weights", lambda *_: 1.0)),
     "weights by stated noise": (NOISY, _without(f"{_WEIGHTING}._is_impartial", lambda *_: False)),
     "noise found by a trial": (UNSTATED, _without("core.noise.Noise.in_trial", lambda *_: Noise())),
     "noise found during the fit": (UNSTATED, _without("core.noise.Noise.in_fit", lambda *_: Noise())),
 }
-_SEARCH, _ACQUISITION = "fitting.estimators.search", "fitting.adaptive.acquisition"
+_ESTIMATORS = "fitting.estimators"
+SELECTION = {
+    "the blend": (FILES, _without("fitting.selection._BLENDED", 1.0)),
+    "the GP": (FILES, _without(f"{_ESTIMATORS}.gaussian_process.Kriging.first_round", _nothing)),
+    "the GP around an option": (
+        FILES,
+        _without(f"{_ESTIMATORS}.black_trend.BlackTrend.first_round", _nothing),
+    ),
+    "the ensemble": (FILES, _without(f"{_ESTIMATORS}.small_network.SmallNetwork.first_round", _nothing)),
+    "the search": (FILES, _without(f"{_ESTIMATORS}.search.NetworkSearch.first_round", _nothing)),
+}
+_SEARCH, _ACQUISITION = f"{_ESTIMATORS}.search", "fitting.adaptive.acquisition"
 LOOP = {
-    "candidates on faces": (EXACT, _without(f"{_ACQUISITION}._ON_FACE", (0.0,))),
+    "the search": (EXACT, _without("fitting.settings.Recipe.leaves_open", lambda *_, **__: False)),
+    "its Black units": (EXACT, _without(f"{_SEARCH}.OF_OPTIONS", ())),
+    "its leaders' warm start": (EXACT, _without(f"{_SEARCH}.Generation._earlier", _nothing)),
     "passing over wild networks": (EXACT, _without(f"{_SEARCH}.Generation._is_tame", lambda *_: True)),
-    "caution after a miss": (EXACT, _without("training.loop._CAUTION", (1.0, 1.0))),
+    "posterior variance": (
+        EXACT,
+        _without(f"{_ACQUISITION}.by_variance", lambda *given: np.arange(given[3])),
+    ),
+    "candidates on faces": (EXACT, _without(f"{_ACQUISITION}._ON_FACE", (0.0,))),
+    "a margin on the forecast": (EXACT, _without("fitting.adaptive.forecast._MARGIN", 0.0)),
 }
 
 
 @cache
 def _labelled(family: str, seed: int) -> tuple:
-    drawn = product("simulated" if family == "unstated" else family, seed)
+    """The config, its labels, test points with their truth, and an error that counts as none."""
+    if family == "built in":
+        config = load_config(
+            ("american", "heston", "variance-gamma", "heston-desk")[seed], ["test.samples=4096"]
+        )
+        splits = gather(config, labeller_for(config, Workers(jobs=1), None))
+        return config, splits.train, splits.test.inputs, splits.test.price, 0.0
+    source, changes = _VARIANTS.get(family, (family, {}))
+    drawn = product(source, seed)
     settings = {"tolerance": None, "samples": 2048 if drawn.simulation else 768, "test": {"samples": 32}}
-    config = load_config(drawn.config(Path(tempfile.gettempdir())) | settings)
+    given = drawn.config(Path(tempfile.gettempdir())) | settings | changes
+    if family == "with a strike":
+        given["inputs"]["strike"] = given["pricer"]["args"].pop("strike")
+    config = load_config(given)
     splits = gather(config, labeller_for(config, Workers(jobs=1), None))
     labels = replace(splits.train, noise=Noise(), std=None) if family == "unstated" else splits.train
-    return drawn, with_found(config, splits.probing), labels
+    points = drawn.at(np.random.default_rng(0).random((8192, len(drawn.box))))
+    return with_found(config, splits.probing), labels, points, drawn.truth(points), 1e-4 * drawn.limit
 
 
 def _one_fit(case: Case, seed: int) -> tuple[float, float]:
-    """The true RMSE, and the seconds. An error far under the product's limit counts as none."""
-    drawn, config, labels = _labelled(*case)
+    """The true RMSE, and the seconds."""
+    config, labels, points, truth, floor = _labelled(*case)
     started = time.process_time()
     model = fit(labels, config.box(), config.full_structure(), replace(config.recipe(), seed=seed)).model
-    seconds, points = (
-        time.process_time() - started,
-        drawn.at(np.random.default_rng(0).random((8192, len(drawn.box)))),
-    )
-    return max(rmse(model.price(points) - drawn.truth(points)), 1e-4 * drawn.limit), seconds
+    seconds = time.process_time() - started
+    return max(rmse(model.price(labels.fixed | points) - truth), floor), seconds
+
+
+def _one_file(case: Case, seed: int) -> tuple[float, float]:
+    """The true RMSE, and the seconds. An error under a millionth of the prices' spread counts as none."""
+    _, _, labels, points, truth = list(small_files.files(SEED + 6))[case[1]]
+    started = time.process_time()
+    prices = fit(labels, None, Structure(), Recipe(seed=seed)).model.price(points)
+    return max(rmse(prices - truth), 1e-6 * truth.std()), time.process_time() - started
 
 
 def _one_run(case: Case, seed: int) -> tuple[float, float]:
@@ -98,18 +170,26 @@ def _one_run(case: Case, seed: int) -> tuple[float, float]:
 def main(kind: str, *names: str) -> None:
     measure, mechanisms, header = {
         "fits": (_one_fit, FITS, ["RMSE", "time"]),
+        "files": (_one_file, SELECTION, ["RMSE", "time"]),
         "loop": (_one_run, LOOP, ["labels", "true max"]),
     }[kind]
     whole, rows = cache(partial(measure, seed=0)), []
-    for name, (cases, removed) in ({"nothing: another seed": (EXACT, nullcontext)} | mechanisms).items():
+    usual_cases = next(iter(mechanisms.values()))[0]
+    for name, (cases, removed) in (
+        {"nothing: another seed": (usual_cases, nullcontext)} | mechanisms
+    ).items():
         if not names or any(each in name for each in names):
             usual = list(map(whole, cases))
             with removed():
                 logs = np.log([measure(case, int(removed is nullcontext)) for case in cases]) - np.log(usual)
-            figures = (f"{np.exp(np.median(x)):.2f}; {np.sum(x > 0.01)} of {len(x)}" for x in logs.T)
-            rows.append([name, ", ".join(dict.fromkeys(family for family, _ in cases)), *figures])
+            figures = (
+                f"{np.exp(x.mean()):.2f}; {np.sum(x > 0.05)} up, {np.sum(x < -0.05)} down" for x in logs.T
+            )
+            rows.append(
+                [name, f"{len(cases)}: {', '.join(dict.fromkeys(family for family, _ in cases))}", *figures]
+            )
             print(rows[-1], np.exp(logs[:, 0]).round(2), flush=True)
-    publish("part" if names else f"ablations-{kind}", ["without", "families", *header], rows)
+    publish("part" if names else f"ablations-{kind}", ["without", "products", *header], rows)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """`model: auto` against scikit-learn's tuned GP, on 56 files of 50 to 400 rows."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy.stats import norm
@@ -100,26 +100,29 @@ def scikit_learn(x: np.ndarray, y: np.ndarray, points: np.ndarray) -> list[np.nd
     return [each.predict((points - centre) / scale) for each in (fits[0], likelier)]
 
 
-def _compete(seed: int) -> list[list[object]]:
-    rng, rows = np.random.default_rng(seed), []
+def files(seed: int) -> Iterator[tuple[str, float, Dataset, dict[str, np.ndarray], np.ndarray]]:
+    """Each family's name, noise and rows, once exact and once noisy, with test points and their truth."""
+    rng = np.random.default_rng(seed)
     for place, (name, is_noisy) in enumerate((name, is_noisy) for name in FAMILIES for is_noisy in (0, 1)):
-        (ranges, price), count, noise = (
-            FAMILIES[name],
-            ROWS[(place + seed - SEED) % 5],
-            is_noisy * NOISES[(place + seed - SEED) % 3],
-        )
+        (ranges, price), turn = FAMILIES[name], place + seed - SEED
+        count, noise = ROWS[turn % 5], is_noisy * NOISES[turn % 3]
         x, points = (
-            rng.uniform(*np.transpose(list(ranges.values())), (n, len(ranges))) for n in (count, 2000)
+            rng.uniform(*np.transpose(list(ranges.values())), (n, len(ranges))).T for n in (count, 2000)
         )
-        truth = price(*points.T)
-        y = price(*x.T) + noise * truth.std() * rng.standard_normal(count)
-        labels = Dataset(dict(zip(ranges, x.T, strict=True)), y, groups=np.arange(count))
+        truth = price(*points)
+        y = price(*x) + noise * truth.std() * rng.standard_normal(count)
+        labels = Dataset(dict(zip(ranges, x, strict=True)), y, groups=np.arange(count))
+        yield name, noise, labels, dict(zip(ranges, points, strict=True)), truth
+
+
+def _compete(seed: int) -> list[list[object]]:
+    rows = []
+    for name, noise, labels, points, truth in files(seed):
         result = fit(labels, None, Structure(), Recipe())
-        ours = rmse(
-            result.surrogate.price(dict(zip(ranges, points.T, strict=True)), outside="extrapolate") - truth
-        )
-        ratios = [ours / rmse(theirs - truth) for theirs in scikit_learn(x, y, points)]
-        rows.append([name, count, noise, result.choices[-1].chosen, ours, *ratios])
+        ours = rmse(result.surrogate.price(points, outside="extrapolate") - truth)
+        x, at = (np.column_stack([*each.values()]) for each in (labels.inputs, points))
+        ratios = [ours / rmse(theirs - truth) for theirs in scikit_learn(x, labels.price, at)]
+        rows.append([name, len(labels), noise, result.choices[-1].chosen, ours, *ratios])
         print(rows[-1], flush=True)
     return rows
 
