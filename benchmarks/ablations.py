@@ -28,7 +28,7 @@ from asymcli.structure import Structure
 from asymcli.system.parallel import Workers
 from asymcli.training.gathering import gather, labeller_for
 from asymcli.training.probing import with_found
-from benchmarks import small_files
+from benchmarks import curves, small_files
 from benchmarks.harness import RUNS, SEED, publish, rmse
 from benchmarks.scorecard.families import product
 from benchmarks.scorecard.run import true_max
@@ -43,11 +43,26 @@ LEVELS = [("kinked", seed) for seed in (200, 204, 206, 210, 212, 216)]
 STOCKS = [("stocks", seed) for seed in (200, 201, 203, 204, 206, 207)]
 MANY = [("many labels", seed) for _, seed in EXACT[:5]]
 BUILT_IN = [("built in", place) for place in range(4)]
+YIELDS = [("a box of yields", seed) for seed in range(2)]
+SLIGHT, UNEVEN = ([(kind, seed) for _, seed in EXACT[:5]] for kind in ("slight noise", "uneven noise"))
 OPTIONS = [("with a strike", seed) for seed in (201, 203, 205, 207, 209)]
 FILES = [("small files", place) for place in range(2 * len(small_files.FAMILIES))]
+_CONFIGS = {
+    "built in": ["american", "heston", "variance-gamma", "heston-desk"],
+    "a box of yields": [
+        {
+            "pricer": curves.PRICER,
+            "inputs": curves.CONTRACT | dict.fromkeys(curves.COLUMNS, ends),
+            "samples": 2048,
+        }
+        for ends in ([0.5, 6], [1, 8])
+    ],
+}
 _VARIANTS = {
     "unstated": ("simulated", {}),
     "with a strike": ("smooth", {}),
+    "slight noise": ("smooth", {"samples": 4096}),
+    "uneven noise": ("smooth", {"samples": 2048}),
     "many labels": ("smooth", {"samples": 16_384, "optimizer": {"type": "levenberg-marquardt", "steps": 96}}),
 }
 
@@ -79,7 +94,7 @@ FITS = {
     "less weight on derivatives": (BUILT_IN, _without(f"{_WEIGHTING}._LEAST_OF_SLOPES", 1.0)),
     "an option's features and form": (OPTIONS, _without("fitting.shaping.Roles.option", ())),
     "logarithms of wide inputs": (EXACT + STOCKS, _without("fitting.shaping._WIDE", (np.inf, np.inf))),
-    "the trial of raw features": (STOCKS, _without("fitting.fit._CLEARLY", 0.0)),
+    "the trial of raw features": (YIELDS, _without("fitting.fit._CLEARLY", 0.0)),
     "exchangeable stocks": (
         STOCKS,
         _without("fitting.shaping._with_symmetry", lambda features, *_: features),
@@ -91,9 +106,9 @@ FITS = {
     ),
     "a decay for each feature": (NOISY, _without(f"{_WEIGHTING}._groups", lambda p: _groups(p).clip(max=0))),
     "weights by local noise": (NOISY, _without(f"{_WEIGHTING}._precision_weights", lambda *_: 1.0)),
-    "weights by stated noise": (NOISY, _without(f"{_WEIGHTING}._is_impartial", lambda *_: False)),
+    "weights by stated noise": (UNEVEN, _without(f"{_WEIGHTING}._is_impartial", lambda *_: False)),
     "noise found by a trial": (UNSTATED, _without("core.noise.Noise.in_trial", lambda *_: Noise())),
-    "noise found during the fit": (UNSTATED, _without("core.noise.Noise.in_fit", lambda *_: Noise())),
+    "noise found during the fit": (SLIGHT, _without("core.noise.Noise.in_fit", lambda *_: Noise())),
 }
 _ESTIMATORS = "fitting.estimators"
 SELECTION = {
@@ -124,10 +139,8 @@ LOOP = {
 @cache
 def _labelled(family: str, seed: int) -> tuple:
     """The config, its labels, test points with their truth, and an error that counts as none."""
-    if family == "built in":
-        config = load_config(
-            ("american", "heston", "variance-gamma", "heston-desk")[seed], ["test.samples=4096"]
-        )
+    if family in _CONFIGS:
+        config = load_config(_CONFIGS[family][seed], ["test.samples=4096"])
         splits = gather(config, labeller_for(config, Workers(jobs=1), None))
         return config, splits.train, splits.test.inputs, splits.test.price, 0.0
     source, changes = _VARIANTS.get(family, (family, {}))
@@ -138,8 +151,19 @@ def _labelled(family: str, seed: int) -> tuple:
         given["inputs"]["strike"] = given["pricer"]["args"].pop("strike")
     config = load_config(given)
     splits = gather(config, labeller_for(config, Workers(jobs=1), None))
-    labels = replace(splits.train, noise=Noise(), std=None) if family == "unstated" else splits.train
-    points = drawn.at(np.random.default_rng(0).random((8192, len(drawn.box))))
+    labels, rng = splits.train, np.random.default_rng(0)
+    points, noise = (
+        drawn.at(rng.random((8192, len(drawn.box)))),
+        labels.price.std() * rng.normal(size=len(labels)),
+    )
+    if family == "unstated":
+        labels = replace(labels, noise=Noise(), std=None)
+    elif family == "slight noise":
+        labels = replace(labels, price=labels.price + 3e-4 * noise, noise=Noise())
+    elif family == "uneven noise":  # as if some rows had a hundred times the paths of others
+        std = rng.choice([0.005, 0.05], len(labels))
+        stated = std * labels.price.std()
+        labels = replace(labels, price=labels.price + std * noise, std=stated, noise=Noise.declared(stated))
     return with_found(config, splits.probing), labels, points, drawn.truth(points), 1e-4 * drawn.limit
 
 

@@ -159,7 +159,7 @@ OptimizerSettings = AutoOptimizer | LevenbergMarquardt | Search | Soap | Adam
 Starts = tuple[tuple["Shape", "Network | GatedEnsemble"], ...]
 
 
-class Lineage(NamedTuple):
+class WarmStart(NamedTuple):
     """What a search goes on from."""
 
     leaders: Starts = ()  # of the last generation
@@ -184,7 +184,7 @@ class Recipe:
     deadline: float | None = field(default=None, compare=False)  # by `time.monotonic`; a network stops there
     # Earlier fits to start from. A network takes the one nearest its labels, of those that fit into it.
     starts: Starts = field(default=(), compare=False)
-    lineage: Lineage = field(default=Lineage(), compare=False)
+    warm_start: WarmStart = field(default=WarmStart(), compare=False)
 
     def leaves_open(self, *but: str, device: str = "cpu") -> bool:
         """Whether the network and its fit are ours to choose. The model may set the keys named."""

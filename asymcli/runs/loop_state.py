@@ -4,7 +4,7 @@ import math
 import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 from asymcli.models.model import Model
 from asymcli.models.saving import read_model, write_model
@@ -16,13 +16,23 @@ ROUNDS = "rounds"  # a run's folder of states, until it finishes
 _FACTS = ("rounds", "misses", "caution", "fit_seconds", "validate_seconds", "first_test")
 
 
+class RoundRecord(TypedDict):
+    """One round, as `metrics.json` shows it."""
+
+    labels: int
+    model: str
+    searched: bool
+    shortfall: float | None  # the forecast error over its limit, if there was one
+    choices: NotRequired[list[dict[str, Any]]]
+
+
 @dataclass(frozen=True)
 class LoopState:
     """The labels, models and record of an adaptive run after a round."""
 
     splits: Splits
     models: tuple[Model, ...] = ()  # the last round's, and then its rivals
-    rounds: list[dict[str, Any]] = field(default_factory=list)  # labels, and error over limit as `shortfall`
+    rounds: list[RoundRecord] = field(default_factory=list)
     misses: int = 0  # verdicts that failed, after which the run went on
     caution: float = 1.0  # how many times too low they showed the forecast to be
     fit_seconds: float = 0.0
@@ -43,8 +53,8 @@ class LoopState:
 
     def expected_ratio(self) -> float:
         """Forecast error over limit if errors fall as 1/labels², from the better of the last two rounds."""
-        known = [each for each in self.rounds[-2:] if each["shortfall"] is not None]
-        ratios = [each["shortfall"] * (each["labels"] / len(self.splits.train)) ** 2 for each in known]
+        size, last = len(self.splits.train), self.rounds[-2:]
+        ratios = [x * (each["labels"] / size) ** 2 for each in last if (x := each["shortfall"]) is not None]
         return float(min(ratios, default=math.inf))
 
     def checkpoint(self, folder: Path) -> Path:

@@ -25,6 +25,7 @@ from asymcli.models.model import Model
 from asymcli.serving.surrogate import Surrogate
 from asymcli.validation.misses import Miss, excess, has_pattern, jump_near, largest_at
 from asymcli.validation.validate import Validation
+from asymcli.validation.verdict import Line
 
 _WIDTHS, _STEPS = (16, 36), 400  # of each of a larger network's layers, and of its fit
 _PATHS = re.compile("path|sim", re.IGNORECASE)  # in the name of a function's argument
@@ -150,7 +151,7 @@ class _Case:
     noise_in_fit: Noise
     surrogate: Surrogate
     metrics: dict[str, Any]
-    line: dict[str, Any]
+    line: Line
     is_searched: bool  # then its size is the best for these labels, and grows with more
 
     def outside(self, miss: Miss) -> Finding | None:
@@ -194,7 +195,7 @@ class _Case:
             return Finding("noise", why, paths or _more_labels(self.config, self.labels, times))
         if self.metrics["price"]["rmse"] < _AS_BAD * self.metrics["in_sample"]["rmse"]:  # the test's are not
             return self._more_rows("noise", why)
-        relaxed = f"tolerance.{self.line['name']}={1.2 * self.line['measured']:.2g}"
+        relaxed = f"tolerance.{self.line['name']}={1.2 * excess(self.line) * self.line['limit']:.2g}"
         return Finding("noise", f"{why} So are the test prices, and their noise counts as error.", [relaxed])
 
     def corner(self, miss: Miss) -> Finding | None:

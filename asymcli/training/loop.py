@@ -4,7 +4,6 @@ import math
 import time
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -24,7 +23,7 @@ from asymcli.labels.dataset import Dataset
 from asymcli.labels.labelling import Labeller
 from asymcli.labels.sampling import from_unit
 from asymcli.runs import Run
-from asymcli.runs.loop_state import ROUNDS, LoopState
+from asymcli.runs.loop_state import ROUNDS, LoopState, RoundRecord
 from asymcli.runs.splits import Splits
 from asymcli.serving.surrogate import Surrogate
 from asymcli.system import progress
@@ -136,14 +135,10 @@ class Loop:
         progress.log.info(
             f"{size:,} labels" + ("" if known is None else f": {known:.2g} times the tolerance")
         )
-        is_searched = result.recipe.optimizer.type == "search"
-        record: dict[str, Any] = {
-            "labels": size,
-            "model": new.model.type,
-            "searched": is_searched,
-            "shortfall": known,
-        }
-        record["choices"] = [asdict(each) for each in result.choices]
+        is_searched, choices = result.recipe.optimizer.type == "search", list(map(asdict, result.choices))
+        record = RoundRecord(
+            labels=size, model=new.model.type, searched=is_searched, shortfall=known, choices=choices
+        )
         return self._with(replace(state, rounds=[*state.rounds, record]), checks, started), ratio
 
     def _reason_to_stop(self, state: LoopState, ratio: float, room: int) -> Stop | None:
@@ -160,8 +155,11 @@ class Loop:
         return Stop.STALLED if may_stall and schedule.is_stalled(sizes, ratios) else None
 
     def _common(self, last: Recipe, state: LoopState) -> Recipe:
-        types, searched = ({each[key] for each in state.rounds} for key in ("model", "searched"))
-        return schedule.in_common(self.config.recipe(), last, types, is_searched=any(searched))
+        types, is_searched = (
+            {each["model"] for each in state.rounds},
+            any(each["searched"] for each in state.rounds),
+        )
+        return schedule.in_common(self.config.recipe(), last, types, is_searched=is_searched)
 
     def _plan(self, state: LoopState) -> TestPlan:
         plan = self.config.test_plan()

@@ -27,7 +27,7 @@ from asymcli.pricers.outside.exchange import Exchange, Guess
 from asymcli.pricers.outside.external import External
 from asymcli.pricers.outside.lines import normal_at
 from asymcli.runs import writing
-from asymcli.runs.loop_state import ROUNDS, LoopState
+from asymcli.runs.loop_state import ROUNDS, LoopState, RoundRecord
 from asymcli.runs.run import CONFIG, MODEL, read_record
 from asymcli.serving.surrogate import Surrogate
 from asymcli.system import progress
@@ -100,7 +100,7 @@ class Candidate:
     """An output's model as it would be served, when a request was made."""
 
     fit: Fitted
-    rounds: list[dict[str, Any]]  # as a `LoopState` has them
+    rounds: list[RoundRecord]
     fit_seconds: float
     search: Dataset | None = None  # only its points count: the exchange has their prices
 
@@ -158,8 +158,9 @@ class OutputLoop(Loop):
             # Each is made as if it had all its labels: any may be the last, and a request takes far longer.
             full = replace(self, config=self.config.model_copy(update={"samples": labels}))
             fit, own = full._fit(own, self._regime(own))
-            facts = {"model": fit.surrogate.model, "searched": fit.recipe.optimizer.type == "search"}
-            own = replace(own, rounds=[*own.rounds, {"labels": labels, **facts, "shortfall": None}])
+            is_searched = fit.recipe.optimizer.type == "search"
+            record = RoundRecord(labels=labels, model=fit.model.type, searched=is_searched, shortfall=None)
+            own = replace(own, rounds=[*own.rounds, record])
         else:
             recipe = replace(self.config.recipe(), starts=self.starts, tolerance=None)
             fit, own = timed_fit(self.config, own, own.splits.train, recipe, None)
@@ -196,13 +197,12 @@ class OutputLoop(Loop):
             return 0.0, 0.0
         splits = self._own(state, None).splits
         labels, forecast = splits.train, math.inf
-        power, before = _POWER[labels.noise.present], last.rounds[-1] if last else {}
-        ratio = before.get("shortfall")
+        power, ratio = _POWER[labels.noise.present], last.rounds[-1]["shortfall"] if last else None
         if last and labels.noise.present:  # two fits differ by about the earlier one's error
             latest = predictions(now.model, splits.test.inputs, self._tolerance.by_quantity())
             ratio = self._ratio(last.model, latest)
         if ratio is not None:
-            forecast = ratio * (before["labels"] / len(labels)) ** power
+            forecast = ratio * (last.rounds[-1]["labels"] / len(labels)) ** power
         if not labels.noise.present and (known := self._inside(labels.joined(*filter(None, [splits.seen])))):
             at_hand = self._ratio(now.model, known)
             forecast = float(np.clip(forecast, at_hand, _UNSEEN * at_hand))

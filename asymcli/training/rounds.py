@@ -160,7 +160,7 @@ class Round:
             return acquisition.drawn_by(weights * gaps, self._rng)
         count = int(np.clip(_PER_CALL * self._calls, _FEWEST, _WITH_VARIANCE))
         pool = np.arange(min(count, len(candidates)))
-        if self._is_ensemble:  # the variance chooses among a few anywhere, and those most in dispute
+        if self._is_ensemble:  # the variance chooses among a few anywhere, and those of most disagreement
             gaps = weights * acquisition.disagreement(self.models, candidates)
             pool = np.union1d(pool[: count // 4], acquisition.drawn_by(gaps**3, self._rng)[: 3 * count // 4])
         points, weights = take(candidates.points, pool), weights[pool]

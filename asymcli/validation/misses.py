@@ -17,6 +17,7 @@ from asymcli.labels.probing.lines import roundest
 from asymcli.serving.surrogate import Surrogate
 from asymcli.validation.evidence import inputs_at
 from asymcli.validation.scores import OUTSIDE, Scores
+from asymcli.validation.verdict import Line
 
 _WORST_SHARE, _FEWEST_WORST = 0.03, 5  # of the points: those that stand for a missed average
 _ENDS, _LEFT = (0.03, 0.06, 0.12), 0.3  # of a range; of the error, once that end is cut off
@@ -25,7 +26,7 @@ _SEARCHED_INPUTS, _REACH, _NODES = 2, 0.05, 7  # for a jump; the share of a rang
 _HALVINGS = 30  # a price that is only steep has flattened by then
 
 
-def excess(line: Mapping[str, Any]) -> float:
+def excess(line: Line) -> float:
     """How many times its limit a verdict's line measured."""
     return line["measured"] / line["limit"] if line["limit"] and line["measured"] is not None else math.inf
 
@@ -49,7 +50,7 @@ class Miss:
     share_over: float  # of those: the ones whose error is over the limit
 
     @classmethod
-    def of(cls, line: Mapping[str, Any], sets: Mapping[str, Scores]) -> "Miss | None":
+    def of(cls, line: Line, sets: Mapping[str, Scores]) -> "Miss | None":
         """The miss behind a verdict's line. None unless the line limits an error that was measured."""
         quantity, _, statistic = line["name"].removeprefix("greeks.").rpartition(".")
         quantity = quantity or "price"

@@ -7,7 +7,7 @@ What was not measured, or is not a number, fails.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypedDict
 
 from asymcli.core.accuracy import Tolerance
 from asymcli.core.errors import suggestion
@@ -21,6 +21,16 @@ from asymcli.validation.violations import has_checks
 
 FEW_POINTS = 200  # p99 then rests on the two largest errors
 COVERED, COVERED_BY_ROWS = 0.99, 0.5  # of a training range; without faces, a sample falls short by chance
+
+
+class Line(TypedDict):
+    """One limit of the tolerance, and how it fared."""
+
+    name: str  # such as "max" or "greeks.d_spot.mean"
+    limit: float
+    measured: float | None  # None if it was not measured, or is not finite
+    passed: bool
+    where: str  # the points that gave it
 
 
 def tolerance_problems(
@@ -46,7 +56,7 @@ def tolerance_problems(
     return problems
 
 
-def verdict(metrics: Mapping[str, Any], tolerance: Tolerance) -> list[dict[str, Any]]:
+def verdict(metrics: Mapping[str, Any], tolerance: Tolerance) -> list[Line]:
     """Judge strict-JSON metrics, in which None stands for a value that is not finite."""
     lines = [
         _error_line(metrics, quantity, statistic, limit)
@@ -87,7 +97,7 @@ def refutes(sets: Mapping[str, Scores], tolerance: Tolerance) -> bool:
     return False
 
 
-def _error_line(metrics: Mapping[str, Any], quantity: str, statistic: str, limit: float) -> dict[str, Any]:
+def _error_line(metrics: Mapping[str, Any], quantity: str, statistic: str, limit: float) -> Line:
     name = {"price": "", "vol": "vol."}.get(quantity, f"greeks.{quantity}.") + statistic
     if not statistics_of(metrics, quantity):
         why = f"no point has both a {quantity} and a reliable reference"
@@ -137,7 +147,7 @@ def _net_of_noise(
     return {where: own}
 
 
-def _line(name: str, limit: float, measured: float | None, where: str) -> dict[str, Any]:
+def _line(name: str, limit: float, measured: float | None, where: str) -> Line:
     passed = measured is not None and measured <= limit
     return {"name": name, "limit": limit, "measured": measured, "passed": passed, "where": where}
 

@@ -17,13 +17,13 @@ from asymcli.fitting.settings import (
     Dnn,
     ImpliedVol,
     LevenbergMarquardt,
-    Lineage,
     ModelBlock,
     NetworkModel,
     Recipe,
     Search,
     Soap,
     Starts,
+    WarmStart,
 )
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.labelling import Labeller
@@ -144,7 +144,7 @@ def of_round(
     if is_open and (regime == "few" or asked.optimizer.type == "search"):
         any_form = any_form and asked.model.type == "auto" and settled.loss.measure != "vol"
         optimizer = asked.optimizer if asked.optimizer.type == "search" else Search(generations=1)
-        return replace(recipe, optimizer=optimizer, lineage=Lineage(starts_from(*before), any_form))
+        return replace(recipe, optimizer=optimizer, warm_start=WarmStart(starts_from(*before), any_form))
     if regime == "noisy" and not asked.starts:
         return recipe  # the last fit's noise would stay in the next
     if is_open and regime == "many" and before:

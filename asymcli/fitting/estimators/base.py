@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from asymcli.core.box import Column
 from asymcli.core.errors import InputError
 from asymcli.core.noise import Noise
 from asymcli.core.streams import Stream, generator
-from asymcli.fitting.least_squares.monitor import Stop
+from asymcli.fitting.least_squares.monitor import Progress, Stop
 from asymcli.fitting.settings import Asymptotic, ModelBlock, Recipe
 from asymcli.fitting.shaping import choose_shape
 from asymcli.fitting.tails import asymptotic
@@ -128,7 +127,7 @@ class Fitted:
 
     model: Model
     recipe: Recipe  # with no `auto` left; fitting from it gives the same model
-    history: list[dict[str, Any]]
+    history: list[Progress]
     stopped: Stop
     noise: Noise
     # Gives each label's error as if the fit had not seen it, or NaN where that is not known.

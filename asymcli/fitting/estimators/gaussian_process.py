@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy.linalg import cho_solve
@@ -17,7 +16,7 @@ from asymcli.core.streams import Stream, generator
 from asymcli.fitting.coordinates import Coordinates
 from asymcli.fitting.estimators.base import FOLDS, Estimator, Fitted, Task, folds
 from asymcli.fitting.least_squares.backend import Backend
-from asymcli.fitting.least_squares.monitor import Stop
+from asymcli.fitting.least_squares.monitor import Progress, Stop
 from asymcli.fitting.least_squares.residuals import Problem
 from asymcli.fitting.likelihood import Hyperparameters, most_likely
 from asymcli.fitting.settings import DEFAULT_SLOPE_WEIGHT, Dnn, Gpr, ImpliedVol, Recipe
@@ -27,16 +26,14 @@ from asymcli.models.forms.plain import Plain
 from asymcli.models.model import Shape
 from asymcli.system import progress
 
-History = list[dict[str, Any]]
-
 _LIKELIHOOD_ROWS = 1024  # a dozen hyperparameters need no more, and each step costs their cube
 _DML_ROWS = 8192  # derivative observations fill the matrix up to this order, or a quarter past the values
 _LARGEST_WEIGHTS = 1e6  # their norm, for prices of unit variance: rounding then stays under 1e-9
 _PLACES_PER_TERM = 3  # with fewer distinct rows, a trend would leave the kernel nothing to measure
 
 
-def _hyperparameters(x: np.ndarray, y: np.ndarray, settings: Gpr) -> tuple[Hyperparameters, History]:
-    history: History = []
+def _hyperparameters(x: np.ndarray, y: np.ndarray, settings: Gpr) -> tuple[Hyperparameters, list[Progress]]:
+    history: list[Progress] = []
     started = time.perf_counter()
     kernels = [settings.kernel] if settings.kernel in KERNELS else list(KERNELS)
     with progress.task("Fitting", None) as advance, threads.serial_blas:
@@ -126,7 +123,7 @@ def _signal(fit: float, count: int, places: int, terms: int) -> float:
 
 def _conditioned(
     shape: Shape, labels: Dataset, settings: Gpr, slope_weight: float | None, seed: int
-) -> tuple[Shape, GaussianProcess, History]:
+) -> tuple[Shape, GaussianProcess, list[Progress]]:
     """The shape with its form scaled to the labels, the core, and the history of the likelihood."""
     coordinates = _coordinates(shape, labels, settings)
     problem = Problem(shape, coordinates, (), "tanh", False, Backend())  # for its normalised rows only

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,12 +28,12 @@ from asymcli.fitting.least_squares.backend import Backend
 from asymcli.fitting.least_squares.batches import ROUNDING, SelectedResiduals, Selection
 from asymcli.fitting.least_squares.jacobian import Curvature
 from asymcli.fitting.least_squares.levenberg_marquardt import Descent
-from asymcli.fitting.least_squares.monitor import Stop
+from asymcli.fitting.least_squares.monitor import Progress, Stop
 from asymcli.fitting.least_squares.residuals import Problem
 from asymcli.fitting.least_squares.violations import find_violations
 from asymcli.fitting.least_squares.warm_start import carried_over, has_room
 from asymcli.fitting.least_squares.weighting import Survey
-from asymcli.fitting.settings import Dnn, ImpliedVol, Lineage, Recipe, Search
+from asymcli.fitting.settings import Dnn, ImpliedVol, Recipe, Search, WarmStart
 from asymcli.fitting.shaping import choose_shape
 from asymcli.labels.dataset import Dataset
 from asymcli.models.cores.activations import Activation
@@ -178,9 +178,9 @@ class Generation:
     unlabelled: Dataset  # other points of the domain, each with the labels' mean for a price
     structure: Structure
     recipe: Recipe
-    lineage: Lineage
+    warm_start: WarmStart
     rng: np.random.Generator
-    history: list[dict[str, Any]]  # gains a row for each fit, with the best loss so far
+    history: list[Progress]  # gains a row for each fit, with the best loss so far
 
     def leaders(self) -> list[Candidate]:
         """The best first. Each is of another kind, so that they do not err alike."""
@@ -197,7 +197,7 @@ class Generation:
         last = min(_PER_SQUARED_ERROR * error**2, _LAST_DECAY)
         warm, heat = Schedule(_REHEAT * last, last, _STEPS), Schedule(_FIRST_DECAY, _HEAT_DECAY, _HEAT_STEPS)
         final = Schedule(_HEAT_DECAY, last, _STEPS if self._share == 1 else _LARGE_STEPS)
-        if self.lineage.is_closed and (refitted := self._ranked(earlier, final)):
+        if self.warm_start.is_closed and (refitted := self._ranked(earlier, final)):
             return refitted
         earlier = self._ranked(earlier, warm)
         heated = self._ranked(self._newcomers(), heat)
@@ -207,7 +207,7 @@ class Generation:
     @cached_property
     def _logs(self) -> list[Shape]:
         """With logarithms for features. The first is for Black units, and the last has the recipe's form."""
-        types = dict.fromkeys(["dnn"] * self.lineage.any_form + [self.recipe.model.type])
+        types = dict.fromkeys(["dnn"] * self.warm_start.any_form + [self.recipe.model.type])
         return [choose_shape(each, self.labels, self.structure, "log") for each in types]
 
     @cached_property
@@ -227,7 +227,7 @@ class Generation:
 
     def _earlier(self) -> Iterator[Candidate]:
         """A leader keeps its shape. Another run's network gets a new one, as its own may be out of date."""
-        moves = [(shape, shape, network) for shape, network in self.lineage.leaders]
+        moves = [(shape, shape, network) for shape, network in self.warm_start.leaders]
         starts = () if moves else self.recipe.starts
         moves += [(new, *start) for start in starts for new in (*self._logs, self.shape)]
         for new, shape, network in moves:
@@ -263,9 +263,14 @@ class Generation:
         return bool(candidate.errors(self.unlabelled).max(initial=0.0) <= max(reach, 1.0))
 
     def _record(self, loss: float, steps: int, seconds: float) -> None:
-        last = self.history[-1] if self.history else {"step": 0, "seconds": 0.0, "loss": loss}
-        row = {"step": last["step"] + steps, "seconds": last["seconds"] + seconds}
-        self.history.append(row | {"loss": min(loss, last["loss"]), "validation_rmse": None})
+        row = Progress(step=steps, seconds=seconds, loss=loss, validation_rmse=None)
+        for last in self.history[-1:]:
+            row |= {
+                "step": last["step"] + steps,
+                "seconds": last["seconds"] + seconds,
+                "loss": min(loss, last["loss"]),
+            }
+        self.history.append(row)
 
 
 def _unlabelled(task: Task) -> Dataset:
@@ -290,21 +295,25 @@ class NetworkSearch(Estimator):
 
     def fit(self, task: Task, recipe: Recipe, checkpoint: Path | None) -> Fitted:
         assert isinstance(recipe.optimizer, Search)
-        (shape, labels), unlabelled, lineage = task.prepared(recipe), _unlabelled(task), recipe.lineage
-        history: list[dict[str, Any]] = []
+        (shape, labels), unlabelled, warm_start = task.prepared(recipe), _unlabelled(task), recipe.warm_start
+        history: list[Progress] = []
         leaders: list[Candidate] = []
         for number in range(recipe.optimizer.generations):
             rng = generator(Stream.ARCHITECTURES, recipe.seed, len(labels), number)
-            generation = Generation(shape, labels, unlabelled, task.structure, recipe, lineage, rng, history)
+            generation = Generation(
+                shape, labels, unlabelled, task.structure, recipe, warm_start, rng, history
+            )
             if not (leaders := generation.leaders() or leaders):  # past the deadline it fits none
                 raise FitError(
                     "no network of the search had a finite error; use optimizer: levenberg-marquardt"
                 )
-            lineage = lineage._replace(leaders=tuple(each.problem.finished(each.theta) for each in leaders))
+            warm_start = warm_start._replace(
+                leaders=tuple(each.problem.finished(each.theta) for each in leaders)
+            )
         forms = {True: ImpliedVol(clip=recipe.model.clip), False: Dnn(clip=recipe.model.clip)}
         best, *rivals = (
             task.model(forms[isinstance(own.form, ImpliedVolatility)], own, network)
-            for own, network in lineage.leaders
+            for own, network in warm_start.leaders
         )
 
         def held_out() -> Column:
@@ -324,8 +333,8 @@ class NetworkSearch(Estimator):
     def for_folds(self, fitted: Fitted) -> Recipe:
         """The winner alone, under a decay that makes it let go of the labels that are left out."""
         assert isinstance(fitted.model.core, Network)
-        lineage = Lineage(((fitted.model.shape, fitted.model.core),), is_closed=True)
-        return replace(fitted.recipe, optimizer=Search(generations=1), lineage=lineage)
+        warm_start = WarmStart(((fitted.model.shape, fitted.model.core),), is_closed=True)
+        return replace(fitted.recipe, optimizer=Search(generations=1), warm_start=warm_start)
 
     def first_round(self, task: Task, usual: Recipe, fits: Sequence[Fitted]) -> Iterator[Recipe]:
         is_ours = isinstance(usual.model, Dnn | ImpliedVol) and usual.loss.measure != "vol"

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -42,6 +42,15 @@ class Stop(StrEnum):
     ASKED_ALL = "it had made all the requests that `pricer.rounds` allows"
 
 
+class Progress(TypedDict):
+    """A row of `history.csv`."""
+
+    step: int
+    seconds: float
+    loss: float
+    validation_rmse: float | None  # at held-out labels, if there are any
+
+
 class Monitor:
     """An optimiser calls `observe` and `save` after each round of steps, and the result is `best`."""
 
@@ -58,9 +67,13 @@ class Monitor:
         self._model_of, self._held_out, self._tolerance = model_of, held_out, tolerance
         self._checkpoint, self._kept = checkpoint, np.empty(0)
         self._started = self._saved = time.perf_counter()
-        self.history: list[dict[str, Any]] = []
+        self.history: list[Progress] = []
         self.noise, self._deadline, self._is_in_vol = held_out.noise, deadline, is_in_vol
         self.determined = 0.0  # how many parameters the labels determine, if the optimiser knows
+
+    @property
+    def held_out_rmses(self) -> list[float]:
+        return [rmse for row in self.history if (rmse := row["validation_rmse"]) is not None]
 
     def is_late(self) -> bool:
         """Never before a first round of steps, without which there is no model to speak of."""
@@ -101,19 +114,19 @@ class Monitor:
         self.history.append({"step": step, "seconds": seconds, "loss": loss, "validation_rmse": rmse})
         met = errors is not None and safely_met(errors, self._tolerance)
         # With nothing held out the latest is kept: a lower training loss may only be an overfit.
-        if met or rmse is None or rmse <= _AS_GOOD * min(row["validation_rmse"] for row in self.history):
+        if met or rmse is None or rmse <= _AS_GOOD * min(self.held_out_rmses):
             self._kept = theta.copy()
         return Stop.HELD_OUT if met else Stop.SPENT if self.is_late() else Stop.STEPS if is_last else None
 
     def look_for_noise(self, training_rmse: float) -> None:
         """Noise too slight for a trial to see. Finding it ends a fit sooner, at the same error."""
         if self.noise.state == "unknown" and len(self._held_out):
-            losses, held_out = ([row[key] for row in self.history] for key in ("loss", "validation_rmse"))
-            self.noise = Noise.in_fit(losses, held_out, training_rmse)
+            self.noise = Noise.in_fit(
+                [row["loss"] for row in self.history], self.held_out_rmses, training_rmse
+            )
 
     def status(self) -> str:
-        last = self.history[-1] if self.history else {"validation_rmse": None}
-        return "" if last["validation_rmse"] is None else f"held-out RMSE {last['validation_rmse']:.2e}"
+        return f"held-out RMSE {known[-1]:.2e}" if (known := self.held_out_rmses) else ""
 
     def save(self, state: dict[str, Any]) -> None:
         """Keep the optimiser's state beside the monitor's own: once a second, and when it has `stopped`."""

@@ -28,7 +28,7 @@ def run_trial(shape: Shape, labels: Dataset, *, may_rotate: bool = True) -> tupl
         levenberg_marquardt.minimise(
             problem, labels, monitor, problem.start(0), steps=32, slope_weight=None, seed=0
         )
-    errors = [entry["validation_rmse"] for entry in monitor.history] or [float("inf")]
+    errors = monitor.held_out_rmses or [float("inf")]
     # Labels that are known to be noisy need no second opinion.
     pattern = (
         0.0 if labels.noise.present or not monitor.history else _pattern(problem, labels, monitor.best())
