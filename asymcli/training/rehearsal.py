@@ -201,7 +201,7 @@ class OutputLoop(Loop):
         if last and labels.noise.present:  # two fits differ by about the earlier one's error
             latest = predictions(now.model, splits.test.inputs, self._tolerance.by_quantity())
             ratio = self._ratio(last.model, latest)
-        if ratio is not None:
+        if last and ratio is not None:
             forecast = ratio * (last.rounds[-1]["labels"] / len(labels)) ** power
         if not labels.noise.present and (known := self._inside(labels.joined(*filter(None, [splits.seen])))):
             at_hand = self._ratio(now.model, known)
