@@ -91,7 +91,6 @@ FITS = {
             lambda self, residuals, *rest: _BY_ERROR(self, 0 * residuals + 1, *rest),
         ),
     ),
-    "less weight on derivatives": (BUILT_IN, _without(f"{_WEIGHTING}._LEAST_OF_SLOPES", 1.0)),
     "an option's features and form": (OPTIONS, _without("fitting.shaping.Roles.option", ())),
     "logarithms of wide inputs": (EXACT + STOCKS, _without("fitting.shaping._WIDE", (np.inf, np.inf))),
     "the trial of raw features": (YIELDS, _without("fitting.fit._CLEARLY", 0.0)),
@@ -132,7 +131,6 @@ LOOP = {
         _without(f"{_ACQUISITION}.by_variance", lambda *given: np.arange(given[3])),
     ),
     "candidates on faces": (EXACT, _without(f"{_ACQUISITION}._ON_FACE", (0.0,))),
-    "a margin on the forecast": (EXACT, _without("fitting.adaptive.forecast._MARGIN", 0.0)),
 }
 
 

@@ -72,6 +72,16 @@ def test_the_error_at_labels_left_out_is_that_of_new_points_and_not_of_the_fit()
     assert 0.4 < np.median(ratios) < 2.5
 
 
+def test_a_network_that_is_wild_between_the_labels_does_not_lead(monkeypatch):
+    labels = labels_of(60)
+    problem = problem_of(labels, (6, 6), "tanh")
+    tame = search.Candidate(problem, problem.start(0)).fitted(labels, search.Schedule(1e-2, 1e-5, 24), None)
+    wild = replace(tame, theta=100 * tame.theta, left_out=0.5 * tame.left_out)
+    monkeypatch.setattr(search.Generation, "_candidates", lambda _: [wild, tame])
+    model = fit(labels, BOX, Structure(), Recipe(optimizer=Search(generations=1))).model
+    assert rms(model.price(labels.inputs) - labels.price) < 0.1 * labels.price.std()
+
+
 def test_a_search_past_its_deadline_gives_the_one_network_that_it_fitted():
     result = fit(labels_of(60), BOX, Structure(), Recipe(optimizer=Search(), deadline=time.monotonic()))
     assert len(result.history) == 1 and np.isfinite(result.surrogate.price(labels_of(9).inputs)).all()

@@ -70,8 +70,8 @@ def weights_of(model: Model, points: Points, tolerance: Tolerance) -> Column:
     return np.maximum(weights / (weights.max() or 1.0), _LEAST_WEIGHT)
 
 
-_MARGIN, _BLIND = 3.2, 1.3  # over the root of their count, on the largest of some errors; more if ill aimed
-_LEAST_MARGIN = 1.25  # that which the search for the worst point then asks for
+_MARGIN = 1.25  # on the hardest points' largest error, as the search for the worst point asks for it
+_BLIND = 1.3  # times that, if they were chosen by a poor guide
 _STANDARD_ERRORS = 3.0  # errors have heavy tails, so a few of them understate their own spread
 _P99_MARGIN = 1.5  # of 300 points only three lie beyond their 99th percentile, so it is a rough one
 _P99_PER_MEAN, _P99_POINTS = 6.0, 300  # fewer points say more about the mean than about their own tail
@@ -103,9 +103,7 @@ class ErrorEstimate:
         if statistic != "max" and quantity in self.typical:
             found.append(_confidently_under(self.typical[quantity], statistic))
         elif quantity in self.hardest:
-            margin = max(1.0 + _MARGIN / np.sqrt(len(self.hardest[quantity])), _LEAST_MARGIN) * (
-                1.0 if self.is_aimed else _BLIND
-            )
+            margin = _MARGIN * (1.0 if self.is_aimed else _BLIND)
             found.append(margin * self.hardest[quantity].max())
             found += [each[quantity].max() for each in (self.typical, self.fitted) if quantity in each]
         moved = self.moved if statistic == "max" else self.moved_inside

@@ -36,7 +36,7 @@ Regime = Literal["few", "many", "cheap", "noisy"]
 _FIRST_PER_INPUT = 8  # calls
 FEWEST_NOISY = 256  # two fits to fewer noisy labels may agree only because both are flat
 _TELLING, _MANY = 250, 1500  # residuals: enough to tell how many a run needs, and too many for a search
-_FEWEST_CHECKS = 16  # new labels whose largest error forecasts the max; `forecast` adds a margin for so few
+_FEWEST_CHECKS = 16  # new labels, where the model is least sure, whose largest error forecasts the max
 CHEAP_SECONDS = 5e-4  # for a call: ten thousand then take less time than a search among networks
 _REMNANT = 0.15  # of the labels: fewer than that are not left for a round of their own
 # The labels grow by ratio^(1 / root), between two bounds: in small steps while each call counts.

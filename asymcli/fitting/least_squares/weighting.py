@@ -28,7 +28,6 @@ _QUIETEST = 0.02
 _FURTHEST = 2.6
 _SHORTEST = 1e-4  # years
 
-_LEAST_OF_SLOPES = 0.03  # of the weight that evens out the variances
 _BINS = 8  # of each column: a thousand labels then give each bin's variance to an eighth
 _ROWS_PER_BIN = 32  # of prior: a bin with as few is pulled halfway to no effect
 # Added to every variance, as a share of the mean. Each variance is itself an estimate, and a label of
@@ -196,7 +195,4 @@ class Survey:
             pool = pool.times(_precision_weights(problem, labels, theta, pool, residuals))
             weighted = pool.variances(residuals)
         weights = kind_weights(weighted, slope_weight)
-        if slope_weight is None and not labels.noise.present:
-            # Where values alone pin the weights down, rougher slopes only draw the fit away from them.
-            weights[1:] *= np.clip(problem.size / len(labels), _LEAST_OF_SLOPES, 1.0)
         return cls(pool.times(weights[pool.kind]), residuals, variances, float(weighted[0]))
