@@ -24,7 +24,7 @@ from asymcli.models.model import Model, Shape
 from asymcli.serving.surrogate import Surrogate
 from asymcli.structure import Structure
 
-FOLDS = 8  # five to ten is usual (Kohavi, 1995): fewer leave out too much, and more only cost fits
+FOLDS = 8  # five to ten is usual: fewer leave out too much, and more only cost fits
 _SMALL_FILE = 512  # rows: up to here, a fit for each fold costs no more than one fit of a large file
 
 
