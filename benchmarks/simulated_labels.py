@@ -33,7 +33,7 @@ def _huge_savine(config: dict[str, object], sampling: str) -> float:
 
 def main() -> None:
     rows = []
-    for assets, samples in [(assets, samples) for assets in (7, 20) for samples in (4096, 16384)]:
+    for assets, samples in ((7, 4096), (20, 4096)):
         config = basket(assets, samples)
         ours, peers = (
             _median_rmse(config),

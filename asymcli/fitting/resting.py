@@ -15,6 +15,7 @@ from asymcli.labels.dataset import Dataset
 from asymcli.models.forms.base import Supports
 from asymcli.structure import Formula, Term, evaluate
 
+_ON = 1e-8  # of the prices' spread: a smaller gap is rounding
 _FEWEST_RESTING = 8  # labels at distinct points
 _SHORTEST = 0.05  # of an axis: a smooth price stays within 1e-5 of a tangent over about a hundredth
 _MOST_PAIRED = 12  # inputs, among whose pairs an exercise value is sought
@@ -25,7 +26,8 @@ def find_supports(labels: Dataset) -> Supports:
     if labels.noise.present:
         return None, None
     few, low, high = sample_of(labels, 4096), float(labels.price.min()), float(labels.price.max())
-    floors = [_exercise_value(few), (Term(low),) if low else None]  # zero is mostly reached by underflow
+    is_zero = abs(low) <= _ON * spread(few.price)  # which is mostly reached by underflow
+    floors = [_exercise_value(few), None if is_zero else (Term(low),)]
     floor = next((each for each in floors if each and _rests_on(few, each)), None)
     return floor, (Term(high),) if _rests_on(few, (Term(high),)) else None
 
@@ -36,7 +38,7 @@ def _rests_on(labels: Dataset, bound: Formula) -> bool:
     A price that only tends to it, as a European option's does, has gaps of every order of magnitude.
     """
     gaps = np.abs(labels.price - evaluate(bound, labels.inputs)) / spread(labels.price)
-    on, creeping, near = np.histogram(gaps, [0.0, 1e-8, 1e-4, 0.1])[0]
+    on, creeping, near = np.histogram(gaps, [0.0, _ON, 1e-4, 0.1])[0]
     return bool(_FEWEST_RESTING <= on < 0.75 * len(labels) and creeping < on and near)
 
 
@@ -55,7 +57,7 @@ def _exercise_value(labels: Dataset) -> Formula | None:
     for axis in axes if len(names) <= _MOST_PAIRED else ():
         x = evaluate(axis, labels.inputs)
         plane = np.column_stack([(x - x.mean()) / spread(x), price / size])
-        with suppress(QhullError):
+        with suppress(QhullError), np.errstate(invalid="ignore"):  # in the slope's unused interval
             edges = ConvexHull(plane).equations
             for edge in edges[(edges[:, 1] < -0.01) & (np.abs(edges[:, 0]) > 0.01)]:
                 near = np.flatnonzero(np.abs(plane @ edge[:2] + edge[2]) < 1e-3)[:256]

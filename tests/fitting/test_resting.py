@@ -38,6 +38,7 @@ def test_an_exercise_value_is_found_on_any_notional(notional, seed):
     "price",
     [
         pytest.param(lambda s, k, v: black(s, k, 0.5 * v, -1.0), id="it only tends to a line"),
+        pytest.param(lambda s, k, v: v * np.maximum(s - 70, 0) ** 2 - 1e-14, id="zero, to rounding"),
         pytest.param(lambda s, k, v: np.where(s < 70, 0.4 * k, k + s * v), id="it jumps to a line"),
         pytest.param(lambda s, k, v: np.where(s > 120, 50.0, s * v / 2), id="it jumps to a rebate"),
     ],
