@@ -206,7 +206,7 @@ class Line:
         y, span = self.prices(x), self.prober.span(self.name)
         middles, widths = x[2:-2], x[4:] - x[:-4]
         sharpness = _differences(x, y, 4) / widths**2 * (widths < 4.2 * self.bluntest * span)
-        found = list(self._jumps_on_faces(x, least))
+        found, unconfirmed = list(self._jumps_on_faces(x, least)), list[Break]()
         yield from found
         while sharpness.max() > 0:
             middle = middles[np.argmax(sharpness)]
@@ -215,14 +215,19 @@ class Line:
             # Noise draws nodes into one shoulder of a blurred jump, which alone would look like a kink.
             for count in (96, *_NEAREST[::-1]) if self.prober.is_noisy else _NEAREST:
                 near = np.sort(nearest[:count])
-                if len(near) < count or any(x[near[0]] <= old.place <= x[near[-1]] for old in found):
+                if len(near) < count or any(x[near[0]] <= old.place <= x[near[-1]] for old in found + unconfirmed):
                     continue
                 if new := locate(x[near], y[near], least[near].mean()):
-                    new = self._centred(new, x, least[near].mean())
-                    if self._is_sharp(new) and all(self.are_apart(new, old) for old in found):
-                        found.append(new)
-                        yield new
+                    if not (centred := self._centred(new, x, least[near].mean())):
+                        unconfirmed.append(new)
+                    elif self._is_sharp(centred) and all(self.are_apart(centred, old) for old in found):
+                        found.append(centred)
+                        yield centred
                     break
+        for new in unconfirmed:  # last, as each may be only the shoulder of a wider one
+            if all(self.are_apart(new, old) for old in found):
+                found.append(new)
+                yield new
 
     def _jumps_on_faces(self, x: Column, least: Column) -> Iterator[Break]:
         """Jumps at the very ends, such as a date at expiry, where one price alone has no shape to fit."""
@@ -236,13 +241,16 @@ class Line:
         """Whether two breaks are too far apart to be one."""
         return abs(new.place - old.place) > 4.0 * max(new.blur, old.blur, self.finest)
 
-    def _centred(self, found: Break, x: Column, least: float) -> Break:
-        """The break fitted again over all of its width, or a floored put's strike comes out 0.1% off."""
+    def _centred(self, found: Break, x: Column, least: float) -> Break | None:
+        """The break fitted again over all of its width, or a floored put's strike comes out 0.1% off.
+
+        None if those prices alone do not show it.
+        """
         if found.blur < self.finest or not self._is_sharp(found):
             return found
         around = self.snapped(np.clip(found.place + found.blur * np.linspace(-5.0, 5.0, 9), x[0], x[-1]))
         x = np.union1d(around, x[(around[0] < x) & (x < around[-1])])
-        return (len(x) >= _NEAREST[0] and locate(x, self.prices(x), least)) or found
+        return locate(x, self.prices(x), least) if len(x) >= _NEAREST[0] else found
 
     def _is_sharp(self, found: Break) -> bool:
         """Whether its blur is small beside the range and, as a network may take logarithms, its place."""
