@@ -137,7 +137,8 @@ def size(run: asymcli.Run) -> None:
         cost = command("calibrate", run.path, path, "spot=1", "rate=0.03", "--force", "--json")
         result = json.loads(cost.output)
         worst = max(abs(result["parameters"][name] / value - 1) for name, value in KNOWN.items())
-        rows.append((f"{result['quotes']['used']:,}", *result["seconds"].values(), cost, worst))
+        seconds = (result["seconds"][stage] for stage in ("prepare", "solve", "verify"))
+        rows.append((f"{result['quotes']['used']:,}", *seconds, cost, worst))
     header = [
         "quotes",
         "read and compile, s",
