@@ -39,7 +39,7 @@ class Tally:
     """What calling a pricer has cost and shown so far."""
 
     calls: int = 0
-    trusts_cache: bool = False  # some training labels came from it
+    trusts_cache: bool = False  # some prices came from it
     failed: list[Dataset] = field(default_factory=list)  # the points that were skipped
     cause: str = ""  # of the first of those
     # If there is a box, every price asked for at its fixed inputs is kept, as evidence for the verdict.
@@ -223,12 +223,12 @@ class Labeller:
         return with_noise(labels)
 
     def confirms(self, labels: Dataset) -> bool:
-        """Whether the pricer still gives these training labels."""
+        """Whether the pricer still gives these training labels. If not, its cache is emptied too."""
         labels = labels.of_output(next(iter(self.pricer.outputs), "price"))
         others = {name: Prices(each.price) for name, each in labels.others.items()}
         stored = Prices(labels.price, labels.derivatives, labels.std, others)
         request = Request(self.box.filled(labels.inputs))
-        return self._confirms(self._oracle(False), request, stored, _CHECKED_LABELS)
+        return self._confirms(self._oracle(True), request, stored, _CHECKED_LABELS)
 
     def uncached(self, points: Points) -> Prices:
         with progress.shown_by(progress.silent):
@@ -256,6 +256,8 @@ class Labeller:
         count = int(np.clip(share * calls, np.clip(calls // 8, min(4, fewest), fewest), most))
         holds = not self.pricer.opaque or oracle.confirms([(request, stored)], count)
         self.tally.calls += oracle.calls.pop(None, 0)
+        if not holds:
+            oracle.forget()
         return holds
 
     def _label(self, request: Request, title: str) -> Prices:
@@ -284,12 +286,11 @@ class Labeller:
         if not self._confirms(
             oracle, request, answer.prices, _CHECKED_LABELS if is_label else _CHECKED_PRICES
         ):
-            oracle.forget()
             if self.tally.trusts_cache:
                 self.tally.trusts_cache = False
-                raise StaleLabels("the function's cached labels were stale, and are dropped; run it again")
+                raise StaleLabels("the function's cached prices were stale, and are dropped; run it again")
             answer = Answer(request)
-        self.tally.trusts_cache |= is_label and not answer.missing.all()
+        self.tally.trusts_cache |= not answer.missing.all()
         if missing := int(answer.missing.sum()):
             if steps := {
                 name: step for name in request.derivatives if (step := self.step(name, request.points))

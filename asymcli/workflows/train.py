@@ -69,6 +69,7 @@ def train(
                 for stale in (files.LABELS, ROUNDS, files.OUTPUTS):
                     shutil.rmtree(run.path / stale, ignore_errors=True)
                 (run.path / files.CHECKPOINT).unlink(missing_ok=True)
+                labeller = labeller and labeller_for(settings, workers, cached)  # which has seen no price
                 carry_out(run, settings, labeller, reuses_labels=False)
     except Waiting as waiting:
         waiting.add_note(f"To go on with their prices: {lookup.resume_command(run)} --prices FILE")

@@ -1,10 +1,11 @@
 import logging
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from asymcli.core.box import Box
-from asymcli.core.errors import PricerError
+from asymcli.core.errors import PricerError, StaleLabels
 from asymcli.labels import cache as cache_module
 from asymcli.labels.labelling import Labeller
 from asymcli.pricers.base import Pricer, Prices
@@ -140,3 +141,22 @@ def test_simulated_labels_do_not_depend_on_the_workers_and_are_tested_against_th
 )
 def test_the_default_test_set_suits_the_cost(cost, samples, expected):
     assert Labeller(Power(cost=cost), BOX, cache=None).default_test_samples(samples) == expected
+
+
+def test_labels_that_are_found_stale_take_the_cache_with_them(tmp_path, monkeypatch):
+    monkeypatch.setattr(Power, "opaque", True)
+    labeller = Labeller(Power(), BOX, Workers(1), tmp_path)
+    labels = labeller.training(100, "uniform", 0, ())
+    assert labeller.confirms(labels) and list(tmp_path.iterdir())
+    assert not labeller.confirms(replace(labels, price=labels.price + 1e-6)) and not list(tmp_path.iterdir())
+
+
+def test_a_run_that_took_any_cached_price_must_start_again_when_later_ones_are_stale(tmp_path, monkeypatch):
+    monkeypatch.setattr(Power, "opaque", True)
+    probes, price = {"x": np.array([1.0]), "y": np.array([3.0])}, Power.price
+    first, second = (Labeller(Power(), BOX, Workers(1), tmp_path) for _ in range(2))
+    first.prices(probes), first.training(100, "uniform", 0, ())
+    monkeypatch.setattr(Power, "price", lambda self, at, _: price(self, at | {"x": at["x"] ** 2}))
+    assert second.prices(probes).price == 3
+    with pytest.raises(StaleLabels):
+        second.training(100, "uniform", 0, ())

@@ -5,9 +5,6 @@ import numpy as np
 import pytest
 
 from asymcli.config.load import load_config
-from asymcli.core.box import point_hashes
-from asymcli.labels.probing.lines import Line
-from asymcli.labels.probing.prober import Prober
 from asymcli.pricers.engine import Prices
 from asymcli.structure import Rounding
 from asymcli.system.parallel import Workers
@@ -285,13 +282,8 @@ def test_a_jump_along_a_curve_does_not_stop_the_probes(tmp_path):
     assert probe(config, labeller_for(config, Workers(1), None))["calls"] < 1500
 
 
-@pytest.mark.parametrize("stream", [1, 2])
-def test_the_shoulder_of_a_simulated_jump_does_not_hide_it(stream):
-    def prices(points):
-        seeds = point_hashes(points) % np.uint64(2**31 - 1) + np.uint64(stream)
-        return np.vectorize(products.simulated_income_note)(**points, seed=seeds)
-
-    box = box_of({"spot": (50, 130), "maturity": (0.003, 1), "rate": (0, 0.05), "vol": (0.1, 0.5)})
-    anchor = {"spot": 59.6, "maturity": 0.003, "rate": 0.05 * (0.12 + 0.1 * (0.618 * 2 % 1)), "vol": 0.1}
-    found = Line(Prober(prices, box, 5000), anchor, "spot", bluntest=1 / 14).breaks(66)
-    assert sorted(each.place for each in found) == pytest.approx([65, 85], abs=0.05)
+def test_the_shoulder_of_a_simulated_jump_does_not_hide_it():
+    pricer = {"type": "python", "function": f"{products.__file__}:simulated_income_note"}
+    inputs = {"spot": [50, 130], "maturity": [0.003, 1], "rate": [0, 0.05], "vol": [0.1, 0.5]}
+    config = load_config({"pricer": pricer, "inputs": inputs, "samples": 4096})
+    assert probe(config, labeller_for(config, Workers(1), None))["structure"]["levels"] == {"spot": [65, 85]}

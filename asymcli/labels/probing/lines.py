@@ -215,7 +215,9 @@ class Line:
             # Noise draws nodes into one shoulder of a blurred jump, which alone would look like a kink.
             for count in (96, *_NEAREST[::-1]) if self.prober.is_noisy else _NEAREST:
                 near = np.sort(nearest[:count])
-                if len(near) < count or any(x[near[0]] <= old.place <= x[near[-1]] for old in found + unconfirmed):
+                if len(near) < count or any(
+                    x[near[0]] <= old.place <= x[near[-1]] for old in found + unconfirmed
+                ):
                     continue
                 if new := locate(x[near], y[near], least[near].mean()):
                     if not (centred := self._centred(new, x, least[near].mean())):
@@ -246,11 +248,14 @@ class Line:
 
         None if those prices alone do not show it.
         """
-        if found.blur < self.finest or not self._is_sharp(found):
+        is_exact = found.blur < self.finest
+        if (is_exact and not self.prober.is_noisy) or not self._is_sharp(found):
             return found
-        around = self.snapped(np.clip(found.place + found.blur * np.linspace(-5.0, 5.0, 9), x[0], x[-1]))
+        steps = max(found.blur, self.finest) * np.linspace(-5.0, 5.0, _NEAREST[0] if is_exact else 9)
+        around = self.snapped(np.clip(found.place + steps, x[0], x[-1]))
         x = np.union1d(around, x[(around[0] < x) & (x < around[-1])])
-        return locate(x, self.prices(x), least) if len(x) >= _NEAREST[0] else found
+        again = locate(x, self.prices(x), least) if len(x) >= _NEAREST[0] else found
+        return found if is_exact and again else again
 
     def _is_sharp(self, found: Break) -> bool:
         """Whether its blur is small beside the range and, as a network may take logarithms, its place."""
