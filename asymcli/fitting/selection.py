@@ -10,7 +10,15 @@ import numpy as np
 
 from asymcli.core.accuracy import rms
 from asymcli.core.errors import FitError
-from asymcli.fitting.estimators.base import Choice, Estimator, Fitted, Option, Task, on_common_labels
+from asymcli.fitting.estimators.base import (
+    Choice,
+    Estimator,
+    Fitted,
+    Option,
+    Task,
+    is_level_with,
+    on_common_labels,
+)
 from asymcli.fitting.estimators.catalog import ESTIMATORS
 from asymcli.fitting.settings import ModelBlock, Recipe
 from asymcli.models.domain import Domain
@@ -58,6 +66,17 @@ def _ranked(tried: Sequence[_Tried]) -> list[_Tried]:
     return [tried[at]._replace(score=scores[at] if np.isfinite(scores[at]) else None) for at in order]
 
 
+def _simplest(ranked: Sequence[_Tried]) -> _Tried:
+    """The earliest estimator's fit among those that noisy labels cannot tell from the best.
+
+    On a basket of 20 stocks with one path a label, a large network led by chance with 30 times the error.
+    """
+    best, *others = ranked
+    level = (each for each in others if is_level_with(each.fitted, best.fitted))
+    ties = [each for each in level if not _is_clearly_better(best.fitted, each.fitted)]
+    return min([best, *ties], key=lambda each: ESTIMATORS.index(type(each.estimator)))
+
+
 def select(task: Task, usual: Recipe, checkpoint: Path | None) -> tuple[Fitted, Choice]:
     """The best fit, or a blend of the best, and the record of all.
 
@@ -93,11 +112,16 @@ def select(task: Task, usual: Recipe, checkpoint: Path | None) -> tuple[Fitted, 
         path.unlink(missing_ok=True)
     if not tried:
         raise FitError(passed_over[0].note)
+    least = tried[0]
+    if not task.is_small_file and any(each.noise.present for each in fits):
+        simplest = _simplest(tried)
+        tried = sorted(tried, key=lambda each: each is not simplest)
     options = [Option(each.estimator.describe(each.fitted.recipe), each.score) for each in tried]
     reason = (
         "the least RMSE at held-out labels" if tried[0].score is not None else "no other was worth trying"
     )
-    best = replace(fits[0], fold_recipe=tried[0].estimator.for_folds(fits[0]))
+    reason = reason if tried[0] is least else "no larger model was clearly better at held-out labels"
+    best = replace(tried[0].fitted, fold_recipe=tried[0].estimator.for_folds(tried[0].fitted))
     near = [
         each
         for each in tried

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import asymcli
+from asymcli.config.load import load_config
 from asymcli.core.accuracy import rms
 from asymcli.core.noise import Noise
 from asymcli.fitting.estimators.base import folds
@@ -13,6 +14,9 @@ from asymcli.fitting.settings import Dnn, Gpr, ModelBlock, Recipe
 from asymcli.labels.dataset import Dataset
 from asymcli.maths.black import black
 from asymcli.structure import Structure
+from asymcli.system.parallel import Workers
+from asymcli.training.gathering import gather, labeller_for
+from benchmarks.simulated_labels import basket
 from tests.fitting.test_search import labels_of
 
 
@@ -130,3 +134,12 @@ def test_independent_draws_at_one_point_all_count():
     labels = Dataset({"x": x}, 10.0 * (np.arange(600) % 10 == 0) * (1 + x))
     prices = fit(labels, None, Structure(), Recipe(Gpr())).surrogate.price(x=[0.0, 1.0])
     assert prices == pytest.approx([1.0, 2.0], abs=0.3)
+
+
+def test_under_heavy_noise_a_large_network_does_not_win_by_chance():
+    config = load_config(basket(20, 4096), ["seed=11", "test.samples=500"])
+    splits = gather(config, labeller_for(config, Workers(1), None))
+    model = fit(
+        splits.train, config.box(), config.full_structure(), replace(config.recipe(), growth=0.01)
+    ).model
+    assert rms(model.price(splits.test.point) - splits.test.price) < 1.5e-3

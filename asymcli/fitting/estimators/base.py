@@ -164,6 +164,13 @@ class Fitted:
         return bool(gap <= apart * (factor**2 - 1.0) / (factor**2 + 1.0) < np.inf)
 
 
+def is_level_with(one: Fitted, best: Fitted) -> bool:
+    """Whether their held-out RMSEs are within 5%, as those of any two fair fits are under heavy noise."""
+    with np.errstate(all="ignore"):
+        own, other = map(rms, on_common_labels([one, best]))
+    return own < 1.05 * other
+
+
 def on_common_labels(fits: Sequence[Fitted]) -> np.ndarray:
     """A row for each fit: its errors at the labels that all of them held out."""
     errors = np.array([each.errors for each in fits])

@@ -17,7 +17,7 @@ from asymcli.core.errors import FitError
 from asymcli.core.noise import Noise
 from asymcli.fitting.checks import weight_count
 from asymcli.fitting.coordinates import Coordinates, sample_of, spread
-from asymcli.fitting.estimators.base import FOLDS, Estimator, Fitted, Task, errors_at, folds
+from asymcli.fitting.estimators.base import FOLDS, Estimator, Fitted, Task, errors_at, folds, is_level_with
 from asymcli.fitting.least_squares import levenberg_marquardt, warm_start
 from asymcli.fitting.least_squares.backend import Backend
 from asymcli.fitting.least_squares.levenberg_marquardt import batch_size
@@ -295,5 +295,9 @@ class SmallNetwork(Estimator):
         own = [each for each in fits if isinstance(each.model.core, Network | Ensemble)]
         # With a hundred noisy inputs the usual fit took over a minute, so there the short one must lead.
         reach = 1.0 if task.labels.noise.present and len(task.labels.inputs) > 50 else _GAIN
-        if _is_dear(task, usual) and own and own[0].is_within(reach, fits[0]):
+        if (
+            _is_dear(task, usual)
+            and own
+            and (own[0].is_within(reach, fits[0]) or is_level_with(own[0], fits[0]))
+        ):
             yield usual
