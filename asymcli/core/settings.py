@@ -29,3 +29,7 @@ class Settings(BaseModel):
     """Immutable, with no unknown key and no NaN or infinity."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        self.model_rebuild()  # pydantic 2.11 cannot dump an unpickled block whose class was never built
+        super().__setstate__(state)
