@@ -48,8 +48,7 @@ def quantlib_puts(points: Points, steps: int, scheme: str, numbers: str, antithe
 
 
 def main() -> None:
-    config = load_config("heston-barrier", ["pricer.per_call=null", "pricer.paths=32768"])
-    rng = np.random.default_rng(0)
+    config, rng = load_config("heston-barrier"), np.random.default_rng(0)
     pricer, steps = config.pricer, config.pricer.monitoring  # the study takes one step a date
     points = {name: rng.uniform(*ends, POINTS) for name, ends in config.box().ranges().items()}
     few = {name: column[:PEER_POINTS] for name, column in points.items()}

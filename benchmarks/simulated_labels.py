@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from benchmarks.asymptotic_study import SEEDS, peer_rmse
+from benchmarks.asymptotic_study import peer_rmse
 from benchmarks.harness import publish, train
 
 DIGITAL = {
@@ -21,14 +21,13 @@ def basket(assets: int, samples: int) -> dict[str, object]:
     return {"pricer": pricer, "inputs": spots | {"strike": 1.1, "maturity": 1}, "samples": samples}
 
 
-def _median_rmse(config: dict[str, object], *overrides: str) -> float:
-    return float(np.median([train(config, *overrides, seed=seed).metrics["price"]["rmse"] for seed in SEEDS]))
+def _rmse(config: dict[str, object], *overrides: str) -> float:
+    return train(config, *overrides).metrics["price"]["rmse"]
 
 
 def _huge_savine(config: dict[str, object], sampling: str) -> float:
     # One step is enough for a run that only supplies the labels.
-    runs = [train(config, f"sampling={sampling}", "optimizer.steps=1", seed=seed) for seed in SEEDS]
-    return float(np.median([peer_rmse(run, "Huge–Savine") for run in runs]))
+    return peer_rmse(train(config, f"sampling={sampling}", "optimizer.steps=1"), "Huge–Savine")
 
 
 def main() -> None:
@@ -36,7 +35,7 @@ def main() -> None:
     for assets, samples in ((7, 4096), (20, 4096)):
         config = basket(assets, samples)
         ours, peers = (
-            _median_rmse(config),
+            _rmse(config),
             [_huge_savine(config, sampling) for sampling in ("uniform", "sobol")],
         )
         rows.append([f"basket of {assets}, {samples:,} labels", ours, *peers, f"{peers[0] / ours:.1f}×"])
@@ -45,7 +44,7 @@ def main() -> None:
         ["problem", "asymcli", "Huge–Savine", "Huge–Savine on our Sobol labels", "ratio to the first"],
         rows,
     )
-    dml, vml = (_median_rmse(DIGITAL, f"loss={loss}") for loss in ("dml", "vml"))
+    dml, vml = (_rmse(DIGITAL, f"loss={loss}") for loss in ("dml", "vml"))
     publish(
         "digital",
         ["problem", "DML", "VML", "ratio"],
