@@ -139,12 +139,12 @@ class Labeller:
             engine = oracle.engine
             points = box.filled(sample(box, engine.timing_batches[-1], "uniform", 0, (Stream.TIMING,))[0])
             with threads.serial_blas, progress.task("Timing the pricer", None) if slow else nullcontext():
-                tries = []
-                for size in (1, *engine.timing_batches):  # the first call may compile or load something
+                # The first call may compile or load something.
+                tries = [engine.run(take(points, np.arange(1)), None, ())]
+                for size in engine.timing_batches:
                     tries.append(engine.run(take(points, np.arange(size)), None, ()))
-                    if (
-                        pace := min(each.seconds_per_row for each in tries)
-                    ) * size > _TIMING_SECONDS and tries[1:]:
+                    pace = min(each.seconds_per_row for each in tries)
+                    if pace * size > _TIMING_SECONDS:
                         break
             self.tally.calls += sum(each.calls for each in tries)
             if oracle.cache:
@@ -251,10 +251,12 @@ class Labeller:
         self, oracle: Oracle, request: Request, stored: Prices, checked: tuple[float, int, int]
     ) -> bool:
         """Only a user's pricer can change while its identity stays the same."""
+        if not self.pricer.opaque:
+            return True
         share, fewest, most = checked
         calls = np.isfinite(stored.price).sum() / self.pricer.labels_per_call()
         count = int(np.clip(share * calls, np.clip(calls // 8, min(4, fewest), fewest), most))
-        holds = not self.pricer.opaque or oracle.confirms([(request, stored)], count)
+        holds = oracle.confirms([(request, stored)], count)
         self.tally.calls += oracle.calls.pop(None, 0)
         if not holds:
             oracle.forget()

@@ -211,12 +211,12 @@ class Oracle:
                 replace(request.take(rows[::way]), noise=None, derivatives=())
                 for (request, _), rows in zip(known, chosen, strict=True)
             )
-            fresh = self.evaluate(asked, lambda units, status: None)
+            fresh = [each.columns() for each in self.evaluate(asked, lambda units, status: None)]
             return [
                 {
-                    name: np.nan_to_num(now.columns()[name][::way] - old[rows]) / _size(old)
+                    name: np.nan_to_num(now[name][::way] - old[rows]) / _size(old)
                     for name, old in stored.columns().items()
-                    if name in now.columns()
+                    if name in now
                 }
                 for (_, stored), rows, now in zip(known, chosen, fresh, strict=True)
             ]

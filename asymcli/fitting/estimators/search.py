@@ -263,14 +263,10 @@ class Generation:
         return bool(candidate.errors(self.unlabelled).max(initial=0.0) <= max(reach, 1.0))
 
     def _record(self, loss: float, steps: int, seconds: float) -> None:
-        row = Progress(step=steps, seconds=seconds, loss=loss, validation_rmse=None)
-        for last in self.history[-1:]:
-            row |= {
-                "step": last["step"] + steps,
-                "seconds": last["seconds"] + seconds,
-                "loss": min(loss, last["loss"]),
-            }
-        self.history.append(row)
+        if self.history:
+            last = self.history[-1]
+            steps, seconds, loss = last["step"] + steps, last["seconds"] + seconds, min(loss, last["loss"])
+        self.history.append(Progress(step=steps, seconds=seconds, loss=loss, validation_rmse=None))
 
 
 def _unlabelled(task: Task) -> Dataset:
