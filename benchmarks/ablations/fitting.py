@@ -1,19 +1,10 @@
-"""Each mechanism of fitting, of selection and of the adaptive loop, taken out in turn.
+"""The mechanisms of a fit, of the large network, of the selection and of the adaptive loop."""
 
-`python -m benchmarks.ablations fits|files|loop [NAME ...]`. A figure is the geometric mean, over products, of
-the result without the mechanism over that with it, and then on how many it rose or fell by 5%. The first row
-changes only the seed.
-"""
-
-import sys
 import tempfile
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 
@@ -21,19 +12,19 @@ import asymcli
 from asymcli.config.load import load_config
 from asymcli.core.noise import Noise
 from asymcli.fitting.fit import fit
+from asymcli.fitting.least_squares import soap
 from asymcli.fitting.least_squares.batches import Selection
 from asymcli.fitting.least_squares.weighting import _groups
-from asymcli.fitting.settings import Recipe
+from asymcli.fitting.settings import Dnn, Recipe, Soap
 from asymcli.structure import Structure
 from asymcli.system.parallel import Workers
 from asymcli.training.gathering import gather, labeller_for
 from asymcli.training.probing import with_found
-from benchmarks import curves, small_files
-from benchmarks.harness import RUNS, SEED, publish, rmse
+from benchmarks import curves, many_inputs, small_files
+from benchmarks.ablations import Case, Study, nothing, without
+from benchmarks.harness import RUNS, SEED, rmse
 from benchmarks.scorecard.families import product
 from benchmarks.scorecard.run import true_max
-
-Case = tuple[str, int]
 
 EXACT = [("smooth", seed) for seed in (200, 201, 203, 205, 207, 209, 211)] + [("dates", 204), ("dates", 207)]
 NOISY = [("simulated", seed) for seed in range(200, 209)]
@@ -67,70 +58,80 @@ _VARIANTS = {
 }
 
 
-def _without(target: str, stand_in: object) -> Callable[[], AbstractContextManager]:
-    return partial(patch, f"asymcli.{target}", stand_in)
-
-
-def _nothing(*_: object) -> tuple:
-    return ()
-
-
 _BY_ERROR, _SQUARES = Selection.where_errors_are, "fitting.least_squares"
 _STEP, _WEIGHTING = f"{_SQUARES}.levenberg_marquardt", f"{_SQUARES}.weighting"
 FITS = {
-    "corrections of a step": (EXACT, _without(f"{_STEP}._CORRECTIONS", 1)),
-    "momentum": (BUILT_IN, _without(f"{_STEP}._MOMENTUM", 0.0)),
+    "corrections of a step": (EXACT, without(f"{_STEP}._CORRECTIONS", 1)),
+    "momentum": (BUILT_IN, without(f"{_STEP}._MOMENTUM", 0.0)),
     "a stiffer last layer": (
         BUILT_IN,
-        _without(f"{_SQUARES}.residuals.Problem.stiffness", lambda self: np.ones(self.size)),
+        without(f"{_SQUARES}.residuals.Problem.stiffness", lambda self: np.ones(self.size)),
     ),
     "batches drawn by error": (
         MANY,
-        _without(
+        without(
             f"{_SQUARES}.batches.Selection.where_errors_are",
             lambda self, residuals, *rest: _BY_ERROR(self, 0 * residuals + 1, *rest),
         ),
     ),
-    "an option's features and form": (OPTIONS, _without("fitting.shaping.Roles.option", ())),
-    "logarithms of wide inputs": (EXACT + STOCKS, _without("fitting.shaping._WIDE", (np.inf, np.inf))),
-    "the trial of raw features": (YIELDS, _without("fitting.fit._CLEARLY", 0.0)),
+    "an option's features and form": (OPTIONS, without("fitting.shaping.Roles.option", ())),
+    "logarithms of wide inputs": (EXACT + STOCKS, without("fitting.shaping._WIDE", (np.inf, np.inf))),
+    "the trial of raw features": (YIELDS, without("fitting.fit._CLEARLY", 0.0)),
     "exchangeable stocks": (
         STOCKS,
-        _without("fitting.shaping._with_symmetry", lambda features, *_: features),
+        without("fitting.shaping._with_symmetry", lambda features, *_: features),
     ),
-    "claims at the levels": (LEVELS, _without("fitting.shaping.is_worth_holding", lambda *_: False)),
+    "claims at the levels": (LEVELS, without("fitting.shaping.is_worth_holding", lambda *_: False)),
     "bounds that labels rest on": (
         BOUNDED,
-        _without("fitting.shaping.find_supports", lambda _: (None, None)),
+        without("fitting.shaping.find_supports", lambda _: (None, None)),
     ),
-    "a decay for each feature": (NOISY, _without(f"{_WEIGHTING}._groups", lambda p: _groups(p).clip(max=0))),
-    "weights by local noise": (NOISY, _without(f"{_WEIGHTING}._precision_weights", lambda *_: 1.0)),
-    "weights by stated noise": (UNEVEN, _without(f"{_WEIGHTING}._is_impartial", lambda *_: False)),
-    "noise found by a trial": (UNSTATED, _without("core.noise.Noise.in_trial", lambda *_: Noise())),
-    "noise found during the fit": (SLIGHT, _without("core.noise.Noise.in_fit", lambda *_: Noise())),
+    "a decay for each feature": (NOISY, without(f"{_WEIGHTING}._groups", lambda p: _groups(p).clip(max=0))),
+    "weights by local noise": (NOISY, without(f"{_WEIGHTING}._precision_weights", lambda *_: 1.0)),
+    "weights by stated noise": (UNEVEN, without(f"{_WEIGHTING}._is_impartial", lambda *_: False)),
+    "noise found by a trial": (UNSTATED, without("core.noise.Noise.in_trial", lambda *_: Noise())),
+    "noise found during the fit": (SLIGHT, without("core.noise.Noise.in_fit", lambda *_: Noise())),
 }
-_ESTIMATORS = "fitting.estimators"
+_ESTIMATORS, _SOAP = "fitting.estimators", f"{_SQUARES}.soap"
+WIDE = [(name, 0) for name in ("barrier", "swaption", "Asian", "best-of, with derivatives")]
+_STEP_OF_SOAP = soap._Soap.step
+LARGE = {
+    "SOAP's axes, which leaves Adam": (WIDE, without(f"{_SOAP}._Soap._turn", nothing)),
+    "each feature's own bend": (
+        WIDE,
+        without(
+            f"{_SOAP}._Soap.step",
+            lambda self, gradient, *rest: gradient.shape[1] == 2 or _STEP_OF_SOAP(self, gradient, *rest),
+        ),
+    ),
+    "a prior that follows the evidence": (WIDE, without(f"{_SOAP}._Soap.follow_evidence", nothing)),
+    "its share by the noise": (WIDE, without(f"{_SOAP}._evidence_share", lambda *_: 0.5)),
+    "the last fit of level and scale": (
+        [*WIDE, ("tranche", 0)],
+        without(f"{_ESTIMATORS}.large_network._recalibrated", lambda model, _: model.core),
+    ),
+}
 SELECTION = {
-    "the blend": (FILES, _without("fitting.selection._BLENDED", 1.0)),
-    "the GP": (FILES, _without(f"{_ESTIMATORS}.gaussian_process.Kriging.first_round", _nothing)),
+    "the blend": (FILES, without("fitting.selection._BLENDED", 1.0)),
+    "the GP": (FILES, without(f"{_ESTIMATORS}.gaussian_process.Kriging.first_round", nothing)),
     "the GP around an option": (
         FILES,
-        _without(f"{_ESTIMATORS}.black_trend.BlackTrend.first_round", _nothing),
+        without(f"{_ESTIMATORS}.black_trend.BlackTrend.first_round", nothing),
     ),
-    "the ensemble": (FILES, _without(f"{_ESTIMATORS}.small_network.SmallNetwork.first_round", _nothing)),
-    "the search": (FILES, _without(f"{_ESTIMATORS}.search.NetworkSearch.first_round", _nothing)),
+    "the ensemble": (FILES, without(f"{_ESTIMATORS}.small_network.SmallNetwork.first_round", nothing)),
+    "the search": (FILES, without(f"{_ESTIMATORS}.search.NetworkSearch.first_round", nothing)),
 }
 _SEARCH, _ACQUISITION = f"{_ESTIMATORS}.search", "fitting.adaptive.acquisition"
 LOOP = {
-    "the search": (EXACT, _without("fitting.settings.Recipe.leaves_open", lambda *_, **__: False)),
-    "its Black units": (EXACT, _without(f"{_SEARCH}.OF_OPTIONS", ())),
-    "its leaders' warm start": (EXACT, _without(f"{_SEARCH}.Generation._earlier", _nothing)),
-    "passing over wild networks": (EXACT, _without(f"{_SEARCH}.Generation._is_tame", lambda *_: True)),
+    "the search": (EXACT, without("fitting.settings.Recipe.leaves_open", lambda *_, **__: False)),
+    "its Black units": (EXACT, without(f"{_SEARCH}.OF_OPTIONS", ())),
+    "its leaders' warm start": (EXACT, without(f"{_SEARCH}.Generation._earlier", nothing)),
+    "passing over wild networks": (EXACT, without(f"{_SEARCH}.Generation._is_tame", lambda *_: True)),
     "posterior variance": (
         EXACT,
-        _without(f"{_ACQUISITION}.by_variance", lambda *given: np.arange(given[3])),
+        without(f"{_ACQUISITION}.by_variance", lambda *given: np.arange(given[3])),
     ),
-    "candidates on faces": (EXACT, _without(f"{_ACQUISITION}._ON_FACE", (0.0,))),
+    "candidates on faces": (EXACT, without(f"{_ACQUISITION}._ON_FACE", (0.0,))),
 }
 
 
@@ -174,9 +175,21 @@ def _one_fit(case: Case, seed: int) -> tuple[float, float]:
     return max(rmse(model.price(labels.fixed | points) - truth), floor), seconds
 
 
+@cache
+def _files() -> list:
+    return list(small_files.files(SEED + 6))
+
+
+def _one_large_fit(case: Case, seed: int) -> tuple[float]:
+    """The true RMSE of one member after 1,500 updates."""
+    labels, box, test = many_inputs.labelled(case[0])
+    recipe = Recipe(Dnn(), optimizer=Soap(updates=1500), seed=seed)
+    return (rmse(fit(labels, box, Structure(), recipe).model.price(test.inputs) - test.price),)
+
+
 def _one_file(case: Case, seed: int) -> tuple[float, float]:
     """The true RMSE, and the seconds. An error under a millionth of the prices' spread counts as none."""
-    _, _, labels, points, truth = list(small_files.files(SEED + 6))[case[1]]
+    _, _, labels, points, truth = _files()[case[1]]
     started = time.process_time()
     prices = fit(labels, None, Structure(), Recipe(seed=seed)).model.price(points)
     return max(rmse(prices - truth), 1e-6 * truth.std()), time.process_time() - started
@@ -189,30 +202,9 @@ def _one_run(case: Case, seed: int) -> tuple[float, float]:
     return run.metrics["samples"], max(true_max(run.surrogate(force=True), drawn), 0.1 * drawn.limit)
 
 
-def main(kind: str, *names: str) -> None:
-    measure, mechanisms, header = {
-        "fits": (_one_fit, FITS, ["RMSE", "time"]),
-        "files": (_one_file, SELECTION, ["RMSE", "time"]),
-        "loop": (_one_run, LOOP, ["labels", "true max"]),
-    }[kind]
-    whole, rows = cache(partial(measure, seed=0)), []
-    usual_cases = next(iter(mechanisms.values()))[0]
-    for name, (cases, removed) in (
-        {"nothing: another seed": (usual_cases, nullcontext)} | mechanisms
-    ).items():
-        if not names or any(each in name for each in names):
-            usual = list(map(whole, cases))
-            with removed():
-                logs = np.log([measure(case, int(removed is nullcontext)) for case in cases]) - np.log(usual)
-            figures = (
-                f"{np.exp(x.mean()):.2f}; {np.sum(x > 0.05)} up, {np.sum(x < -0.05)} down" for x in logs.T
-            )
-            rows.append(
-                [name, f"{len(cases)}: {', '.join(dict.fromkeys(family for family, _ in cases))}", *figures]
-            )
-            print(rows[-1], np.exp(logs[:, 0]).round(2), flush=True)
-    publish("part" if names else f"ablations-{kind}", ["without", "products", *header], rows)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+STUDIES = {
+    "fits": Study(_one_fit, ["RMSE", "time"], FITS),
+    "large": Study(_one_large_fit, ["RMSE"], LARGE),
+    "files": Study(_one_file, ["RMSE", "time"], SELECTION),
+    "loop": Study(_one_run, ["labels", "true max"], LOOP),
+}
