@@ -7,6 +7,7 @@ and runs only the problems whose names contain a NAME.
 
 import sys
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -166,12 +167,19 @@ def _labelled(problem: Problem, box: Box, unit: np.ndarray, paths: int) -> Datas
     return Dataset(inputs, torch.cat(prices).numpy(), slopes if problem.has_derivatives else {}, noise=noise)
 
 
-def _compete(name: str, problem: Problem, share: float) -> list:
+@cache
+def labelled(name: str) -> tuple[Dataset, Box, Dataset]:
+    """A problem's labels, its box, and exact test prices."""
     torch.manual_seed(SEED)
+    problem = PROBLEMS[name]
     ranges = [(low, high) for count, low, high in problem.inputs for _ in range(count)]
     box = Box({f"x{place}": ends for place, ends in enumerate(ranges)})
     labels = _labelled(problem, box, qmc.Sobol(len(ranges), seed=SEED).random(problem.labels), problem.paths)
-    test = _labelled(problem, box, np.random.default_rng(SEED).random((4096, len(ranges))), 0)
+    return labels, box, _labelled(problem, box, np.random.default_rng(SEED).random((4096, len(ranges))), 0)
+
+
+def _compete(name: str, problem: Problem, share: float) -> list:
+    labels, box, test = labelled(name)
     started = rivals.clock()
     result = fit(labels, box, Structure(), Recipe(seed=SEED, growth=share))
     seconds = rivals.clock() - started
@@ -181,9 +189,9 @@ def _compete(name: str, problem: Problem, share: float) -> list:
         peers["GP"] = rivals.gpytorch_gp(labels)
     theirs = {key: rmse(peer.predict(rivals.matrix(test)) - test.price) for key, peer in peers.items()}
     kind = f"{problem.paths} paths" if problem.paths else "exact"
-    row = [name, len(ranges), f"{len(labels):,}, {kind}" + ", derivatives" * problem.has_derivatives]
-    row += [result.choices[-1].chosen, f"{seconds:.0f}", ours, theirs["MLP"], theirs.get("GP", "")]
-    print(row, result.choices[-1].options, flush=True)
+    row = [name, len(box.sampled), f"{len(labels):,}, {kind}" + ", derivatives" * problem.has_derivatives]
+    row += [result.choices[-1]["chosen"], f"{seconds:.0f}", ours, theirs["MLP"], theirs.get("GP", "")]
+    print(row, result.choices[-1]["options"], flush=True)
     return [*row, ours / min(theirs.values())]
 
 

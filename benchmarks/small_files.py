@@ -122,7 +122,7 @@ def _compete(seed: int) -> list[list[object]]:
         ours = rmse(result.surrogate.price(points, outside="extrapolate") - truth)
         x, at = (np.column_stack([*each.values()]) for each in (labels.inputs, points))
         ratios = [ours / rmse(theirs - truth) for theirs in scikit_learn(x, labels.price, at)]
-        rows.append([name, len(labels), noise, result.choices[-1].chosen, ours, *ratios])
+        rows.append([name, len(labels), noise, result.choices[-1]["chosen"], ours, *ratios])
         print(rows[-1], flush=True)
     return rows
 

@@ -3,14 +3,16 @@
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from rich.table import Table
 from rich.text import Text
 
 from asymcli.cli.terminal import error_size, out, plain, print_table, table
+from asymcli.core.metrics import Metrics, Statistics
 from asymcli.core.names import Quantity
 from asymcli.core.wording import duration, first_few, percent
-from asymcli.report.claims import Metrics, own_error_text, shown
+from asymcli.report.claims import own_error_text, shown
 from asymcli.runs import Evaluation
 
 _VERDICTS = {
@@ -84,7 +86,7 @@ def _errors(metrics: Metrics) -> Table:
     names = ("rmse", "max") if narrow else ("mean", "rmse", "p99", "max")
     rows = table("", *names)
 
-    def add(label: str, statistics: Metrics | None, style: str = "") -> None:
+    def add(label: str, statistics: Statistics | None, style: str = "") -> None:
         if statistics:
             rows.add_row(plain(label), *(error_size(statistics[name]) for name in names), style=style)
 
@@ -93,7 +95,8 @@ def _errors(metrics: Metrics) -> Table:
         for region, scored in metrics["regions"].items():
             add(f"  {scored['points']:,} {_REGIONS[region]}", scored["price"])
     for key, label in _EXTRA_SETS.items():
-        add(f"  {label}", metrics.get(key) and metrics[key]["price"])
+        found: Any = metrics.get(key)
+        add(f"  {label}", found and found["price"])
     for between in metrics["between_levels"].values():
         add(f"  {between['where']}", between["price"])
     add("  training labels", metrics["in_sample"], "dim")
@@ -122,8 +125,8 @@ def _facts(metrics: Metrics) -> Iterator[tuple[str, str]]:
         yield "Rounds", ", ".join(f"{each['labels']:,}" for each in adaptive["rounds"]) + " labels"
     for place, sentence in enumerate(shown(metrics)):
         yield "" if place else "Shown", sentence
-    if (share := metrics.get("served_share", 1.0)) < 1.0:
-        yield "Served", f"{percent(share)} of the {'box' if metrics['edges'] else 'test rows'}"
+    if (served := metrics.get("served_share", 1.0)) < 1.0:
+        yield "Served", f"{percent(served)} of the {'box' if metrics['edges'] else 'test rows'}"
     if "evaluation" not in metrics:
         yield "Stopped", metrics["stopped"]
     yield "Time", ", ".join(f"{step} {duration(time)}" for step, time in metrics["seconds"].items() if time)
@@ -137,7 +140,7 @@ def _facts(metrics: Metrics) -> Iterator[tuple[str, str]]:
         yield "Violations", f"{share} points: {first_few(broken, 3)}" if broken else "none found"
 
 
-def _found(structure: Metrics) -> str:
+def _found(structure: dict[str, Any]) -> str:
     found = [
         f"{key} of {name} at {first_few([x if isinstance(x, str) else f'{x:.6g}' for x in values])}"
         for key in ("levels", "dates")
@@ -155,7 +158,7 @@ def _found(structure: Metrics) -> str:
     )
 
 
-def _speed(speed: Metrics) -> str:
+def _speed(speed: dict[str, Any]) -> str:
     text = f"{duration(speed['surrogate_seconds'])} a price"
     if ratio := speed["speed_up"]:
         text += f", {_roughly(ratio)} times the pricer's speed" if ratio >= 1 else ", slower than the pricer"

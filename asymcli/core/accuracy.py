@@ -9,9 +9,10 @@ from asymcli.core.box import Column
 from asymcli.core.settings import Positive, Settings, Whole
 
 STATISTICS = ("mean", "rmse", "p99", "max")
-# The share of each limit that 1,000 held-out labels must meet, and the power of their count by which it
-# shrinks for fewer: a few points say less about the tail of many thousands than about their mean.
-_SAFE = {"mean": (0.85, 0.1), "rmse": (0.75, 0.15), "p99": (0.6, 0.25), "max": (0.2, 0.35)}
+# The share of a limit that a run aims at before its verdict, as a search for the worst point may fall short
+# of the true largest error by about the rest.
+MARGIN = 0.8
+_STANDARD_ERRORS = 3.0  # errors have heavy tails, so a few of them understate their own spread
 
 
 def rms(values: Column) -> float:
@@ -69,14 +70,29 @@ class Tolerance(OutputLimits):
         return Tolerance(**{key: getattr(own, key) for key in OutputLimits.model_fields})
 
 
+def upper_bound(errors: Column, statistic: str) -> float:
+    """What a statistic of all errors is most unlikely to exceed, given these at n random points.
+
+    A mean or a mean square gets three standard errors. The tail's factors were measured on our own fits: of
+    300 points only three lie beyond their 99th percentile, and fewer say more through their mean.
+    """
+    size, count = np.abs(errors), len(errors)
+    if statistic == "max":
+        return 4.0 * max(1000 / count, 1.0) ** 0.35 * float(size.max())
+    if statistic == "p99":
+        return max(1.5 * float(np.quantile(size, 0.99)), 6.0 * upper_bound(size, "mean") * (count < 300))
+    power = 2 if statistic == "rmse" else 1
+    values = size**power
+    return float(values.mean() + _STANDARD_ERRORS * values.std() / np.sqrt(count)) ** (1 / power)
+
+
 def safely_met(errors: dict[str, Column], tolerance: Tolerance | None) -> bool:
     """Whether held-out errors, by quantity, show that validation will pass; never if a part is unmeasured."""
     if tolerance is None or tolerance.violations is not None or tolerance.by_quantity().keys() - errors:
         return False
-    coverage = min(len(errors["price"]) / 1000, 1.0)
     met = [
-        error_statistics(errors[quantity])[name] <= limit * _SAFE[name][0] * coverage ** _SAFE[name][1]
+        upper_bound(errors[quantity], statistic) <= MARGIN * limit
         for quantity, limits in tolerance.by_quantity().items()
-        for name, limit in limits.items()
+        for statistic, limit in limits.items()
     ]
     return bool(met) and all(met)

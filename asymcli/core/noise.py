@@ -1,11 +1,32 @@
-"""Whether labels are noisy: every rule that decides it, each with its reason."""
+"""Whether labels are noisy, and how much.
+
+Their source may say so. A function is asked again. Only a file that states nothing is judged by a fit.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 from asymcli.core.accuracy import rms
 from asymcli.core.box import Column
+
+_PATTERN, _NEIGHBOURS = 0.25, 1024  # a correlation, which so many pairs measure to 0.03
+
+
+def has_pattern(places: np.ndarray, errors: Column) -> bool:
+    """Whether the errors at neighbouring places, of shape (labels, inputs), agree in sign. Noise does not.
+
+    With n labels the correlation's standard error is 1/√n, so too few cannot rule a pattern out.
+    """
+    from scipy.spatial import KDTree
+
+    if len(errors) < _PATTERN**-2:
+        return True
+    signs, asked = np.sign(errors), np.arange(0, len(errors), 1 + len(errors) // _NEIGHBOURS)
+    nearest = KDTree(places).query(places[asked], 2)[1][:, 1]
+    return bool(np.mean(signs[asked] * signs[nearest]) - np.mean(signs) ** 2 >= _PATTERN)
 
 
 @dataclass(frozen=True)
@@ -39,15 +60,15 @@ class Noise:
         """From how far some labels moved when they were priced again."""
         rmse, stated = rms(changes) / 2**0.5, 0.0 if std is None else rms(std)
         if rmse < 0.05 * stated:
-            return cls("unknown", "all labels share one set of paths", stated, shared=True)
+            return cls("absent", "all labels share one set of paths", stated, shared=True)
         if rmse > 1e-8 * price_scale:
             return cls("present", "a second call gives another price", rmse)
-        return cls("unknown" if std is None else "absent", "a second call gives the same price")
+        return cls("absent", "a second call gives the same price", 0.0)
 
     @classmethod
-    def in_trial(cls, errors: Sequence[float], price_scale: float, pattern: float) -> "Noise":
-        """From a short fit's RMSEs. On exact labels they go on falling, or its errors have a `pattern`."""
-        if pattern < 0.25 and errors[-1] > max(0.95 * errors[len(errors) // 2], 1e-6 * price_scale):
+    def in_trial(cls, errors: Sequence[float], price_scale: float, *, is_patterned: bool) -> "Noise":
+        """From a short fit's RMSEs. On exact labels they go on falling, or its errors have a pattern."""
+        if not is_patterned and errors[-1] > max(0.95 * errors[len(errors) // 2], 1e-6 * price_scale):
             return cls("present", "a small network already leaves nothing that it can fit", errors[-1])
         return cls()
 

@@ -73,13 +73,14 @@ class Coordinates:
             if not labels.tied and np.linalg.eigvalsh(np.cov(standard, bias=True))[0] < _COLLINEAR:
                 to_axes = whitening(standard)
                 steps = np.linalg.pinv(to_axes, rcond=1e-9) if has_slope.all() else steps
-            if has_slope.all() and not labels.noise.absent:
+            if has_slope.all():
                 # Differential PCA (Huge and Savine, 2020): order the axes by how much the price moves
                 # along them, which also parts the derivatives' noise, and drop those where it never does.
                 slopes = (steps * half_widths[:count]) @ feature_slopes(shape, labels)
                 energy, axes = np.linalg.eigh(slopes @ slopes.T)
                 rotation = axes[:, energy >= _NULL * energy.max()].T[::-1]
-                to_axes, steps = rotation @ to_axes, rotation @ steps
+                if len(rotation) < count or not labels.noise.absent:  # else the inputs' own axes are better
+                    to_axes, steps = rotation @ to_axes, rotation @ steps
 
         matrix = np.zeros((len(to_axes) + len(features) - count, len(features)))
         matrix[: len(to_axes), :count] = to_axes

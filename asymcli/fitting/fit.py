@@ -7,10 +7,11 @@ import numpy as np
 
 from asymcli.core.box import Box, tied
 from asymcli.core.errors import InputError
+from asymcli.core.metrics import Choice, choice
 from asymcli.core.streams import Stream, generator
 from asymcli.fitting.checks import recipe_problems
 from asymcli.fitting.coordinates import spread
-from asymcli.fitting.estimators.base import Choice, Fitted, Option, Task
+from asymcli.fitting.estimators.base import Fitted, Task
 from asymcli.fitting.least_squares.trial import run_trial
 from asymcli.fitting.pieces.payoff import is_tied
 from asymcli.fitting.selection import select
@@ -44,13 +45,13 @@ def _best_model(auto: AutoModel, task: Task) -> tuple[ModelBlock, Choice]:
     labels, structure, shared = task.labels, task.structure, auto.model_dump(exclude={"type"})
     market = find_market(labels, structure)
     if market and structure.european:
-        return ImpliedVol(**shared), Choice("form", "implied-vol", "the price is a European option's")
+        return ImpliedVol(**shared), choice("form", "implied-vol", "the price is a European option's")
     axis, *others = labels.inputs
     if task.asked.optimizer.type != "search" and not others and axis in structure.asymptotes:
         # Only if the labels reach both lines: this model's domain is open-ended, and nobody asked for that.
         straight = Asymptotic(type="asymptotic-fixed", asymptotes="pricer", **shared)
         if find_limits(labels, structure, straight, axis):
-            return straight, Choice("form", straight.type, "the labels reach both of the declared asymptotes")
+            return straight, choice("form", straight.type, "the labels reach both of the declared asymptotes")
     guided = task.shape("dnn", auto.features)
     if market and not (structure.american or structure.knock_out) and european_option(labels, market):
         # The labels look like a European option's though nobody said so: let the two forms compete.
@@ -58,18 +59,16 @@ def _best_model(auto: AutoModel, task: Task) -> tuple[ModelBlock, Choice]:
             run_trial(task.shape(form, auto.features), labels)[0] for form in ("dnn", "implied-vol")
         )
         model = ImpliedVol(**shared) if implied < plain else Dnn(**shared)
-        return model, Choice(
-            "form", model.type, _BY_TRIAL, (Option("dnn", plain), Option("implied-vol", implied))
-        )
+        return model, choice("form", model.type, _BY_TRIAL, **{"dnn": plain, "implied-vol": implied})
     if guided.features.log_shifts and not market and not structure.has_pieces:
         # Nothing but their ranges says that these inputs act by their logarithms. Yields, for one, do not.
         raw = run_trial(task.shape("dnn", "raw"), labels, may_rotate=False)[0]
         logs = run_trial(guided, labels)[0]
         features = "raw" if raw < _CLEARLY * logs else auto.features
         reason = f"{_BY_TRIAL}; raw must be under {_CLEARLY} of the other"
-        choice = Choice("features", features, reason, (Option("raw", raw), Option(auto.features, logs)))
-        return Dnn(**shared).model_copy(update={"features": features}), choice
-    return Dnn(**shared), Choice("form", "dnn", "no other form suits the price")
+        made = choice("features", features, reason, **{"raw": raw, auto.features: logs})
+        return Dnn(**shared).model_copy(update={"features": features}), made
+    return Dnn(**shared), choice("form", "dnn", "no other form suits the price")
 
 
 def _measure(recipe: Recipe, model: ModelBlock, structure: Structure) -> str:
@@ -105,10 +104,10 @@ def settled(task: Task) -> tuple[Recipe, list[Choice]]:
     model, loss = recipe.model, recipe.loss
     if loss.type == "auto":
         loss = (Dml if task.labels.derivatives else Vml)(measure=loss.measure)
-        choices.append(Choice("loss", loss.type, "derivatives are fitted where they come at no further cost"))
+        choices.append(choice("loss", loss.type, "derivatives are fitted where they come at no further cost"))
     if isinstance(model, AutoModel):
-        model, choice = _best_model(model, task)
-        choices.append(choice)
+        model, made = _best_model(model, task)
+        choices.append(made)
     if isinstance(model, Asymptotic):
         model = asymptotic.settled(model, task.labels, task.structure, task.domain)
     if isinstance(model, NetworkModel) and model.activation == "gated" and recipe.optimizer.type == "auto":
@@ -172,7 +171,7 @@ def fit(
         pieces := task.shape(usual.model.type, usual.model.features).features.pieces
     ):
         task = replace(task, labels=task.labels.take(~is_tied(pieces, task.labels)))
-    best, choice = select(task, usual, checkpoint)
+    best, of_estimator = select(task, usual, checkpoint)
     if recipe.optimizer.type == "auto" and isinstance(recipe.model, NetworkModel):
-        made.append(choice)
+        made.append(of_estimator)
     return replace(best, choices=tuple(made))

@@ -7,7 +7,7 @@ mean there is eᵀ L⁻¹y, and the variance 1 − eᵀe, in units of the signal
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import solve_triangular
 
 from asymcli.fitting.likelihood import Hyperparameters, most_likely
 from asymcli.models.cores.gaussian_process import KERNELS, Observations, squared_distances
@@ -62,9 +62,9 @@ class Posterior:
 
     def leave_one_out(self) -> tuple[np.ndarray, np.ndarray]:
         """Each label less its prediction from the others, and that prediction's standard deviation."""
-        inverse = lapack.dtrtri(np.tril(self._seen.factor), lower=True)[0]
-        precision = np.einsum("ij,ij->j", inverse, inverse)
-        return self._whitened @ inverse / precision, self._signal / np.sqrt(precision)
+        precision = self._seen.precisions()
+        weights = solve_triangular(self._seen.factor, self._whitened, "T", lower=True, check_finite=False)
+        return weights / precision, self._signal / np.sqrt(precision)
 
     def predict(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """At each point: the mean, the standard deviation, and the nearest label in length scales."""

@@ -10,11 +10,10 @@ import numpy as np
 
 from asymcli.core.accuracy import rms
 from asymcli.core.errors import FitError
+from asymcli.core.metrics import Choice, Option
 from asymcli.fitting.estimators.base import (
-    Choice,
     Estimator,
     Fitted,
-    Option,
     Task,
     is_level_with,
     on_common_labels,
@@ -96,7 +95,7 @@ def select(task: Task, usual: Recipe, checkpoint: Path | None) -> tuple[Fitted, 
         try:
             fitted = estimator.fit(task, recipe, others[-1] if others else checkpoint)
         except (FitError, np.linalg.LinAlgError) as error:
-            passed_over.append(Option(estimator.describe(recipe), note=str(error)))
+            passed_over.append(Option(name=estimator.describe(recipe), score=None, note=str(error)))
         else:
             tried = _ranked([*tried, _Tried(estimator, fitted)])
             # Under heavy noise a pilot often leads by chance, though more work is all but sure to be better.
@@ -105,18 +104,22 @@ def select(task: Task, usual: Recipe, checkpoint: Path | None) -> tuple[Fitted, 
                     tried = [kept for kept in tried if kept is not each]
                     name = estimator.describe(each.fitted.recipe)
                     passed_over.append(
-                        Option(name, each.score, "it was not clearly better than a longer fit")
+                        Option(
+                            name=name, score=each.score, note="it was not clearly better than a longer fit"
+                        )
                     )
             fits[:] = [each.fitted for each in tried]
     for path in others:
         path.unlink(missing_ok=True)
     if not tried:
-        raise FitError(passed_over[0].note)
+        raise FitError(passed_over[0]["note"])
     least = tried[0]
     if not task.is_small_file and any(each.noise.present for each in fits):
         simplest = _simplest(tried)
         tried = sorted(tried, key=lambda each: each is not simplest)
-    options = [Option(each.estimator.describe(each.fitted.recipe), each.score) for each in tried]
+    options = [
+        Option(name=each.estimator.describe(each.fitted.recipe), score=each.score, note="") for each in tried
+    ]
     reason = (
         "the least RMSE at held-out labels" if tried[0].score is not None else "no other was worth trying"
     )
@@ -133,8 +136,8 @@ def select(task: Task, usual: Recipe, checkpoint: Path | None) -> tuple[Fitted, 
             _blend(task, best, near),
             f"their RMSEs at held-out labels are within {_BLENDED:g} times",
         )
-    chosen = f"a blend of the best {len(near)}" if near[1:] else options[0].name
-    return best, Choice("estimator", chosen, reason, (*options, *passed_over))
+    chosen = f"a blend of the best {len(near)}" if near[1:] else options[0]["name"]
+    return best, Choice(subject="estimator", chosen=chosen, reason=reason, options=options + passed_over)
 
 
 def _blend(task: Task, best: Fitted, near: Sequence[_Tried]) -> Fitted:

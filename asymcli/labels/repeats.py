@@ -1,7 +1,7 @@
 """Pricing a point again with other paths, which is how a simulation's noise is measured."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -88,15 +88,19 @@ def _is_clear(points: Points, name: str, structure: Structure, margin: float) ->
     return np.all([np.abs(points[name] - place) > margin for place in places], axis=0)
 
 
+def second_call(price: Callable[[Points], Column], labels: Dataset, box: Box, structure: Structure) -> Noise:
+    """The noise that shows when these labels are priced again."""
+    changes = price(nudged(box.filled(labels.inputs), box, range(1), structure)) - labels.price
+    return Noise.measured(np.nan_to_num(changes), labels.std, float(np.abs(labels.price).max()))
+
+
 def measured_noise(labeller: Labeller, labels: Dataset, structure: Structure) -> Noise:
     """A function's noise, from a second call at labels spread from its smallest price to its largest."""
     order = np.argsort(labels.price if labels.std is None else labels.std)
 
     def again(count: int, lowest: int) -> Noise:
         few = labels.take(order[np.unique(np.linspace(lowest, len(labels) - 1, count).astype(int))])
-        moved = nudged(labeller.box.filled(few.inputs), labeller.box, range(1), structure)
-        changes = np.nan_to_num(labeller.uncached(moved).price - few.price)
-        return Noise.measured(changes, few.std, float(np.abs(labels.price).max()))
+        return second_call(lambda points: labeller.uncached(points).price, few, labeller.box, structure)
 
     noise = again(_TO_FIND, len(labels) // 4)  # the smallest prices may have no paying path
     if not noise.present:

@@ -1,11 +1,9 @@
 """What a validation shows and no more, in the same words for the terminal and the report."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
+from asymcli.core.metrics import Metrics, ReferenceNoise
 from asymcli.core.wording import number
-
-Metrics = Mapping[str, Any]
 
 
 def shown(metrics: Metrics) -> Iterator[str]:
@@ -27,7 +25,7 @@ def shown(metrics: Metrics) -> Iterator[str]:
     yield f"{source} show, at 95% confidence, that under {chance} of {where} is over the limit."
 
 
-def own_error_text(noise: Metrics) -> str:
+def own_error_text(noise: ReferenceNoise) -> str:
     """The surrogate's own error, against a reference that is a simulation."""
     own, theirs = number(noise["net_rmse"], 2), number(noise["rmse"], 2)
     if noise["shared"]:

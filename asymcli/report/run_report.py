@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
 from asymcli.core.box import Column
+from asymcli.core.metrics import Metrics
 from asymcli.core.names import stem
 from asymcli.core.streams import Stream, generator
 from asymcli.core.wording import number
@@ -37,7 +38,7 @@ _LIMIT_STYLES = {"p99": ":", "max": "--"}
 class Stored:
     """All that a report shows, read back from a run's files."""
 
-    metrics: dict[str, Any]
+    metrics: Metrics
     arrays: Arrays
     surrogate: Surrogate
     history: dict[str, Column]
@@ -47,7 +48,7 @@ class Stored:
     @classmethod
     def read(cls, folder: Path, run_folder: Path) -> "Stored":
         return cls(
-            metrics=files.read_record(folder / files.METRICS),
+            metrics=cast(Metrics, files.read_record(folder / files.METRICS)),
             arrays=read_tensors(folder / files.VALIDATION)[0],
             surrogate=Surrogate.load(run_folder / files.MODEL),
             history=read_history(run_folder),
@@ -308,7 +309,7 @@ def write_report(folder: Path, run_folder: Path | None = None) -> None:
     write_page(folder / files.REPORT, "run.html.jinja", m=stored.metrics, pictures=pictures, **vars(stored))
 
 
-def write_outputs_report(folder: Path, metrics: Mapping[str, Any], parts: Mapping[str, Evaluation]) -> None:
+def write_outputs_report(folder: Path, metrics: Metrics, parts: Mapping[str, Evaluation]) -> None:
     """Write one page that joins the reports of the `parts`, which are a run's outputs."""
 
     def body(name: str, part: Evaluation) -> Markup:

@@ -63,11 +63,15 @@ class Group:
     def samples(self) -> int:
         return self.runs[0].metrics["samples"]
 
+    def _figures(self, section: str, name: str) -> list[float]:
+        every: list[Mapping[str, Any]] = [run.metrics for run in self.runs]
+        return [metrics[section][name] for metrics in every]
+
     def median(self, section: str, name: str) -> float:
-        return float(np.median([run.metrics[section][name] for run in self.runs]))
+        return float(np.median(self._figures(section, name)))
 
     def spread(self, section: str, name: str) -> tuple[float, float]:
-        values = [run.metrics[section][name] for run in self.runs]
+        values = self._figures(section, name)
         return min(values), max(values)
 
     def typical_run(self) -> Run:

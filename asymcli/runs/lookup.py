@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -40,7 +41,7 @@ def list_runs(runs_dir: PathLike | None = None) -> list[dict[str, Any]]:
     rows = []
     for run in all_runs(runs_dir):
         try:
-            metrics = run.metrics if run.finished else {}
+            metrics: Mapping[str, Any] = run.metrics if run.finished else {}
             status = {True: "passed", False: "failed", None: "done"}[run.passed] if metrics else "unfinished"
         except InputError as error:
             log.warning("%s", error)

@@ -4,8 +4,8 @@ import math
 import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict
 
+from asymcli.core.metrics import RoundRecord
 from asymcli.models.model import Model
 from asymcli.models.saving import read_model, write_model
 from asymcli.runs.run import CHECKPOINT, LABELS, MODEL, read_record
@@ -14,16 +14,6 @@ from asymcli.runs.writing import whole_folder, write_record
 
 ROUNDS = "rounds"  # a run's folder of states, until it finishes
 _FACTS = ("rounds", "misses", "caution", "fit_seconds", "validate_seconds", "first_test")
-
-
-class RoundRecord(TypedDict):
-    """One round, as `metrics.json` shows it."""
-
-    labels: int
-    model: str
-    searched: bool
-    shortfall: float | None  # the forecast error over its limit, if there was one
-    choices: NotRequired[list[dict[str, Any]]]
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,10 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from asymcli.core.errors import InputError
+from asymcli.core.metrics import Metrics
 from asymcli.system.files import sha256
 
 if TYPE_CHECKING:
@@ -73,9 +74,10 @@ class Evaluation:
         return (self.path / METRICS).is_file()
 
     @cached_property
-    def metrics(self) -> dict[str, Any]:
+    def metrics(self) -> Metrics:
         """The content of `metrics.json`, with `path` true even if the folder has moved."""
-        return read_record(self.path / METRICS, "passed", "price", "finished") | {"path": str(self.path)}
+        stored = read_record(self.path / METRICS, "passed", "price", "finished")
+        return cast(Metrics, stored | {"path": str(self.path)})
 
     @property
     def passed(self) -> bool | None:
@@ -96,7 +98,7 @@ class Run(Evaluation):
         return "/".join(self.path.parts[-3 if is_output else -1 :])
 
     @cached_property
-    def metrics(self) -> dict[str, Any]:
+    def metrics(self) -> Metrics:
         return super().metrics | {"run": self.id}
 
     @cached_property
@@ -121,7 +123,7 @@ class Run(Evaluation):
         if self.passed is False:
             return f"run {self.id} missed its tolerance"
         for path in sorted((self.path / EVALS).glob(f"*/{METRICS}")) if self.passed else ():
-            later = read_record(path, "passed", "verdict")
+            later = cast(Metrics, read_record(path, "passed", "verdict"))
             # Format 1 has no `refutes`. There it is a miss of the run's own limits with no point outside.
             is_miss = later["passed"] is False and not later["outside_domain"]
             if later.get("refutes", is_miss and _limits(later) == _limits(self.metrics)):
@@ -140,7 +142,7 @@ class Run(Evaluation):
         return surrogate
 
 
-def _limits(metrics: dict[str, Any]) -> list[tuple[str, float]]:
+def _limits(metrics: Metrics) -> list[tuple[str, float]]:
     return [(line["name"], line["limit"]) for line in metrics["verdict"]]
 
 

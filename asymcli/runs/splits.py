@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from asymcli.core.metrics import Probing
 from asymcli.labels.dataset import Dataset
 from asymcli.runs.run import read_record
 from asymcli.runs.writing import whole_folder, write_record
@@ -29,7 +30,7 @@ class Splits:
     pricer_calls: int = 0
     failed: Dataset | None = None  # the points that the pricer could not price
     anchor_range: Sequence[float] | None = None  # where a declared scaling was confirmed
-    probing: dict[str, Any] | None = None  # its calls, and the keys of `structure` that it found
+    probing: Probing | None = None
     tail_spans: Sequence[Sequence[float]] = ()  # beyond the box, where an asymptotic model needs labels
     reused: int = 0  # how many of the labels come from an earlier run
     seen: Dataset | None = None  # every other exact price that the run has had

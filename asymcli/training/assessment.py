@@ -1,15 +1,15 @@
 """The end of both `train` and `eval`: gather a verdict's evidence, validate, and store the result."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from asymcli.config.schema import Config
-from asymcli.core.accuracy import Tolerance
+from asymcli.core.accuracy import MARGIN, Tolerance
+from asymcli.core.metrics import Facts
 from asymcli.core.streams import Stream, generator
 from asymcli.fitting.estimators.base import Fitted
 from asymcli.labels.dataset import Dataset
@@ -24,7 +24,7 @@ from asymcli.system.progress import shown_by, silent, task
 from asymcli.system.tensors import write_tensors
 from asymcli.training.gathering import counted
 from asymcli.training.labels import is_within
-from asymcli.validation.evidence import Evidence, repeat_calls
+from asymcli.validation.evidence import Evidence, Findings, repeat_calls
 from asymcli.validation.extremes import landmark_labels, tail_count, tail_labels
 from asymcli.validation.own_error import SLOW_REPEATS
 from asymcli.validation.probes import FOR_ONE_PER_CENT, TestPlan, draws, edge_count
@@ -33,9 +33,6 @@ from asymcli.validation.validate import Validation, validate
 
 _LANDMARKS, _FIGURES = 96, 32  # the most calls that a slow pricer's levels and dates, and the report, take
 _MOST_SEARCHED, _MOST_IF_NOISY = 2000, 500  # points
-# A run that can still improve goes on if the search finds this share of a limit, as it may fall short of
-# the true largest error by about the rest.
-_MARGIN = 0.8
 _LAST_CLIMB = 0.15  # of the search: kept for a climb from the test points, if the rest came before them
 
 
@@ -105,11 +102,11 @@ def search_first(
     count = int((1.0 - _LAST_CLIMB) * _search_size(surrogate, splits))
     known = [splits.train, *filter(None, [splits.seen])]
     with task("Searching for the worst point", None), shown_by(silent):
-        found = search.run(known, count, stop_above=_MARGIN)
+        found = search.run(known, count, stop_above=MARGIN)
     counting = filter(None, (found, *(() if splits.train.noise.present else known)))
     inside = [each.take(is_within(each.inputs, plan.box)) for each in counting]
     judged = tuple(filter(None, inside))
-    ratio = max((search.excess(each).max() for each in judged), default=0.0) / _MARGIN
+    ratio = max((search.excess(each).max() for each in judged), default=0.0) / MARGIN
     after = counted(splits, labeller)
     calls = after.pricer_calls - splits.pricer_calls
     return EarlySearch(surrogate, after, found, calls, judged, float(ratio))
@@ -121,10 +118,10 @@ def assess(
     labeller: Labeller | None,
     tolerance: Tolerance | None,
     plan: TestPlan,
-    known: Mapping[str, Any],
+    known: Findings,
     rivals: Sequence[Model] = (),
 ) -> tuple[Validation, float]:
-    """The validation, and its seconds. `known` has the fields of `Evidence` that training found."""
+    """The validation, and its seconds."""
     started, tolerance = time.perf_counter(), tolerance or Tolerance()
     evidence = Evidence(splits.test, splits.edges, splits.train, None, splits.pricer_seconds, **known)
     with task("Validating", None):
@@ -158,7 +155,7 @@ def _searched(search: Search, splits: Splits, evidence: Evidence) -> Dataset | N
     return evidence.search.joined(*filter(None, [more]))
 
 
-def publish(run: Run, folder: Path, validation: Validation, facts: Mapping[str, Any]) -> None:
+def publish(run: Run, folder: Path, validation: Validation, facts: Facts) -> None:
     """Write the report and the metrics in `folder`, which is the run's own or one of its evaluations."""
     from asymcli.report.run_report import write_report
 
@@ -166,5 +163,5 @@ def publish(run: Run, folder: Path, validation: Validation, facts: Mapping[str, 
     ending = {"model_sha256": sha256(run.model_path)}
     with task("Writing the report", None), writing.metrics_last(folder) as scratch:
         write_tensors(scratch / VALIDATION, validation.arrays)
-        writing.write_record(scratch / METRICS, heading | validation.metrics | dict(facts) | ending)
+        writing.write_record(scratch / METRICS, {**heading, **validation.metrics, **facts, **ending})
         write_report(scratch, run.path)

@@ -10,24 +10,25 @@ import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
 from asymcli.config.schema import Config
-from asymcli.core.accuracy import Tolerance
-from asymcli.core.box import Box, point_hashes
+from asymcli.core.accuracy import MARGIN, Tolerance
+from asymcli.core.box import Box, Column, Points, point_hashes
 from asymcli.core.errors import InputError, PricerError
+from asymcli.core.metrics import Probing
 from asymcli.core.names import Quantity, Roles
-from asymcli.core.noise import Noise
 from asymcli.fitting.least_squares.monitor import Stop
 from asymcli.fitting.settings import Starts
 from asymcli.fitting.tails.asymptotic import open_axis
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.declarations import confirmed_range
 from asymcli.labels.labelling import Labeller, Tally
-from asymcli.labels.repeats import nudged
+from asymcli.labels.repeats import second_call
 from asymcli.pricers.base import Prices
 from asymcli.pricers.outside.exchange import REQUESTS, Exchange
 from asymcli.pricers.outside.external import External
@@ -43,7 +44,7 @@ from asymcli.training.judging import Judged, conclude
 from asymcli.training.labels import asked_derivatives, even_labels
 from asymcli.training.outputs import begin_output, conclude_outputs
 from asymcli.training.probing import probe, with_found
-from asymcli.training.rehearsal import MARGIN, Candidate, OutputLoop, RequestLabeller
+from asymcli.training.rehearsal import Candidate, OutputLoop, RequestLabeller
 from asymcli.validation.probes import TestPlan
 
 STEPS = "steps"  # a run's folder with what each request was for, until it finishes
@@ -66,7 +67,7 @@ class Step:
     labels: Dataset | None = None  # the points of all that were chosen after the first even ones
     fitted: int = 0  # how many of those the candidates had
     is_for_verdict: bool = False
-    probing: dict[str, Any] | None = None  # as the candidates had it
+    probing: Probing | None = None  # as the candidates had it
     misses: int = 0  # as a `LoopState` has these two
     first_test: int | None = None
 
@@ -150,6 +151,10 @@ def _with_bumps(config: Config) -> Config:
     }
     test = config.test.model_copy(update={"bump": bumps | config.test.bump})
     return config.model_copy(update={"test": test})
+
+
+def _price(labeller: Labeller, points: Points) -> Column:
+    return labeller.prices(points).price
 
 
 def _request_labeller(config: Config, exchange: Exchange) -> RequestLabeller:
@@ -245,14 +250,13 @@ class _Requests:
             own, splits = labeller.of_output(name), splits.of_output(name)
             few = even_labels(self.config, own, min(cast(int, self.config.samples), _REPEATS * shared), ())
             few, train = few.take(slice(None, None, shared)), splits.train
-            again = own.prices(nudged(box.filled(few.inputs), box, range(1), self.config.full_structure()))
-            noise = Noise.measured(np.nan_to_num(again.price - few.price), few.std, np.abs(few.price).max())
+            noise = second_call(partial(_price, own), few, box, self.config.full_structure())
             if noise.present and not train.noise.present and not self.labeller.exchange.guess:
                 train = replace(train, noise=noise, std=own.prices(box.filled(train.inputs)).std)
                 splits = replace(splits, train=train, test=replace(splits.test, noise=noise))
         return splits
 
-    def _probed(self, first: Splits | None) -> dict[str, Any] | None:
+    def _probed(self, first: Splits | None) -> Probing | None:
         """The levels and dates as far as they can be told. More is asked only if a fit can still use it."""
         box, exchange, config = self.labeller.box, self.labeller.exchange, self.config
         priced, none = exchange.priced(self.labeller.external.args), np.empty(0)

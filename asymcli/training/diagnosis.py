@@ -5,14 +5,15 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from asymcli.config.schema import Config
 from asymcli.core import capacity
 from asymcli.core.errors import PricerError
-from asymcli.core.noise import Noise
+from asymcli.core.metrics import Diagnosis, Line, Statistics, Validated
+from asymcli.core.noise import Noise, has_pattern
 from asymcli.fitting.coordinates import sample_of
 from asymcli.fitting.settings import Gpr, NetworkModel
 from asymcli.labels.dataset import Dataset
@@ -23,9 +24,8 @@ from asymcli.models.cores.network import Ensemble, Network
 from asymcli.models.forms.blend import Blend
 from asymcli.models.model import Model
 from asymcli.serving.surrogate import Surrogate
-from asymcli.validation.misses import Miss, excess, has_pattern, jump_near, largest_at
+from asymcli.validation.misses import Miss, excess, jump_near, largest_at
 from asymcli.validation.validate import Validation
-from asymcli.validation.verdict import Line
 
 _WIDTHS, _STEPS = (16, 36), 400  # of each of a larger network's layers, and of its fit
 _PATHS = re.compile("path|sim", re.IGNORECASE)  # in the name of a function's argument
@@ -109,7 +109,7 @@ def diagnosis(
     labeller: Labeller | None,
     *,
     is_searched: bool,
-) -> dict[str, Any] | None:
+) -> Diagnosis | None:
     """The `diagnosis` of metrics.json, for the limit that is missed by most. None if all are met."""
     missed = [line for line in validation.metrics["verdict"] if not line["passed"]]
     if not missed:
@@ -150,7 +150,7 @@ class _Case:
     labels: Dataset
     noise_in_fit: Noise
     surrogate: Surrogate
-    metrics: dict[str, Any]
+    metrics: Validated
     line: Line
     is_searched: bool  # then its size is the best for these labels, and grows with more
 
@@ -193,7 +193,7 @@ class _Case:
         if self.config.pricer and known.present:
             why += " Half the error takes four times the paths."
             return Finding("noise", why, paths or _more_labels(self.config, self.labels, times))
-        if self.metrics["price"]["rmse"] < _AS_BAD * self.metrics["in_sample"]["rmse"]:  # the test's are not
+        if self.metrics["price"]["rmse"] < _AS_BAD * self._in_sample["rmse"]:  # the test's are not
             return self._more_rows("noise", why)
         relaxed = f"tolerance.{self.line['name']}={1.2 * excess(self.line) * self.line['limit']:.2g}"
         return Finding("noise", f"{why} So are the test prices, and their noise counts as error.", [relaxed])
@@ -218,7 +218,7 @@ class _Case:
             return None
         why = "It misses its own labels by about as much, so more of them would not help."
         if noise := self._known_noise():
-            own = self.metrics["in_sample"]["rmse"]
+            own = self._in_sample["rmse"]
             why += f" Their noise is {noise:.2g}, and its RMSE on them {own:.2g}."
         return Finding("too small a model", why, larger_model(self.config, self.surrogate.function))
 
@@ -227,6 +227,11 @@ class _Case:
         if self.config.pricer:
             return Finding("too few labels", why, _more_labels(self.config, self.labels, self._times(0.75)))
         return self._more_rows("too few labels", why)
+
+    @property
+    def _in_sample(self) -> Statistics:
+        assert self.metrics["in_sample"]  # only an evaluation lacks it
+        return self.metrics["in_sample"]
 
     def _more_rows(self, cause: str, why: str) -> Finding:
         overrides = _more_of_a_file(self.config, self.surrogate.function)
@@ -244,11 +249,16 @@ class _Case:
             return float(measured["rmse"]) if self.config.pricer and self.config.pricer.opaque else None
         return known.rmse if known.present else None
 
+    def _has_pattern(self) -> bool:
+        labels = sample_of(self.labels)
+        places = np.column_stack([column / (np.ptp(column) or 1.0) for column in labels.inputs.values()])
+        return has_pattern(places, self.surrogate.function.price(labels.point) - labels.price)
+
     def _is_underfit(self) -> bool:
         """Whether the model misses its own labels, beyond their noise, by about as much as new points."""
-        own, statistic, noise = self.metrics["in_sample"], self.line["name"], self._known_noise()
+        own, statistic, noise = self._in_sample, self.line["name"], self._known_noise()
         if noise is None and (self.labels.noise.present or self.noise_in_fit.present):
-            return not self.is_searched and has_pattern(self.surrogate, sample_of(self.labels))
+            return not self.is_searched and self._has_pattern()
         if noise and own["rmse"] < _BEYOND_NOISE * noise:
             return False
         beyond = math.sqrt(own["rmse"] ** 2 - (noise or 0.0) ** 2)

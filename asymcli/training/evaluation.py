@@ -12,6 +12,7 @@ from asymcli.config.load import load_stored, mistakes
 from asymcli.config.schema import Config
 from asymcli.core.accuracy import Tolerance
 from asymcli.core.errors import InputError
+from asymcli.core.metrics import Facts
 from asymcli.core.noise import Noise
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.file.read import DataSettings, read_test_file
@@ -28,6 +29,7 @@ from asymcli.tables.read import open_table
 from asymcli.training.assessment import assess, publish
 from asymcli.training.diagnosis import diagnosis
 from asymcli.training.gathering import counted, with_test_points
+from asymcli.validation.evidence import Findings
 from asymcli.validation.probes import TestPlan
 from asymcli.validation.validate import tolerance_problems
 from asymcli.validation.verdict import refutes
@@ -45,7 +47,7 @@ def evaluate_output(
     surrogate, stored, trained = run.surrogate(force=True), Splits.load(run.path / LABELS), run.metrics
     if problems := tolerance_problems(config.tolerance, surrogate.greek_inputs, surrogate.structure):
         raise mistakes(f"run {run.id}", problems)
-    known, started = {"training_seconds": trained["speed"]["training_seconds"]}, time.perf_counter()
+    known, started = Findings(training_seconds=trained["speed"]["training_seconds"]), time.perf_counter()
     if data:
         splits = on_file(data, columns, surrogate, config.data, stored, *config.outputs)
     elif labeller:
@@ -53,7 +55,8 @@ def evaluate_output(
         splits = _on_fresh_points(run, config, labeller, stored, plan, surrogate.function.domain)
     else:
         splits = stored
-        known |= {key: trained[key] for key in ("between_levels", "cross_validation") if key in trained}
+        known["between_levels"] = trained.get("between_levels", {})
+        known["cross_validation"] = trained.get("cross_validation")
         log.info("With no pricer, this run is scored on its %s; --data gives new ones.", stored.tested_on)
     label_seconds = time.perf_counter() - started
 
@@ -63,7 +66,12 @@ def evaluate_output(
     is_judged = not (labeller and splits.test.noise.present and splits.test.std is None)
     noise = Noise(**trained["label_noise"]) if "label_noise" in trained else stored.train.noise
     is_searched = trained.get("searched", False)
-    facts = {key: trained[key] for key in ("subject", "model", "loss", "samples", "stopped")} | {
+    facts: Facts = {
+        "subject": trained["subject"],
+        "model": trained["model"],
+        "loss": trained["loss"],
+        "samples": trained["samples"],
+        "stopped": trained["stopped"],
         "diagnosis": diagnosis(
             config, stored.train, noise, surrogate, validation, labeller, is_searched=is_searched
         ),

@@ -4,7 +4,6 @@ import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from asymcli.config.schema import Config
 from asymcli.core.accuracy import Tolerance
 from asymcli.core.box import Box, Points
 from asymcli.core.errors import InputError, suggestion
+from asymcli.core.metrics import Probing
 from asymcli.fitting.adaptive.schedule import CHEAP_SECONDS, first_labels
 from asymcli.fitting.coordinates import spread
 from asymcli.fitting.tails.lines import check_lines
@@ -57,7 +57,7 @@ class Inheritance:
 
     labels: Dataset
     covered: Box
-    probing: dict[str, Any] | None  # what the earlier run found, if there is no call to look again
+    probing: Probing | None  # what the earlier run found, if there is no call to look again
 
     def count_in(self, labels: Dataset) -> int:
         return int(np.isin(self.labels.hashes(labels.inputs), labels.hashes()).sum())
@@ -165,8 +165,8 @@ def _from_pricer(
         train = topped_up(config, labeller, inherited.labels, inherited.covered, count, spans)
     else:
         train = even_labels(config, labeller, count, spans)
-        if labeller.pricer.opaque:
-            train = _with_noise(train, labeller, config)
+    if labeller.pricer.opaque and (not inherited or train.noise.state == "unknown"):
+        train = _with_noise(train, labeller, config)
     if is_probed:
         probing = from_labels(requested, train, probing)
     anchor_range = _checked(train, labeller, config, is_new=not inherited)

@@ -2,15 +2,15 @@
 
 import shutil
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from asymcli.config.schema import Config
 from asymcli.config.yaml_text import dump_yaml
+from asymcli.core.metrics import Choice, Facts, choice
 from asymcli.core.wording import duration
-from asymcli.fitting.estimators.base import Choice, Fitted
+from asymcli.fitting.estimators.base import Fitted
 from asymcli.fitting.fit import fit
 from asymcli.fitting.settings import Recipe
 from asymcli.labels.dataset import Dataset
@@ -28,6 +28,7 @@ from asymcli.training.assessment import assess, publish
 from asymcli.training.diagnosis import diagnosis
 from asymcli.training.gathering import counted
 from asymcli.training.support import limitations, without_failures
+from asymcli.validation.evidence import Findings
 from asymcli.validation.probes import TestPlan
 from asymcli.validation.validate import Validation, served_share
 
@@ -69,12 +70,12 @@ def judge(
     model: Model,
     labeller: Labeller | None,
     plan: TestPlan,
-    known: Mapping[str, Any],
+    known: Findings,
     search_calls: int = 0,
 ) -> Judged:
     """Save `model`, which is the fit as it will be served, and validate that file.
 
-    `known` has the fields of `Evidence` that training found, and its search took `search_calls`.
+    The search among what is `known` took `search_calls`.
     """
     splits = counted(state.splits, labeller) if labeller else state.splits
     writing.write_history(run, result.history)
@@ -84,7 +85,7 @@ def judge(
     surrogate = Surrogate.load(run.model_path)
     cost = _label_cost(config.pricer, splits) + state.fit_seconds
     calls = splits.test_calls + search_calls
-    known = {**known, "training_seconds": cost, "attempt": state.misses + 1}
+    known = known | {"training_seconds": cost, "attempt": state.misses + 1}
     validation, seconds = assess(surrogate, splits, labeller, config.tolerance, plan, known, result.rivals)
     after = counted(splits, labeller) if labeller else splits
     if after.failed:  # the verdict may have met more failures
@@ -113,12 +114,12 @@ def conclude(run: Run, config: Config, judged: Judged, labeller: Labeller | None
         labeller,
         is_searched=searched,
     )
-    facts: dict[str, Any] = {
+    facts: Facts = {
         "diagnosis": found,
         "model": model.type,
         "loss": result.recipe.loss.type,
         "searched": searched,
-        "choices": [asdict(each) for each in (*_run_choices(config, splits), *result.choices)],
+        "choices": [*_run_choices(config, splits), *result.choices],
         "stopped": result.stopped,
         "label_noise": asdict(result.noise if result.noise.present else splits.train.noise),
         "subject": config.subject(),
@@ -139,11 +140,11 @@ def _run_choices(config: Config, splits: Splits) -> Iterator[Choice]:
     """What was decided before any fit."""
     if config.pricer and config.sampling == "auto":
         reason = "adaptive if the tolerance limits an error, and else even"
-        yield Choice("sampling", config.method, reason)
+        yield choice("sampling", config.method, reason)
     if config.pricer and config.pricer.opaque and not config.pricer.cost:
-        yield Choice("cost of a call", duration(splits.pricer_seconds), "measured")
+        yield choice("cost of a call", duration(splits.pricer_seconds), "measured")
     noise = splits.train.noise
-    yield Choice("noise", noise.state, noise.reason)
+    yield choice("noise", noise.state, noise.reason)
 
 
 def _retries(state: LoopState) -> list[str]:

@@ -2,16 +2,17 @@
 
 import math
 import time
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from asymcli.config.schema import Config
-from asymcli.core.accuracy import STATISTICS, Tolerance
+from asymcli.core.accuracy import MARGIN, STATISTICS, Tolerance
 from asymcli.core.box import take
 from asymcli.core.errors import FitError, StaleLabels
+from asymcli.core.metrics import RoundRecord
 from asymcli.core.streams import Stream, generator
 from asymcli.fitting import fit
 from asymcli.fitting.adaptive import schedule
@@ -23,7 +24,7 @@ from asymcli.labels.dataset import Dataset
 from asymcli.labels.labelling import Labeller
 from asymcli.labels.sampling import from_unit
 from asymcli.runs import Run
-from asymcli.runs.loop_state import ROUNDS, LoopState, RoundRecord
+from asymcli.runs.loop_state import ROUNDS, LoopState
 from asymcli.runs.splits import Splits
 from asymcli.serving.surrogate import Surrogate
 from asymcli.system import progress
@@ -36,7 +37,7 @@ from asymcli.training.support import as_served
 from asymcli.validation import misses, search
 from asymcli.validation.probes import TestPlan
 
-_CAUTION = (1.25, 4.0)  # the least and the most by which a miss raises every later forecast
+_CAUTION = (1 / MARGIN, 4.0)  # the least and the most by which a miss raises every later forecast
 _WORST_SHARE = 0.25  # of the labels: the most that one miss adds to them
 _RECHECKED = 4  # labels of an earlier run, in each round
 
@@ -85,7 +86,7 @@ class Loop:
             outcome = self._verdict(state, labels, result, may_go_on=reason == Stop.MET)
             if isinstance(outcome, Judged):
                 return outcome
-            state, ratio = self._learnt_from(outcome, ratio), _CAUTION[0] * outcome.ratio
+            state, ratio = self._learnt_from(outcome, ratio), outcome.ratio / MARGIN
 
         self._recheck_reused(state, result)
         size = schedule.next_size(labels, regime, ratio, self._most, state.splits.reused)
@@ -115,9 +116,6 @@ class Loop:
         )
         if len(labels) < self._most:
             recipe = schedule.hurried(recipe, asked, regime, state.expected_ratio())
-        if not labels.noise.present:
-            # Labels at a price's hardest points are so hard to fit that they would be taken for noisy.
-            labels = replace(labels, noise=replace(labels.noise, state="absent"))
         try:
             return timed_fit(config, state, labels, recipe, state.checkpoint(self.run.path / ROUNDS))
         except (FitError, np.linalg.LinAlgError) as error:
@@ -135,10 +133,7 @@ class Loop:
         progress.log.info(
             f"{size:,} labels" + ("" if known is None else f": {known:.2g} times the tolerance")
         )
-        is_searched, choices = result.recipe.optimizer.type == "search", list(map(asdict, result.choices))
-        record = RoundRecord(
-            labels=size, model=new.model.type, searched=is_searched, shortfall=known, choices=choices
-        )
+        record = record_of(result, size, known)
         return self._with(replace(state, rounds=[*state.rounds, record]), checks, started), ratio
 
     def _reason_to_stop(self, state: LoopState, ratio: float, room: int) -> Stop | None:
@@ -266,6 +261,14 @@ class Loop:
             label_seconds=splits.label_seconds + time.perf_counter() - started,
         )
         return replace(state, splits=counted(splits, self.labeller))
+
+
+def record_of(result: Fitted, labels: int, ratio: float | None) -> RoundRecord:
+    """A round's fit to so many labels, with its forecast error over its limit."""
+    is_searched, choices = result.recipe.optimizer.type == "search", list(result.choices)
+    return RoundRecord(
+        labels=labels, model=result.model.type, searched=is_searched, shortfall=ratio, choices=choices
+    )
 
 
 def _is_futile(judged: Judged) -> bool:

@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import replace
-from typing import Any
 
 from asymcli.config.schema import Config
 from asymcli.core.accuracy import Tolerance
@@ -19,6 +18,7 @@ from asymcli.runs.splits import Splits
 from asymcli.training.assessment import search_first
 from asymcli.training.judging import Judged, judge, timed_fit
 from asymcli.training.support import as_served, served_from_file
+from asymcli.validation.evidence import Findings
 from asymcli.validation.verdict import expects_a_miss
 
 
@@ -40,7 +40,7 @@ def in_one_fit(run: Run, config: Config, splits: Splits, labeller: Labeller | No
             model = as_served(model, splits, labeller, result.recipe, tolerance)
             early = search_first(model, state.splits, labeller, config, plan, result, may_go_on)
             state, is_missed = replace(state, splits=early.splits), early.is_missed
-            known, calls = dict[str, Any](search=early.found), early.calls
+            known, calls = Findings(search=early.found), early.calls
         else:
             model, known = served_from_file(model, splits, result.fold_recipe or recipe, tolerance, folds)
             is_missed = expects_a_miss(

@@ -8,12 +8,12 @@ import shutil
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from asymcli.config.schema import Config
 from asymcli.core.accuracy import Tolerance
+from asymcli.core.metrics import Facts, Metrics
 from asymcli.fitting.settings import Starts
 from asymcli.labels.labelling import Labeller
 from asymcli.models.saving import read_model, write_models
@@ -120,7 +120,7 @@ def conclude_outputs(
         run.model_path,
         {name: replace(read_model(part.model_path), passed=passed) for name, part in parts.items()},
     )
-    facts: dict[str, Any] = {}
+    facts: Facts = {}
     if config.pricer and labeller:
         first_test = next((each.state.first_test for each in judged.values() if each.state.first_test), None)
         changes = {
@@ -142,9 +142,7 @@ def _passed(parts: Mapping[str, Evaluation]) -> bool | None:
     return all(verdicts) if verdicts else None
 
 
-def publish_outputs(
-    run: Run, folder: Path, parts: Mapping[str, Evaluation], facts: Mapping[str, Any]
-) -> None:
+def publish_outputs(run: Run, folder: Path, parts: Mapping[str, Evaluation], facts: Facts) -> None:
     """Write the metrics and the report of all outputs in `folder`. The errors at the top are the first's."""
     from asymcli.report.run_report import write_outputs_report
 
@@ -154,7 +152,8 @@ def publish_outputs(
         for name, each in outputs.items()
         for line in each["verdict"]
     ]
-    metrics = next(iter(outputs.values())) | {
+    metrics: Metrics = {
+        **next(iter(outputs.values())),
         "run": run.id,
         "path": str(folder),
         "finished": writing.now(),

@@ -14,6 +14,7 @@ import numpy as np
 from asymcli.config.schema import Config
 from asymcli.config.user_structure import StructureSettings
 from asymcli.core.box import Box, Column, Points, tied
+from asymcli.core.metrics import Probing
 from asymcli.core.names import ALIASES, Roles
 from asymcli.fitting.pieces.discovery import levels_in, ranges_in
 from asymcli.labels.dataset import Dataset
@@ -33,7 +34,7 @@ _ADAPTIVE_SAMPLES = 640  # about what such a run uses, however many it may
 _SAMPLES_PER_NODE, _FIRST_NODES = 48, 17
 
 
-def probe(config: Config, labeller: Labeller) -> dict[str, Any] | None:
+def probe(config: Config, labeller: Labeller) -> Probing | None:
     """The `structure` keys that were found, and the `calls` that it took. None if there is nothing to ask."""
     samples, settings, box = config.samples or 0, config.structure, labeller.box
     if settings.exchangeable:
@@ -74,9 +75,7 @@ def probe(config: Config, labeller: Labeller) -> dict[str, Any] | None:
     return {"calls": calls, "structure": keys} if calls else None
 
 
-def from_labels(
-    config: Config, labels: Dataset, probing: dict[str, Any] | None = None
-) -> dict[str, Any] | None:
+def from_labels(config: Config, labels: Dataset, probing: Probing | None = None) -> Probing | None:
     """`probing`, as `probe` gave it for this config if there is a pricer, with what the labels add.
 
     A file gets its levels and exchangeable stocks so. A pricer gets only a basket's levels, if they are
@@ -108,7 +107,7 @@ def _likely_schedule(settings: StructureSettings, inputs: list[str]) -> Schedule
     return Schedule(time, expiry=settings.end_of(time)) if time else None
 
 
-def _of_payoff(settings: StructureSettings, labeller: Labeller) -> dict[str, Any] | None:
+def _of_payoff(settings: StructureSettings, labeller: Labeller) -> Probing | None:
     """A payoff's graph shows its levels and dates, but only prices show that its stocks are alike."""
     if settings.exchangeable is not None:
         return None
@@ -121,7 +120,7 @@ def _of_payoff(settings: StructureSettings, labeller: Labeller) -> dict[str, Any
     return {"calls": calls, "structure": keys} if calls else None
 
 
-def with_found(config: Config, probing: dict[str, Any] | None) -> Config:
+def with_found(config: Config, probing: Probing | None) -> Config:
     """The config with the keys that `probe` found."""
     return config if probing is None else _with_keys(config, probing["structure"])
 

@@ -12,11 +12,12 @@ import numpy as np
 
 from asymcli.config.load import load_stored
 from asymcli.config.schema import Config
-from asymcli.core.accuracy import STATISTICS, error_statistics
+from asymcli.core.accuracy import MARGIN, STATISTICS, error_statistics
 from asymcli.core.box import Column, Points, point_hashes
+from asymcli.core.metrics import RoundRecord
 from asymcli.core.noise import Noise
 from asymcli.fitting.adaptive.forecast import errors_at, predictions
-from asymcli.fitting.estimators.base import Choice, Fitted, Option
+from asymcli.fitting.estimators.base import Fitted
 from asymcli.fitting.least_squares.monitor import Stop
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.labelling import Labeller, Tally
@@ -27,7 +28,7 @@ from asymcli.pricers.outside.exchange import Exchange, Guess
 from asymcli.pricers.outside.external import External
 from asymcli.pricers.outside.lines import normal_at
 from asymcli.runs import writing
-from asymcli.runs.loop_state import ROUNDS, LoopState, RoundRecord
+from asymcli.runs.loop_state import ROUNDS, LoopState
 from asymcli.runs.run import CONFIG, MODEL, read_record
 from asymcli.serving.surrogate import Surrogate
 from asymcli.system import progress
@@ -35,9 +36,10 @@ from asymcli.training.assessment import assess
 from asymcli.training.gathering import with_test_points
 from asymcli.training.judging import Judged, judge, timed_fit, write_config
 from asymcli.training.labels import is_within
-from asymcli.training.loop import Loop
+from asymcli.training.loop import Loop, record_of
 from asymcli.training.rounds import Round
 from asymcli.training.support import as_served
+from asymcli.validation.evidence import Findings
 from asymcli.validation.probes import TestPlan
 from asymcli.validation.search import excess
 
@@ -45,7 +47,6 @@ _POWER = {False: 3.0, True: 0.5}  # errors fall as labels^(−power): for exact 
 # A model's error at the next request's prices, over its error at those in hand: 1 to 4.1 on three spreads.
 _UNSEEN = 4.0
 _STEP = 1e-3  # of an input's range: a file's prices may have few digits
-MARGIN = 0.8  # of a limit: a search in one batch that finds this much may have missed the rest
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,7 @@ class Candidate:
         settled = {name: getattr(self.fit.recipe, name) for name in ("model", "loss", "optimizer")}
         write_config(folder / CONFIG, config.model_copy(update=settled))
         facts = {"history": self.fit.history, "stopped": self.fit.stopped, "noise": asdict(self.fit.noise)}
-        facts["choices"] = list(map(asdict, self.fit.choices))
+        facts["choices"] = self.fit.choices
         writing.write_record(
             folder / "facts.json", facts | {"rounds": self.rounds, "seconds": self.fit_seconds}
         )
@@ -127,11 +128,7 @@ class Candidate:
         facts, search = read_record(folder / "facts.json", "rounds"), folder / "search.safetensors"
         model, *rivals = map(read_model, sorted(folder.glob(f"*-{MODEL}")))
         recipe, noise = load_stored(folder / CONFIG).recipe(), Noise(**facts["noise"])
-        choices = tuple(
-            Choice(**each | {"options": tuple(Option(**option) for option in each["options"])})
-            for each in facts["choices"]
-        )
-        stopped = Stop(facts["stopped"])
+        stopped, choices = Stop(facts["stopped"]), tuple(facts["choices"])
         fit = Fitted(model, recipe, facts["history"], stopped, noise, rivals=tuple(rivals), choices=choices)
         return cls(fit, facts["rounds"], facts["seconds"], Dataset.load(search) if search.exists() else None)
 
@@ -158,9 +155,7 @@ class OutputLoop(Loop):
             # Each is made as if it had all its labels: any may be the last, and a request takes far longer.
             full = replace(self, config=self.config.model_copy(update={"samples": labels}))
             fit, own = full._fit(own, self._regime(own))
-            is_searched = fit.recipe.optimizer.type == "search"
-            record = RoundRecord(labels=labels, model=fit.model.type, searched=is_searched, shortfall=None)
-            own = replace(own, rounds=[*own.rounds, record])
+            own = replace(own, rounds=[*own.rounds, record_of(fit, labels, None)])
         else:
             recipe = replace(self.config.recipe(), starts=self.starts, tolerance=None)
             fit, own = timed_fit(self.config, own, own.splits.train, recipe, None)
@@ -228,7 +223,7 @@ class OutputLoop(Loop):
                 # The search must not start from the test points: if it finds a miss, they are used again.
                 edges = splits.edges and _as_predicted(now.model, splits.edges)
                 splits = replace(splits, test=_as_predicted(now.model, splits.test), edges=edges)
-            known, tolerance = {"search": self._searched(now, labeller)}, self.config.tolerance
+            known, tolerance = Findings(search=self._searched(now, labeller)), self.config.tolerance
             validation, _ = assess(
                 now.fit.surrogate, splits, labeller, tolerance, self._plan(state), known, now.fit.rivals
             )
@@ -238,7 +233,7 @@ class OutputLoop(Loop):
         """The verdict on the prices that came back, and on no guess."""
         labeller, own = replace(self.labeller, may_be_empty=True), self._own(state, now)
         with labeller.exchange.closed():
-            known, calls = {"search": self._searched(now, labeller)}, len(now.search or ())
+            known, calls = Findings(search=self._searched(now, labeller)), len(now.search or ())
             return judge(
                 self.run, self.config, own, now.fit, now.model, labeller, self._plan(own), known, calls
             )

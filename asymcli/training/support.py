@@ -6,13 +6,13 @@ A pricer is asked how far the tails hold. A file has none, so its rows are cross
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from asymcli.core.accuracy import Tolerance, error_statistics, rms
 from asymcli.core.box import Box, Column, Points
+from asymcli.core.metrics import Estimate, Inputs
 from asymcli.core.names import Quantity
 from asymcli.core.streams import Stream, generator
 from asymcli.fitting.adaptive.schedule import starts_from
@@ -32,7 +32,7 @@ from asymcli.runs.splits import Splits
 from asymcli.serving.surrogate import Surrogate
 from asymcli.structure import intrinsic
 from asymcli.system.progress import shown_by, silent, task
-from asymcli.validation.evidence import inputs_at
+from asymcli.validation.evidence import Findings, inputs_at
 from asymcli.validation.extremes import reach, tail_count
 from asymcli.validation.own_error import beyond_noise
 from asymcli.validation.probes import draws
@@ -59,8 +59,8 @@ def as_served(
 
 def served_from_file(
     model: Model, splits: Splits, recipe: Recipe, tolerance: Tolerance, folds: list[Model]
-) -> tuple[Model, dict[str, Any]]:
-    """A file's model with its domain, and the errors to expect there as fields of `Evidence`."""
+) -> tuple[Model, Findings]:
+    """A file's model with its domain, and the errors to expect there."""
     model = _with_payoff(model)
     domain, estimates = _by_rows(model, splits.train, splits.test, recipe, tolerance, folds)
     return _finished(model, domain, splits, tolerance), estimates
@@ -140,7 +140,7 @@ def _some(inputs: Sequence[str], most: int) -> str:
 
 def _by_rows(
     model: Model, train: Dataset, test: Dataset, recipe: Recipe, tolerance: Tolerance, folds: list[Model]
-) -> tuple[Domain, dict[str, Any]]:
+) -> tuple[Domain, Findings]:
     """The domain, and the `between_levels` and `cross_validation` of the evidence.
 
     The cross-validation goes on from any earlier `folds`, and leaves its own fits in that list.
@@ -249,7 +249,7 @@ class _Refits:
         errors = {quantity: [each[level] for level in sound] for quantity, each in found.items()}
         return domain, {quantity: np.concatenate(parts) for quantity, parts in errors.items() if parts}
 
-    def cross_validated(self, domain: Domain) -> tuple[Domain, dict[str, Any], dict[str, Any]]:
+    def cross_validated(self, domain: Domain) -> tuple[Domain, Estimate, Estimate]:
         """The domain less a few doubtful places, and the error statistics at and between the rows."""
         train = self.train
         judged = [q for q in self.limits if set(Quantity.named(q).inputs).isdisjoint(domain.ungrounded)]
@@ -276,7 +276,7 @@ class _Refits:
         chords = {name: np.append(chords[name], x) for name, x in sample_of(train, 256).inputs.items()}
         is_inside = domain.contains(domain.fixed | chords)
         at_rows, off_rows, worst = {}, {}, {}
-        place: tuple[float, dict[str, Any]] = 0.0, {}
+        places: list[tuple[float, Inputs]] = []
         for quantity in judged:
             errors = left_out[quantity][is_served]
             at_rows[quantity] = errors[np.isfinite(errors)]
@@ -284,10 +284,12 @@ class _Refits:
             off_rows[quantity] = np.median(self._gaps(quantity, chords), axis=0)[is_inside] / np.sqrt(2.0)
             points, errors = worst_places(partial(expected, quantity), train, domain, 0)
             worst[quantity] = errors.max(initial=0.0)
-            if len(errors) and worst[quantity] / allowed[quantity] > place[0]:
+            if worst[quantity]:
                 row = inputs_at(replace(train, inputs=dict(points)), int(errors.argmax()))
-                place = worst[quantity] / allowed[quantity], {"worst": row}
-        between = _summary("between the rows, by how far other fits differ", off_rows, **worst) | place[1]
+                places.append((worst[quantity] / allowed[quantity], row))
+        between = _summary("between the rows, by how far other fits differ", off_rows, **worst)
+        if places:
+            between["worst"] = max(places, key=lambda place: place[0])[1]
         return domain, _summary("rows left out in turn", at_rows), between
 
     def _gaps(self, quantity: str, points: Points) -> np.ndarray:
@@ -324,11 +326,11 @@ def _values(quantity: str, model: Model, points: Points) -> Column:
     return np.broadcast_to(values[quantity], np.shape(values["price"]))
 
 
-def _summary(where: str, errors: Mapping[str, Column], **largest: float) -> dict[str, Any]:
+def _summary(where: str, errors: Mapping[str, Column], **largest: float) -> Estimate:
     found = {quantity: error_statistics(each) for quantity, each in errors.items() if len(each)}
     for quantity in found.keys() & largest:
         found[quantity]["max"] = float(largest[quantity])
-    return {"where": where} | as_summary(max(map(len, errors.values()), default=0), found)
+    return {"where": where, **as_summary(max(map(len, errors.values()), default=0), found)}
 
 
 def _between(domain: Domain, name: str, low: float, high: float) -> Domain:

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
 from asymcli.core.box import Column, Points, take
+from asymcli.core.metrics import Estimate, Inputs
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.labelling import Labeller
 from asymcli.serving.surrogate import Surrogate
@@ -19,6 +20,16 @@ _SLOW_SECONDS = 5e-3  # of a call
 def repeat_calls(call_seconds: float, test_points: int) -> int:
     """The most that a verdict repeats a simulation: for a minute, or four times its test points if more."""
     return int(min(max(60.0 / (call_seconds or 60.0), 4 * test_points), 2**19))
+
+
+class Findings(TypedDict, total=False):
+    """The fields of `Evidence` that training has found before the verdict."""
+
+    search: Dataset | None
+    cross_validation: Estimate | None
+    between_levels: dict[str, Estimate]
+    training_seconds: float | None
+    attempt: int
 
 
 @dataclass(frozen=True)
@@ -39,8 +50,8 @@ class Evidence:
     bumps: Mapping[str, Bump] = field(default_factory=dict)  # Greeks in these inputs are compared at them
     attempt: int = 1  # which of the run's verdicts this is
     # For a file, statistics of the errors to expect: at rows left out of a fit, and where it has no rows.
-    cross_validation: Mapping[str, Any] | None = None
-    between_levels: Mapping[str, Any] = field(default_factory=dict)
+    cross_validation: Estimate | None = None
+    between_levels: dict[str, Estimate] = field(default_factory=dict)
 
     @property
     def is_slow(self) -> bool:
@@ -97,7 +108,7 @@ def taken_by(surrogate: Surrogate, points: Points) -> dict[str, np.ndarray]:
     return {name: points[name] for name in surrogate.accepted if name in points} | texts
 
 
-def inputs_at(labels: Dataset, row: int) -> dict[str, float | str]:
+def inputs_at(labels: Dataset, row: int) -> Inputs:
     """One row as its user wrote it, with categories as text."""
     return {
         name: labels.categories[name][int(column[row])] if name in labels.categories else float(column[row])

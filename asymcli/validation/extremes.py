@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from asymcli.core.accuracy import Tolerance
+from asymcli.core.accuracy import MARGIN, Tolerance
 from asymcli.core.box import Box, Column, take
 from asymcli.core.errors import PricerError
 from asymcli.core.names import Quantity
@@ -30,7 +30,6 @@ _AFFORDABLE = 96  # in all, unless more are asked for: a verdict may cost a slow
 
 _SHORT_OF_A_MISS = 0.7  # of the way from the range to the nearest miss
 _UNASKED = 0.01  # of the prices' standard deviation: the error allowed where no limit is set
-_SHARE_OF_LIMIT = {"mean": 1.0, "rmse": 1.0, "p99": 0.7, "max": 0.7}  # that any error in a tail may reach
 
 
 def landmark_labels(surrogate: Surrogate, labeller: Labeller, plan: TestPlan, count: int) -> Dataset | None:
@@ -64,10 +63,7 @@ def reach(
 ) -> tuple[float, float]:
     """How far each tail may be served: out to where the pricer fails, or an error nears its limit."""
     axis = str(surrogate.axis)
-    allowed = {
-        quantity: min(_SHARE_OF_LIMIT[statistic] * limit for statistic, limit in limits.items())
-        for quantity, limits in tolerance.by_quantity().items()
-    }
+    allowed = {name: MARGIN * min(limits.values()) for name, limits in tolerance.by_quantity().items()}
     greeks = [name for name in surrogate.ranges if Quantity(name).name in allowed]
 
     def misses(near: float, far: float, *stream: int) -> Column:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from asymcli.core.accuracy import error_statistics
 from asymcli.core.box import Column
+from asymcli.core.metrics import Inputs, Line
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.file.prices import where
 from asymcli.labels.labelling import Labeller
@@ -17,11 +17,9 @@ from asymcli.labels.probing.lines import roundest
 from asymcli.serving.surrogate import Surrogate
 from asymcli.validation.evidence import inputs_at
 from asymcli.validation.scores import OUTSIDE, Scores
-from asymcli.validation.verdict import Line
 
 _WORST_SHARE, _FEWEST_WORST = 0.03, 5  # of the points: those that stand for a missed average
 _ENDS, _LEFT = (0.03, 0.06, 0.12), 0.3  # of a range; of the error, once that end is cut off
-_NEIGHBOURS, _AGREEING = 2000, 0.62  # pairs of residuals, and the share with equal signs that makes a pattern
 _SEARCHED_INPUTS, _REACH, _NODES = 2, 0.05, 7  # for a jump; the share of a range each way; prices along that
 _HALVINGS = 30  # a price that is only steep has flattened by then
 
@@ -31,7 +29,7 @@ def excess(line: Line) -> float:
     return line["measured"] / line["limit"] if line["limit"] and line["measured"] is not None else math.inf
 
 
-def largest_at(point: Mapping[str, float | str], ending: str = "") -> str:
+def largest_at(point: Inputs, ending: str = "") -> str:
     """A sentence that names the point with the largest error."""
     at = (f"{name}={x if isinstance(x, str) else f'{x:.4g}'}" for name, x in point.items())
     return f"The largest errors are at {', '.join(at)}{ending}."
@@ -95,14 +93,6 @@ class Miss:
             if left and (best := min(left))[0] < _LEFT * whole:
                 return {best[1]: best[2]}
         return {}
-
-
-def has_pattern(surrogate: Surrogate, labels: Dataset) -> bool:
-    """Whether residuals at neighbouring labels agree in sign. Those of noise do only half of the time."""
-    residuals = surrogate.function.price(labels.point) - labels.price
-    rows = np.column_stack([column / (np.ptp(column) or 1.0) for column in labels.inputs.values()])
-    nearest = KDTree(rows).query(rows[:_NEIGHBOURS], k=2)[1][:, 1]
-    return bool(np.mean(np.sign(residuals[:_NEIGHBOURS]) == np.sign(residuals[nearest])) > _AGREEING)
 
 
 class Jump(NamedTuple):

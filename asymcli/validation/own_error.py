@@ -9,13 +9,13 @@ Paths that all labels share do the opposite: the fit follows their error, which 
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
 
 from asymcli.core.accuracy import STATISTICS, Tolerance, rms
 from asymcli.core.box import Column
+from asymcli.core.metrics import ReferenceNoise
 from asymcli.core.names import Quantity
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.repeats import Replicates
@@ -62,7 +62,7 @@ def beyond_noise(errors: Column, std: Column | None) -> Column:
 class OwnError:
     """`metrics` is the `noise` of metrics.json, and `sets` has the points whose noise was averaged away."""
 
-    metrics: dict[str, Any] | None = None
+    metrics: ReferenceNoise | None = None
     sets: dict[str, Scores] = field(default_factory=dict)
 
 
@@ -88,7 +88,7 @@ def own_error(
         return _Repeater(surrogate, evidence, sets, tolerance).result()
 
 
-def _described(noise: float, net: tuple[float, float, float]) -> dict[str, Any]:
+def _described(noise: float, net: tuple[float, float, float]) -> ReferenceNoise:
     return {"rmse": noise, "net_rmse": net[0], "net_rmse_interval": net[1:], "shared": False}
 
 
@@ -138,7 +138,7 @@ class _Repeater:
             if low <= limit < high:
                 self.undecided.append(f"{quantity}.{statistic}")
         described = self._rmse()
-        counts = {"points": self.points, "repeats": self.repeats} if self.repeats else {}
+        counts: ReferenceNoise = {"points": self.points, "repeats": self.repeats} if self.repeats else {}
         sets = dict(sorted(self.refined.items()))  # the fair sample first
         return OwnError(described | counts | {"own": self.own, "undecided": self.undecided}, sets)
 
@@ -222,7 +222,7 @@ class _Repeater:
         low, high = np.max(ends, axis=0)
         return float(low), float(high)
 
-    def _rmse(self) -> dict[str, Any]:
+    def _rmse(self) -> ReferenceNoise:
         """From the stated standard errors or from repeats, whichever gives the narrower interval."""
         test = self.sets["test"]
         rows, stated = test.known("price"), test.noise.get("price")

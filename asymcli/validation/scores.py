@@ -9,6 +9,7 @@ import numpy as np
 
 from asymcli.core.accuracy import STATISTICS, error_statistics
 from asymcli.core.box import Column, Points, take
+from asymcli.core.metrics import Extreme, Statistics, Summary, WorstPoint
 from asymcli.core.names import Quantity
 from asymcli.core.streams import Stream, generator
 from asymcli.labels.dataset import Dataset
@@ -22,7 +23,7 @@ from asymcli.validation.evidence import inputs_at, points_at, taken_by
 REGIONS = ("inside", "tails", "outside")
 INSIDE, TAILS, OUTSIDE = range(3)
 # Sets that are no fair sample, and so count only for max.
-EXTREMES = {
+EXTREMES: dict[Extreme, str] = {
     "edges": "faces and corners",
     "landmarks": "near levels and dates",
     "search": "the search for the worst point",
@@ -50,20 +51,16 @@ def statistics(errors: Column) -> dict[str, float]:
     return error_statistics(errors) if np.isfinite(errors).all() else dict.fromkeys(STATISTICS, np.nan)
 
 
-def as_summary(points: int, by_quantity: Mapping[str, Any]) -> dict[str, Any]:
+def as_summary(points: int, by_quantity: Mapping[str, Any]) -> Summary:
     """Statistics by quantity, laid out as a set is in metrics.json."""
     greeks = {name: each for name, each in by_quantity.items() if Quantity.named(name).order}
-    return {
-        "points": points,
-        "price": by_quantity.get("price"),
-        "vol": by_quantity.get("vol"),
-        "greeks": greeks,
-    }
+    price: Any = by_quantity.get("price")  # None in a file's estimate if no limit is on prices
+    return Summary(points=points, price=price, vol=by_quantity.get("vol"), greeks=greeks)
 
 
-def statistics_of(summary: Mapping[str, Any], quantity: str) -> Mapping[str, Any] | None:
+def statistics_of(summary: Summary, quantity: str) -> Statistics | None:
     """One quantity's statistics in such a summary, if it has them."""
-    return summary["greeks"].get(quantity) if Quantity.named(quantity).order else summary.get(quantity)
+    return {"price": summary["price"], "vol": summary.get("vol"), **summary["greeks"]}.get(quantity)
 
 
 @dataclass(frozen=True)
@@ -91,7 +88,7 @@ class Scores:
     def errors(self, quantity: str, rows: np.ndarray) -> Column:
         return self.surrogate[quantity][rows] - self.reference[quantity][rows]
 
-    def summary(self, region: int | None = None) -> dict[str, Any]:
+    def summary(self, region: int | None = None) -> Summary:
         """The statistics of each quantity, over one region or all."""
         chosen = np.ones(len(self.order), bool) if region is None else self.region == region
         found = {}
@@ -106,10 +103,10 @@ class Scores:
         size = np.nan_to_num(np.abs(self.errors(quantity, rows)), nan=np.inf)
         return rows[np.argsort(-size, kind="stable")[:count]]
 
-    def worst(self, quantity: str, count: int) -> list[dict[str, Any]]:
+    def worst(self, quantity: str, count: int) -> list[WorstPoint]:
         return [self._point(quantity, row) for row in self.worst_rows(quantity, count)]
 
-    def _point(self, quantity: str, row: int) -> dict[str, Any]:
+    def _point(self, quantity: str, row: int) -> WorstPoint:
         labels, index = self.labels, self.order[row]
         value, truth = self.surrogate[quantity][row], self.reference[quantity][row]
         return {

@@ -125,17 +125,21 @@ class Search:
             prices = replicates.add(self.repeats).mean()
         return labeller.dataset(points, prices, self.greeks, may_be_empty=True)
 
+    def _measures(self, labels: Dataset) -> dict[str, Measure]:
+        """Each is high where the surrogate may well be wrong, and costs no call."""
+        labelled = self._unit(labels.thinned(4096))
+        return {
+            "curvature": lambda unit: self._differences(unit, _CURVATURE).sum(axis=0),
+            "slope": lambda unit: self._differences(unit, _SLOPE).sum(axis=0),
+            "extreme prices": lambda unit: np.abs(
+                self._price(self._points(unit)) - np.median(labels.price[:4096])
+            ),
+            "distance": lambda unit: squared_distances(unit.T, labelled.T).min(axis=1),
+        } | ({"disagreement": self._disagreement} if self.rivals else {})
+
     def _suspects(self, count: int, labels: Dataset) -> np.ndarray:
         """Points to price first: for each measure, half at its peaks and half drawn by its square."""
-        pool = self._pool()
-        labelled = self._unit(labels.thinned(4096))
-        measures: list[Measure] = [
-            lambda unit: self._differences(unit, _CURVATURE).sum(axis=0),
-            lambda unit: self._differences(unit, _SLOPE).sum(axis=0),
-            lambda unit: np.abs(self._price(self._points(unit)) - np.median(labels.price[:4096])),
-            lambda unit: squared_distances(unit.T, labelled.T).min(axis=1),
-            *[self._disagreement] * bool(self.rivals),
-        ]
+        pool, measures = self._pool(), self._measures(labels).values()
         each, parts = max(count // (2 * len(measures)), 1), []
         for measure in measures:
             heights = np.nan_to_num(measure(pool), posinf=1e100)

@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 
 from asymcli.core.accuracy import Tolerance, rms
 from asymcli.core.box import Box, Column
+from asymcli.core.metrics import Details, ScoredSet, Validated
 from asymcli.core.streams import Stream, generator
 from asymcli.labels.dataset import Dataset
 from asymcli.labels.sampling import from_unit
@@ -34,7 +35,7 @@ _NODES, _NEIGHBOURS = 4096, 3  # see `_averages_over`
 class Validation:
     """What a validation found."""
 
-    metrics: dict[str, Any]  # strict JSON: None stands for a value that is not finite
+    metrics: Validated
     arrays: dict[str, np.ndarray]  # what the report draws
     sets: dict[str, Scores]
     refined: dict[str, Scores]  # of a simulation: `test` and `worst` points, with their noise averaged down
@@ -59,17 +60,25 @@ def validate(surrogate: Surrogate, evidence: Evidence, tolerance: Tolerance | No
     if tolerance.by_quantity() and (seen := _seen_prices(surrogate, evidence, seed)):
         sets["seen"] = seen
     own = own_error(surrogate, evidence, sets, tolerance)
-    count = (evidence.cross_validation or {}).get("draws") or draws(test.labels)
+    count = (evidence.cross_validation and evidence.cross_validation.get("draws")) or draws(test.labels)
     quantities = "price", *["vol"] * bool(overall["vol"]), *overall["greeks"]
-    extremes = "edges", "tails", "landmarks", "search", "seen"
-    metrics: dict[str, Any] = {
+    scored = {key: _summary(each, WORST_EDGES) for key, each in sets.items() if each is not test}
+    if evidence.labeller and "seen" in sets:
+        scored["seen"] |= _averages_over(evidence.labeller.box, sets["seen"], tolerance)
+    metrics: Validated = {
         "passed": None,
+        "verdict": [],
+        "caveats": [],
         **overall,
         "in_sample": None if train is None else train.summary()["price"],
         "not_finite": sum(int((~np.isfinite(s.surrogate["price"])).sum()) for s in sets.values()),
         "details": {quantity: _details(test, quantity) for quantity in quantities},
         "regions": {REGIONS[code]: test.summary(code) for code in np.unique(test.region)},
-        **{key: _summary(sets[key], WORST_EDGES) if key in sets else None for key in extremes},
+        "edges": scored.get("edges"),
+        "tails": scored.get("tails"),
+        "landmarks": scored.get("landmarks"),
+        "search": scored.get("search"),
+        "seen": scored.get("seen"),
         "cross_validation": evidence.cross_validation,
         "may_miss": may_miss(count, evidence.attempt),
         "served_share": served_share(surrogate, None if evidence.labeller else evidence.test),
@@ -83,8 +92,6 @@ def validate(surrogate: Surrogate, evidence: Evidence, tolerance: Tolerance | No
         "slices": slice_metrics,
         "sensitivity": sensitivity,
     }
-    if evidence.labeller and "seen" in sets:
-        metrics["seen"] |= _averages_over(evidence.labeller.box, sets["seen"], tolerance)
     metrics = strict(metrics)
     metrics["verdict"] = lines = verdict(metrics, tolerance)
     metrics["passed"] = all(line["passed"] for line in lines) if lines else None
@@ -117,12 +124,12 @@ def _score_training(surrogate: Surrogate, train: Dataset, seed: int) -> Scores:
     return score(surrogate, train, {}, seed)
 
 
-def _summary(scores: Scores, worst: int) -> dict[str, Any]:
+def _summary(scores: Scores, worst: int) -> ScoredSet:
     outside = int(np.sum(scores.region == OUTSIDE))
-    return scores.summary() | {"outside_domain": outside, "worst": scores.worst("price", worst)}
+    return {**scores.summary(), "outside_domain": outside, "worst": scores.worst("price", worst)}
 
 
-def _details(test: Scores, quantity: str) -> dict[str, Any]:
+def _details(test: Scores, quantity: str) -> Details:
     known = test.known(quantity)
     is_given = quantity in ("vol", *test.labels.columns()) and quantity not in test.bumps
     return {
@@ -165,7 +172,7 @@ def _seen_prices(surrogate: Surrogate, evidence: Evidence, seed: int) -> Scores 
     return score(surrogate, seen.take(kept), {}, seed) if kept.any() else None
 
 
-def _averages_over(box: Box, scores: Scores, tolerance: Tolerance) -> dict[str, Any]:
+def _averages_over(box: Box, scores: Scores, tolerance: Tolerance) -> Any:
     """By quantity, the least that these errors suggest for the box's averages, and their own `max`.
 
     Labels crowd where the price is hard, so their plain average would be far too high. Instead each of

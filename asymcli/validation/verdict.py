@@ -7,10 +7,10 @@ What was not measured, or is not a number, fails.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, TypedDict
 
 from asymcli.core.accuracy import Tolerance
 from asymcli.core.errors import suggestion
+from asymcli.core.metrics import Estimate, Line, ReferenceNoise, Summary, Validated
 from asymcli.core.names import greek_names
 from asymcli.serving.surrogate import Surrogate
 from asymcli.structure import Structure
@@ -21,16 +21,6 @@ from asymcli.validation.violations import has_checks
 
 FEW_POINTS = 200  # p99 then rests on the two largest errors
 COVERED, COVERED_BY_ROWS = 0.99, 0.5  # of a training range; without faces, a sample falls short by chance
-
-
-class Line(TypedDict):
-    """One limit of the tolerance, and how it fared."""
-
-    name: str  # such as "max" or "greeks.d_spot.mean"
-    limit: float
-    measured: float | None  # None if it was not measured, or is not finite
-    passed: bool
-    where: str  # the points that gave it
 
 
 def tolerance_problems(
@@ -56,7 +46,7 @@ def tolerance_problems(
     return problems
 
 
-def verdict(metrics: Mapping[str, Any], tolerance: Tolerance) -> list[Line]:
+def verdict(metrics: Validated, tolerance: Tolerance) -> list[Line]:
     """Judge strict-JSON metrics, in which None stands for a value that is not finite."""
     lines = [
         _error_line(metrics, quantity, statistic, limit)
@@ -66,13 +56,13 @@ def verdict(metrics: Mapping[str, Any], tolerance: Tolerance) -> list[Line]:
     if tolerance.violations is not None:
         found = metrics["violations"]
         where = "all points" if found else "not measured: nothing is declared"
-        lines.append(_line("violations", tolerance.violations, found and found["count"], where))
+        lines.append(_line("violations", tolerance.violations, found["count"] if found else None, where))
     if lines and metrics["not_finite"]:
         lines.append(_line("prices that are not finite", 0, metrics["not_finite"], "all points"))
     return lines
 
 
-def expects_a_miss(estimates: Sequence[Mapping[str, Any] | None], tolerance: Tolerance) -> bool:
+def expects_a_miss(estimates: Sequence[Estimate | None], tolerance: Tolerance) -> bool:
     """Whether any of a file's estimates of its errors is over a limit."""
     return any(
         found[statistic] > limit
@@ -97,17 +87,17 @@ def refutes(sets: Mapping[str, Scores], tolerance: Tolerance) -> bool:
     return False
 
 
-def _error_line(metrics: Mapping[str, Any], quantity: str, statistic: str, limit: float) -> Line:
+def _error_line(metrics: Validated, quantity: str, statistic: str, limit: float) -> Line:
     name = {"price": "", "vol": "vol."}.get(quantity, f"greeks.{quantity}.") + statistic
     if not statistics_of(metrics, quantity):
         why = f"no point has both a {quantity} and a reliable reference"
         return _line(name, limit, None, f"not measured: {why}")
 
-    def among(sets: Mapping[str, Any]) -> dict[str, Any]:
+    def among(sets: Mapping[str, Summary | None]) -> dict[str, float]:
         found = {where: statistics_of(scored, quantity) for where, scored in sets.items() if scored}
         return {where: each[statistic] for where, each in found.items() if each}
 
-    sets = {
+    sets: dict[str, Summary | None] = {
         "test points": metrics,
         "test points inside the training box": metrics["regions"].get("inside"),
         "test points in the tails": metrics["regions"].get("tails"),
@@ -129,8 +119,8 @@ def _error_line(metrics: Mapping[str, Any], quantity: str, statistic: str, limit
 
 
 def _net_of_noise(
-    measured: dict[str, Any], noise: Mapping[str, Any], quantity: str, statistic: str
-) -> dict[str, Any]:
+    measured: dict[str, float], noise: ReferenceNoise, quantity: str, statistic: str
+) -> dict[str, float]:
     """The bound on the surrogate's own error in place of the measured one, where it applies."""
     own = noise.get("own", {}).get(quantity, {}).get(statistic)
     if own is None or None in measured.values():
@@ -152,7 +142,7 @@ def _line(name: str, limit: float, measured: float | None, where: str) -> Line:
     return {"name": name, "limit": limit, "measured": measured, "passed": passed, "where": where}
 
 
-def caveats(surrogate: Surrogate, evidence: Evidence, metrics: Mapping[str, Any]) -> Iterator[str]:
+def caveats(surrogate: Surrogate, evidence: Evidence, metrics: Validated) -> Iterator[str]:
     """Sentences for the user on what the figures do not cover."""
     points = metrics["points"]
     if metrics["not_finite"]:
@@ -174,9 +164,9 @@ def caveats(surrogate: Surrogate, evidence: Evidence, metrics: Mapping[str, Any]
         yield "Any noise in the file's prices counts as error, as it gives no standard errors (data.std)."
     for line in metrics["verdict"]:
         greek = line["name"].removeprefix("greeks.").rpartition(".")[0]
-        if bump := metrics["details"].get(greek, {}).get("bump"):
+        if (details := metrics["details"].get(greek)) and (bump := details["bump"]):
             yield f"{greek} is compared at a bump of {bump}, of the surrogate and the pricer alike."
-        if skipped := metrics["details"].get(greek, {}).get("skipped"):
+        if details and (skipped := details["skipped"]):
             yield f"{greek} is not scored at {skipped:,} test points, where the reference is not smooth."
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from asymcli.core.accuracy import rms
 from asymcli.core.box import Column
+from asymcli.core.metrics import Violations
 from asymcli.core.names import Quantity
 from asymcli.serving.surrogate import Surrogate
 from asymcli.structure import Structure, evaluate
@@ -49,7 +50,7 @@ def has_checks(structure: Structure, greek_inputs: Sequence[str]) -> bool:
 
 def violations(
     surrogate: Surrogate, sets: Sequence[Scores], scales: Mapping[str, float]
-) -> dict[str, Any] | None:
+) -> Violations | None:
     """Each check's count, share and worst violation over all the sets; None if there is nothing to check."""
     if not has_checks(surrogate.structure, surrogate.greek_inputs):
         return None

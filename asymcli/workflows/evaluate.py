@@ -8,6 +8,7 @@ from pathlib import Path
 from asymcli.config.load import load_stored
 from asymcli.config.overrides import apply_override
 from asymcli.core.errors import InputError
+from asymcli.core.metrics import Facts
 from asymcli.runs import Evaluation, Run, find_run, writing
 from asymcli.runs.lookup import PathLike
 from asymcli.runs.run import CONFIG
@@ -57,7 +58,7 @@ def evaluate(
         for name in config.outputs
     }
     with writing.next_evaluation(run) as evaluation:
-        facts = {
+        facts: Facts = {
             "evaluation": int(evaluation.path.name),
             "refutes": any(part.metrics["refutes"] for part in parts.values()),
             "pricer_calls": sum(part.metrics["pricer_calls"] for part in parts.values()),

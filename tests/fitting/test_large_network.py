@@ -103,10 +103,10 @@ def test_auto_grows_to_a_large_network_where_a_small_one_leaves_an_error(monkeyp
     monkeypatch.setattr("asymcli.fitting.estimators.large_network._HIDDEN", (32,))
     monkeypatch.setattr("asymcli.fitting.estimators.large_network._PILOT_UPDATES", 400)
     result = fit(labels_of(2048, noise=1e-3), BOX, Structure(), Recipe(Dnn(features="raw"), growth=0.01))
-    scores = {each.name.split()[0]: each.score for each in result.choices[-1].options[::-1]}
+    scores = {each["name"].split()[0]: each["score"] for each in result.choices[-1]["options"][::-1]}
     assert isinstance(result.surrogate.function.core, GatedEnsemble)
     assert error_of(result) < 0.25 * scores["small"]
-    assert 0.5 < result.choices[-1].options[0].score / error_of(result) < 2
+    assert 0.5 < result.choices[-1]["options"][0]["score"] / error_of(result) < 2
 
 
 def test_noise_is_not_fitted_however_long_it_trains():

@@ -112,9 +112,9 @@ def test_a_candidate_that_fails_is_recorded_and_passed_over(monkeypatch):
     monkeypatch.setattr(SmallNetwork, "fit", break_down)
     labels = replace(file_of(call, 3, 40, noise=1.0), noise=Noise("present"))
     choice = fit(labels, None, Structure(), Recipe()).choices[-1]
-    *scored, failed = choice.options
-    assert (failed.score, failed.note) == (None, "SVD did not converge")
-    assert choice.chosen.startswith("a blend") and scored[0] == min(scored, key=lambda each: each.score)
+    *scored, failed = choice["options"]
+    assert (failed["score"], failed["note"]) == (None, "SVD did not converge")
+    assert choice["chosen"].startswith("a blend") and scored[0] == min(scored, key=lambda each: each["score"])
     with pytest.raises(asymcli.FitError, match="SVD did not converge"):
         fit(labels, None, Structure(), Recipe(Dnn()))
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from asymcli.core.accuracy import Tolerance, error_statistics
+from asymcli.core.accuracy import MARGIN, Tolerance, error_statistics, upper_bound
 from asymcli.core.box import Column, Points
 from asymcli.core.names import Quantity
 from asymcli.fitting.coordinates import spread
@@ -70,11 +70,7 @@ def weights_of(model: Model, points: Points, tolerance: Tolerance) -> Column:
     return np.maximum(weights / (weights.max() or 1.0), _LEAST_WEIGHT)
 
 
-_MARGIN = 1.25  # on the hardest points' largest error, as the search for the worst point asks for it
-_BLIND = 1.3  # times that, if they were chosen by a poor guide
-_STANDARD_ERRORS = 3.0  # errors have heavy tails, so a few of them understate their own spread
-_P99_MARGIN = 1.5  # of 300 points only three lie beyond their 99th percentile, so it is a rough one
-_P99_PER_MEAN, _P99_POINTS = 6.0, 300  # fewer points say more about the mean than about their own tail
+_BLIND = 1.3  # on the hardest points' largest error, if they were chosen by a poor guide
 _EXACT_MOVE, _NOISY_MOVE = 0.6, 1.3  # a model's error over its last move: with noise, errors fall slowly
 
 
@@ -101,10 +97,9 @@ class ErrorEstimate:
     def _forecast(self, quantity: str, statistic: str) -> float:
         found = []
         if statistic != "max" and quantity in self.typical:
-            found.append(_confidently_under(self.typical[quantity], statistic))
+            found.append(upper_bound(self.typical[quantity], statistic))
         elif quantity in self.hardest:
-            margin = _MARGIN * (1.0 if self.is_aimed else _BLIND)
-            found.append(margin * self.hardest[quantity].max())
+            found.append((1.0 if self.is_aimed else _BLIND) * self.hardest[quantity].max() / MARGIN)
             found += [each[quantity].max() for each in (self.typical, self.fitted) if quantity in each]
         moved = self.moved if statistic == "max" else self.moved_inside
         # The price's variance does not find a Greek's largest error.
@@ -114,15 +109,3 @@ class ErrorEstimate:
                 share * error_statistics(moved[quantity])[statistic] if quantity in moved else np.inf
             )
         return float(max(found))
-
-
-def _confidently_under(errors: Column, statistic: str) -> float:
-    def mean_under(values: Column) -> float:
-        return float(values.mean() + _STANDARD_ERRORS * values.std() / np.sqrt(len(values)))
-
-    if statistic == "mean":
-        return mean_under(errors)
-    if statistic == "rmse":
-        return mean_under(errors**2) ** 0.5
-    by_mean = _P99_PER_MEAN * mean_under(errors) if len(errors) < _P99_POINTS else 0.0
-    return max(_P99_MARGIN * error_statistics(errors)["p99"], by_mean)

@@ -11,6 +11,7 @@ from asymcli import threads
 from asymcli.core.accuracy import rms
 from asymcli.core.box import Column
 from asymcli.core.errors import InputError
+from asymcli.core.metrics import Choice
 from asymcli.core.noise import Noise
 from asymcli.core.streams import Stream, generator
 from asymcli.fitting.least_squares.monitor import Progress, Stop
@@ -100,25 +101,6 @@ def errors_at(model: Model, labels: Dataset) -> Column:
     with np.errstate(all="ignore"):
         errors = np.concatenate([[], *(model.price(part.fixed | part.inputs) - part.price for part in parts)])
     return np.where(np.isnan(errors), np.inf, errors)
-
-
-@dataclass(frozen=True)
-class Option:
-    """One of the alternatives of a `Choice`."""
-
-    name: str
-    score: float | None = None  # the lower the better; None if it was not scored
-    note: str = ""  # why it was passed over, if its score does not say
-
-
-@dataclass(frozen=True)
-class Choice:
-    """One thing that `auto` decided."""
-
-    subject: str  # such as "form" or "estimator"
-    chosen: str
-    reason: str  # the rule, or what the scores are
-    options: tuple[Option, ...] = ()  # all that were tried, the chosen one too
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from asymcli.core.box import Column
 from asymcli.core.errors import FitError
 from asymcli.core.streams import Stream, generator
 from asymcli.fitting.coordinates import Coordinates
-from asymcli.fitting.estimators.base import FOLDS, Estimator, Fitted, Task, folds
+from asymcli.fitting.estimators.base import Estimator, Fitted, Task
 from asymcli.fitting.least_squares.backend import Backend
 from asymcli.fitting.least_squares.monitor import Progress, Stop
 from asymcli.fitting.least_squares.residuals import Problem
@@ -180,13 +180,8 @@ class Kriging(Estimator):
         shape, core, history = _conditioned(shape, labels, settings, recipe.slope_weight, recipe.seed)
 
         def held_out() -> Column:
-            """With weights α = K⁻¹y, a fold f that was left out would have errors of −(K⁻¹)_ff⁻¹ α_f."""
             assert isinstance(shape.form, Plain)
-            inverse = cho_solve((core.observations.cholesky(), True), np.eye(core.width, len(labels)))
-            errors, fold = np.empty(len(labels)), folds(labels, FOLDS)
-            for part in (np.flatnonzero(fold == place) for place in range(FOLDS)):
-                errors[part] = np.linalg.solve(inverse[part][:, part], core.weights[0][0, part])
-            return -shape.form.scale * errors
+            return -shape.form.scale * core.weights[0][0] / core.observations.precisions()[: len(labels)]
 
         model = task.model(settings, shape, core)
         return Fitted(model, recipe, history, Stop.SOLVED, labels.noise, held_out)

@@ -322,7 +322,8 @@ class NetworkSearch(Estimator):
             inner = np.all([~np.isin(unlabelled.inputs[name], ends[name]) for name in labels.numeric], axis=0)
             own, *others = (errors_at(model, unlabelled.take(inner)) for model in (best, *rivals))
             gap = min((rms(each - own) for each in others), default=np.inf) if inner.any() else 0.0
-            return np.hypot(leaders[0].left_out * leaders[0].problem.coordinates.price_scale, gap)
+            left_out = leaders[0].left_out * leaders[0].problem.coordinates.price_scale
+            return np.copysign(np.hypot(left_out, gap), left_out)
 
         return Fitted(best, recipe, history, Stop.SEARCHED, labels.noise, held_out, tuple(rivals), 1.5)
 

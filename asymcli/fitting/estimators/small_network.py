@@ -260,8 +260,7 @@ class SmallNetwork(Estimator):
                 return every[folds(task.labels, len(members)), np.arange(len(task.labels))]
             if not members[1:] and (share := _held_out_share(assumed, recipe)):
                 return task.held_out_errors(model, share, recipe.seed)
-            # Generalised cross-validation (Craven and Wahba, 1979): each residual has the mean leverage.
-            return errors_at(model, task.labels) / max(1.0 - monitor.determined / labels.residuals, 0.1)
+            return errors_at(model, task.labels) * monitor.left_out_factor(labels)
 
         noise = monitor.noise if settings.regularisation == "auto" else labels.noise  # an assumption is none
         # On a small file a few rows decide the RMSE, so a narrow win over a GP is chance.

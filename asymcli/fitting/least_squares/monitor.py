@@ -75,6 +75,14 @@ class Monitor:
     def held_out_rmses(self) -> list[float]:
         return [rmse for row in self.history if (rmse := row["validation_rmse"]) is not None]
 
+    def left_out_factor(self, labels: Dataset) -> float:
+        """How much larger an error at these labels would be, had the fit left it out.
+
+        That is 1 / (1 − γ/n) if n residuals determine γ weights: generalised cross-validation (Craven and
+        Wahba, 1979).
+        """
+        return 1.0 / max(1.0 - self.determined / labels.residuals, 0.1)
+
     def is_late(self) -> bool:
         """Never before a first round of steps, without which there is no model to speak of."""
         return self._deadline is not None and len(self.history) > 1 and time.monotonic() > self._deadline

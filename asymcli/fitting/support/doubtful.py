@@ -12,6 +12,7 @@ from itertools import combinations
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 
+from asymcli.core.accuracy import MARGIN
 from asymcli.core.box import Column, Points, take
 from asymcli.core.streams import Stream, generator
 from asymcli.fitting.support.empty import cloud_like, hole_of, served
@@ -26,7 +27,6 @@ MOST_LEFT_OUT = 0.025  # of points drawn like the rows, so that 97% of an evenly
 _THIN = 4.0  # so many times more may go, of a thin tail that has so many times fewer rows than its size
 _MOST_BOXES, _CLUSTERED = 8, 2000  # the most that are left out, and the points that are clustered for them
 _PROBES = 8192  # points of each kind, from which the search for the worst starts
-_EDGE = 0.8  # a box reaches to where the estimate has fallen to this, and so has a margin
 
 
 def on_chords(rows: Dataset, count: int, rng: np.random.Generator) -> dict[str, Column]:
@@ -69,9 +69,9 @@ def doubtful_holes(estimate: Estimate, rows: Dataset, domain: Domain) -> list[Ho
     bad, holes = np.empty((0, len(rows.inputs))), list[Hole]()
     for turn in range(1, 5):  # each search may find places that the boxes so far have missed
         points, values = worst_places(estimate, rows, domain.constrained(*holes), turn)
-        if values.max(initial=0.0) <= (1.0 + _EDGE) / 2:
+        if values.max(initial=0.0) <= (1.0 + MARGIN) / 2:
             break
-        bad = np.vstack([bad, np.column_stack([points[name][values > _EDGE] for name in rows.inputs])])
+        bad = np.vstack([bad, np.column_stack([points[name][values > MARGIN] for name in rows.inputs])])
         holes = _cover(bad, rows, cloud)
         if not holes:
             break

@@ -5,18 +5,18 @@ from functools import cached_property
 
 import numpy as np
 
-from asymcli.core.accuracy import rms
 from asymcli.core.box import Box, Column, Points
 from asymcli.core.streams import Stream, generator
+from asymcli.labels.dataset import Dataset
+from asymcli.labels.repeats import second_call
 from asymcli.labels.sampling import from_unit
 from asymcli.pricers.user.calls import SEED
-from asymcli.structure import Rounding
+from asymcli.structure import Rounding, Structure
 
 Anchor = Mapping[str, float]
 """A value for each sampled input."""
 
 _BASES = 4  # a simulation has no noise where it is knocked out, so one point would not do
-_TWIN_GAP = 1e-7  # of each range
 
 
 class NoPrice(Exception):
@@ -64,9 +64,14 @@ class Prober:
 
     @cached_property
     def noise(self) -> float:
-        """A price's standard deviation, from pairs of points that are all but the same."""
-        twins = [{name: x + _TWIN_GAP * self.span(name) for name, x in base.items()} for base in self.bases]
-        return rms(np.subtract(*np.split(self.prices([*self.bases, *twins]), 2))) / 2**0.5
+        """A price's standard deviation, at the bases."""
+        columns = {name: np.array([base[name] for base in self.bases]) for name in self.box.sampled}
+        labels = Dataset(columns, self.prices(self.bases))
+
+        def price(points: Points) -> Column:
+            return self.prices({name: points[name][row] for name in columns} for row in range(len(labels)))
+
+        return second_call(price, labels, self.box, Structure()).rmse or 0.0
 
     def prices(self, points: Iterable[Anchor], *, same_paths: bool = False) -> Column:
         """With `same_paths`, a simulation that takes a seed gets one seed for all of these points."""

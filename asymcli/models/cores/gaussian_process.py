@@ -120,6 +120,16 @@ class Observations:
 
         return solve_triangular(self.factor, columns, lower=True, check_finite=False)
 
+    def precisions(self) -> np.ndarray:
+        """The diagonal of K⁻¹. Left out, observation i would be missed by (K⁻¹y)ᵢ / (K⁻¹)ᵢᵢ.
+
+        See Rasmussen and Williams (2006), equation 5.12.
+        """
+        from scipy.linalg import lapack
+
+        inverse = lapack.dtrtri(np.tril(self.factor), lower=True)[0]
+        return np.asarray(np.einsum("ij,ij->j", inverse, inverse))
+
     @staticmethod
     def variance(explained: np.ndarray) -> np.ndarray:
         """The posterior variance `1 − eᵀe` for each column e, relative to the signal's and without noise."""
