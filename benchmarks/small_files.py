@@ -128,7 +128,7 @@ def _compete(seed: int) -> list[list[object]]:
 
 
 def main() -> None:
-    rows = [row for seed in (SEED + 4, SEED + 5) for row in _compete(seed)]  # earlier seeds shaped the blend
+    rows = [row for seed in (SEED + 7, SEED + 8) for row in _compete(seed)]  # earlier seeds shaped the blend
     groups = {
         "all": rows,
         "exact": [row for row in rows if not row[2]],

@@ -112,14 +112,14 @@ LARGE = {
     ),
 }
 SELECTION = {
-    "the blend": (FILES, without("fitting.selection._BLENDED", 1.0)),
-    "the GP": (FILES, without(f"{_ESTIMATORS}.gaussian_process.Kriging.first_round", nothing)),
+    "the blend": (FILES, without("fitting.selection._SLIGHT", 1.0)),
+    "the GP": (FILES, without(f"{_ESTIMATORS}.gaussian_process.Kriging.candidates", nothing)),
     "the GP around an option": (
         FILES,
-        without(f"{_ESTIMATORS}.black_trend.BlackTrend.first_round", nothing),
+        without(f"{_ESTIMATORS}.black_trend.BlackTrend.candidates", nothing),
     ),
-    "the ensemble": (FILES, without(f"{_ESTIMATORS}.small_network.SmallNetwork.first_round", nothing)),
-    "the search": (FILES, without(f"{_ESTIMATORS}.search.NetworkSearch.first_round", nothing)),
+    "the search's optimism": (FILES, without(f"{_ESTIMATORS}.search._OPTIMISM", 1.0)),
+    "the search": (FILES, without(f"{_ESTIMATORS}.search.NetworkSearch.candidates", nothing)),
 }
 _SEARCH, _ACQUISITION = f"{_ESTIMATORS}.search", "fitting.adaptive.acquisition"
 LOOP = {

@@ -7,10 +7,10 @@ import asymcli
 from asymcli.config.load import load_config
 from asymcli.core.accuracy import rms
 from asymcli.core.noise import Noise
-from asymcli.fitting.estimators.base import folds
-from asymcli.fitting.estimators.small_network import SmallNetwork
+from asymcli.fitting.estimators.base import Fitted
+from asymcli.fitting.estimators.search import NetworkSearch
 from asymcli.fitting.fit import fit
-from asymcli.fitting.settings import Dnn, Gpr, ModelBlock, Recipe
+from asymcli.fitting.settings import Gpr, ModelBlock, Recipe, Search
 from asymcli.labels.dataset import Dataset
 from asymcli.maths.black import black
 from asymcli.structure import Structure
@@ -65,15 +65,26 @@ def test_a_blend_that_a_process_leads_claims_no_std():
     assert not result.surrogate.has_std
 
 
-def test_a_fold_keeps_its_groups_whole():
-    labels = replace(file_of(call, 3, 60), groups=np.arange(60) % 20)
-    assert (folds(labels, 8).reshape(3, 20) == folds(labels, 8)[:20]).all()
-    assert set(folds(labels, 8)) == set(range(8))
+@pytest.mark.parametrize(
+    ("own", "gain", "noise", "beats"),
+    [
+        (0.5, 1, 0, True),
+        (1.5, 1, 0, False),
+        (1.5, 2, 0, True),
+        (3, 2, 0, False),
+        (0.5, 1, 3, True),
+        (0.9, 1, 300, False),
+    ],
+)
+def test_a_fit_beats_another_by_its_own_error_and_not_by_the_luck_of_the_noise(own, gain, noise, beats):
+    def fitted(errors):
+        return Fitted(None, Recipe(), [], None, Noise("present" if noise else "absent"), lambda: errors)
 
-
-def test_more_members_than_labels_are_refused():
-    with pytest.raises(asymcli.InputError, match="8 networks need as many labels, and there are 5"):
-        fit(file_of(call, 3, 5), None, Structure(), Recipe(Dnn(members=8)))
+    draws = np.random.default_rng(0).standard_normal((200, 3, 2000))
+    wins = [
+        fitted(own * a + noise * shared).beats(fitted(b + noise * shared), gain) for a, b, shared in draws
+    ]
+    assert np.mean(wins) == pytest.approx(float(beats), abs=0.05)
 
 
 def test_a_search_wins_an_exact_file_of_an_option_and_its_recipe_repeats_it():
@@ -109,14 +120,14 @@ def test_a_candidate_that_fails_is_recorded_and_passed_over(monkeypatch):
     def break_down(*arguments):
         raise np.linalg.LinAlgError("SVD did not converge")
 
-    monkeypatch.setattr(SmallNetwork, "fit", break_down)
-    labels = replace(file_of(call, 3, 40, noise=1.0), noise=Noise("present"))
+    monkeypatch.setattr(NetworkSearch, "fit", break_down)
+    labels = file_of(call, 3, 40, noise=1.0)
     choice = fit(labels, None, Structure(), Recipe()).choices[-1]
     *scored, failed = choice["options"]
     assert (failed["score"], failed["note"]) == (None, "SVD did not converge")
     assert choice["chosen"].startswith("a blend") and scored[0] == min(scored, key=lambda each: each["score"])
     with pytest.raises(asymcli.FitError, match="SVD did not converge"):
-        fit(labels, None, Structure(), Recipe(Dnn()))
+        fit(labels, None, Structure(), Recipe(optimizer=Search()))
 
 
 @pytest.mark.parametrize("rounding", [0.0, 1e-13])

@@ -29,7 +29,7 @@ def blind(monkeypatch):
     """No search, and a first forecast that is far too hopeful, so that the test points find a miss."""
     ratio, forecasts = ErrorEstimate.ratio, iter([0.5])
     monkeypatch.setattr("asymcli.validation.search.Search.run", lambda *_, **__: None)
-    monkeypatch.setattr("asymcli.training.assessment._MARGIN", np.inf)
+    monkeypatch.setattr("asymcli.training.assessment.MARGIN", np.inf)
     monkeypatch.setattr(ErrorEstimate, "ratio", lambda *given: next(forecasts, None) or ratio(*given))
 
 

@@ -10,12 +10,10 @@ import numpy as np
 from asymcli import threads
 from asymcli.core.accuracy import rms
 from asymcli.core.box import Column
-from asymcli.core.errors import InputError
 from asymcli.core.metrics import Choice
 from asymcli.core.noise import Noise
-from asymcli.core.streams import Stream, generator
 from asymcli.fitting.least_squares.monitor import Progress, Stop
-from asymcli.fitting.settings import Asymptotic, ModelBlock, Recipe
+from asymcli.fitting.settings import Asymptotic, Dnn, ImpliedVol, ModelBlock, Recipe
 from asymcli.fitting.shaping import choose_shape
 from asymcli.fitting.tails import asymptotic
 from asymcli.labels.dataset import Dataset
@@ -25,8 +23,8 @@ from asymcli.models.model import Model, Shape
 from asymcli.serving.surrogate import Surrogate
 from asymcli.structure import Structure
 
-FOLDS = 8  # five to ten is usual: fewer leave out too much, and more only cost fits
-_SMALL_FILE = 512  # rows: up to here, a fit for each fold costs no more than one fit of a large file
+# Fewer held-out errors cannot rank fits, and more rows make a GP and a search slow beside one network.
+_SMALL_FILE = (16, 512)
 
 
 @dataclass(frozen=True)
@@ -40,18 +38,18 @@ class Task:
     is_file: bool = False
     shapes: dict[tuple[str, str], Shape] = field(default_factory=dict)  # those found so far
 
-    @cached_property
-    def is_small_file(self) -> bool:
+    def is_small_file(self, usual: Recipe) -> bool:
         """Whether it is a few rows of prices alone, for which the config leaves the model and its fit open.
 
         So few rows do not show a network whether what it has yet to fit is noise or fine structure, so
         several kinds of model are cross-validated.
         """
-        labels, asked = self.labels, self.asked
+        labels, asked, (fewest, most) = self.labels, self.asked, _SMALL_FILE
         is_open = asked.model.type == asked.optimizer.type == "auto" and asked.leaves_open("features")
-        groups = len(labels) if labels.groups is None else len(np.unique(labels.groups))
-        is_small = groups >= 2 * FOLDS and len(labels) <= _SMALL_FILE and not labels.derivatives
-        return self.is_file and is_open and is_small
+        is_plain = isinstance(usual.model, Dnn | ImpliedVol) and usual.loss.measure != "vol"
+        if not (self.is_file and is_open and is_plain) or labels.derivatives or len(labels) > most:
+            return False
+        return len(labels if labels.groups is None else np.unique(labels.groups)) >= fewest
 
     def shape(self, model: str, features: str) -> Shape:
         if (model, features) not in self.shapes:
@@ -86,15 +84,6 @@ class Task:
         return errors
 
 
-def folds(labels: Dataset, count: int) -> np.ndarray:
-    """For each label, which of `count` parts it is in. A group stays whole."""
-    groups = np.arange(len(labels)) if labels.groups is None else labels.groups
-    known, places = np.unique(groups, return_inverse=True)
-    if len(known) < count:
-        raise InputError(f"model.members: {count} networks need as many labels, and there are {len(known)}")
-    return generator(Stream.FOLDS, 0, 1).permutation(len(known))[places] % count
-
-
 def errors_at(model: Model, labels: Dataset) -> Column:
     """Its price less each label's, and infinite where it has none."""
     parts = (labels.take(block) for block in threads.blocks(len(labels), 16384))
@@ -115,7 +104,6 @@ class Fitted:
     # Gives each label's error as if the fit had not seen it, or NaN where that is not known.
     held_out: Callable[[], Column] = lambda: np.empty(0)
     rivals: tuple[Model, ...] = ()  # other fits that are nearly as good, and err differently
-    handicap: float = 1.0  # multiplies its errors in a comparison, if they are biased low
     choices: tuple[Choice, ...] = ()
     fold_recipe: Recipe | None = None  # a cheaper one that is nearly as good, for cross-validation
 
@@ -134,23 +122,20 @@ class Fitted:
         known = self.errors[~np.isnan(self.errors)]
         return rms(known) if len(known) else np.inf
 
-    def is_within(self, factor: float, best: "Fitted") -> bool:
-        """Whether its own error, beneath the labels' noise, is at most `factor` times the best fit's.
+    def beats(self, other: "Fitted", gain: float = 1.0) -> bool:
+        """Whether its own error over `gain` is less than the other's, by more than noise could explain.
 
-        The noise cancels both in the gap between their mean squares, which is a² − b² for own errors a and b,
-        and in the mean square of their difference, which is about a² + b².
+        Let e and f be their held-out errors, and a and b the RMSEs that they would have without the labels'
+        noise. The noise cancels both in mean(e² − f²) = a² − b² and in mean((e − f)²) ≈ a² + b² (Grubbs,
+        1948). So a < gain · b if mean(e² − f²) < mean((e − f)²) · (gain² − 1) / (gain² + 1). Noise gives the
+        left side a variance of 4 · mean(e · f · (e − f)²) / n, and it must hold by two standard errors.
         """
-        own, other = on_common_labels([self, best])
-        with np.errstate(all="ignore"):
-            gap, apart = np.mean(own**2 - other**2), np.mean((own - other) ** 2)
-        return bool(gap <= apart * (factor**2 - 1.0) / (factor**2 + 1.0) < np.inf)
-
-
-def is_level_with(one: Fitted, best: Fitted) -> bool:
-    """Whether their held-out RMSEs are within 5%, as those of any two fair fits are under heavy noise."""
-    with np.errstate(all="ignore"):
-        own, other = map(rms, on_common_labels([one, best]))
-    return own < 1.05 * other
+        e, f = on_common_labels([self, other])
+        if not (np.isfinite(e).all() and np.isfinite(f).all()):
+            return bool(np.isfinite(e).all())
+        apart, is_noisy = (e - f) ** 2, self.noise.present or other.noise.present
+        margin = is_noisy * 4.0 * np.sqrt(max(np.mean(e * f * apart), 0.0) / len(e))
+        return bool(np.mean(e**2 - f**2) + margin < apart.mean() * (gain**2 - 1.0) / (gain**2 + 1.0))
 
 
 def on_common_labels(fits: Sequence[Fitted]) -> np.ndarray:
@@ -162,11 +147,11 @@ def on_common_labels(fits: Sequence[Fitted]) -> np.ndarray:
 class Estimator:
     """One way to fit. To add one, subclass this and list it in `catalog.py`.
 
-    To compete under `auto` it proposes recipes: in the first round those that are cheap, and in the second,
-    dearer ones that the first has shown to be promising. Both are given `usual`, the recipe with its form and
-    loss settled, and `fits`, those so far with the best first, which is up to date at each proposal.
+    To compete under `auto` it proposes `candidates`. If those are only short pilots, it also has `longer`
+    fits, which are made while they might win. `usual` is the recipe with its form and loss settled.
     """
 
+    gain = 1.0  # about by how much its longer fits lower a pilot's own error
     model = ""  # the `model` by which a config asks for it, if it has one of its own
 
     def is_named(self, recipe: Recipe) -> bool:
@@ -185,8 +170,10 @@ class Estimator:
         """A recipe that gives nearly as good a model from most of the same labels, as cheaply as it can."""
         return fitted.recipe
 
-    def first_round(self, task: Task, usual: Recipe, fits: Sequence[Fitted]) -> Iterator[Recipe]:
+    def candidates(self, task: Task, usual: Recipe, fits: Sequence[Fitted]) -> Iterator[Recipe]:
+        """`fits` are those so far, with the leader first, and are up to date at each proposal."""
         return iter(())
 
-    def second_round(self, task: Task, usual: Recipe, fits: Sequence[Fitted]) -> Iterator[Recipe]:
+    def longer(self, task: Task, usual: Recipe, pilot: Recipe) -> Iterator[Recipe]:
+        """Ever longer fits that go further than its best candidate."""
         return iter(())

@@ -1,4 +1,4 @@
-"""A Gaussian process around a fitted option or two, for small files.
+"""A Gaussian process around a fitted option, for small files.
 
 Many prices are near one Black option whose log forward, log strike and log vol are linear in the logarithms
 of the inputs. That takes a dozen weights, which a few noisy rows can determine, and it leaves a process only
@@ -20,6 +20,7 @@ from asymcli.fitting.estimators.search import Candidate, Schedule
 from asymcli.fitting.least_squares.backend import Backend
 from asymcli.fitting.least_squares.residuals import Problem
 from asymcli.fitting.settings import Gpr, ModelBlock, Recipe
+from asymcli.models.cores.activations import BLACK
 from asymcli.models.cores.corrected import Corrected
 from asymcli.models.cores.gaussian_process import GaussianProcess
 from asymcli.models.forms.plain import Plain
@@ -27,10 +28,6 @@ from asymcli.structure import Structure
 
 _STARTS, _STEPS = 6, 32  # so small a network has local minima, and a fit takes milliseconds
 _PRIOR = 0.3  # the precision of each weight
-# The trend has seen every label, which its leverage only partly undoes. On 59 files of 50 to 120 rows, its
-# narrow wins were mostly false.
-_HANDICAP = 1.15
-_SECOND_OPTION = 0.9  # it must lower the error to this share: with noise it gains a little by chance
 
 
 def _is_suited(task: Task) -> bool:
@@ -44,11 +41,11 @@ def _process(task: Task, prices: np.ndarray, seed: int) -> Fitted:
     return Kriging().fit(own, Recipe(settings, seed=seed), None)
 
 
-def _with_options(task: Task, recipe: Recipe, options: int, variance: float) -> Fitted:
+def _around_option(task: Task, recipe: Recipe, variance: float) -> Fitted:
     """`variance` is that of a label's error, as a share of the prices'."""
     labels, shape = task.labels, task.shape("gpr", "log")
     coordinates = Coordinates.of(shape, labels, may_rotate=False)
-    problem = Problem(shape, coordinates, (3 * options,), "softplus-black", False, Backend())
+    problem = Problem(shape, coordinates, (BLACK.rows,), "softplus-black", False, Backend())
     schedule = Schedule(max(_PRIOR * variance, 1e-2), _PRIOR * variance, _STEPS)
     starts = (0.6 * problem.start(_STARTS * recipe.seed + place) for place in range(_STARTS))
     best = min(
@@ -86,9 +83,8 @@ class BlackTrend(Estimator):
         prices = task.labels.price
         variance = (_process(task, prices, recipe.seed).rmse / spread(prices)) ** 2
         with threads.serial_blas, np.errstate(all="ignore"):
-            one, two = (_with_options(task, recipe, options, variance) for options in (1, 2))
-        return replace(two if two.rmse < _SECOND_OPTION * one.rmse else one, handicap=_HANDICAP)
+            return _around_option(task, recipe, variance)
 
-    def first_round(self, task: Task, usual: Recipe, fits: Sequence[Fitted]) -> Iterator[Recipe]:
-        if task.is_small_file and usual.loss.measure != "vol" and _is_suited(task):
+    def candidates(self, task: Task, usual: Recipe, fits: Sequence[Fitted]) -> Iterator[Recipe]:
+        if task.is_small_file(usual) and _is_suited(task):
             yield replace(usual, model=ModelBlock(type=self.model, clip=usual.model.clip))

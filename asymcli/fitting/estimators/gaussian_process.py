@@ -19,7 +19,7 @@ from asymcli.fitting.least_squares.backend import Backend
 from asymcli.fitting.least_squares.monitor import Progress, Stop
 from asymcli.fitting.least_squares.residuals import Problem
 from asymcli.fitting.likelihood import Hyperparameters, most_likely
-from asymcli.fitting.settings import DEFAULT_SLOPE_WEIGHT, Dnn, Gpr, ImpliedVol, Recipe
+from asymcli.fitting.settings import DEFAULT_SLOPE_WEIGHT, Gpr, Recipe
 from asymcli.labels.dataset import Dataset
 from asymcli.models.cores.gaussian_process import KERNELS, GaussianProcess, Observations, trend_basis
 from asymcli.models.forms.plain import Plain
@@ -186,8 +186,8 @@ class Kriging(Estimator):
         model = task.model(settings, shape, core)
         return Fitted(model, recipe, history, Stop.SOLVED, labels.noise, held_out)
 
-    def first_round(self, task: Task, usual: Recipe, fits: Sequence[Fitted]) -> Iterator[Recipe]:
-        if task.is_small_file and usual.loss.measure != "vol" and isinstance(usual.model, Dnn | ImpliedVol):
+    def candidates(self, task: Task, usual: Recipe, fits: Sequence[Fitted]) -> Iterator[Recipe]:
+        if task.is_small_file(usual):
             for features in dict.fromkeys(["raw", usual.model.features]):
                 settings = Gpr(clip=usual.model.clip, features=features, kernel="auto", mean="constant")
                 yield replace(usual, model=settings)

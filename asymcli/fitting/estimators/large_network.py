@@ -3,6 +3,7 @@
 The work is sized in updates, from a fixed estimate of their cost and never by the clock, so a fit repeats.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -25,7 +26,6 @@ _HIDDEN = (64, 64, 64)  # gated blocks; `benchmarks/many_inputs.py` sets them be
 _WORK = 50.0  # seconds of one core by `_seconds`, which a busy machine took up to twice
 _OF_BUDGET = {"file": 1.0, "pricer": 0.5}  # on two cores, with time left for trials, labels and validation
 _PILOT_UPDATES = 1000  # a few seconds, which show whether the whole work could win
-_GAIN = 2.0  # about by how much the whole work lowers a pilot's own error
 _FINEST = 5e-4  # of the prices' spread: no large network's error was smaller there
 _EPOCHS = (8, 100, 300)  # the fewest, those at which members are a better use of work, and the most
 
@@ -122,14 +122,10 @@ def _leaves_error(best: Fitted, labels: Dataset) -> bool:
     return not noise or abs(squares.mean() - noise**2) > 2.0 * squares.std() / np.sqrt(len(squares))
 
 
-def _promising(fits: Sequence[Fitted]) -> Recipe | None:
-    """The recipe of the best large network so far, if more work is needed and might make it the best fit."""
-    own = next((each for each in fits if isinstance(each.model.core, GatedEnsemble)), None)
-    return own.recipe if own and fits[0].stopped != Stop.HELD_OUT and own.is_within(_GAIN, fits[0]) else None
-
-
 class LargeNetwork(Estimator):
     """The best where many inputs matter, or where there are very many noisy labels."""
+
+    gain = 2.0
 
     def is_named(self, recipe: Recipe) -> bool:
         return isinstance(recipe.optimizer, Soap)
@@ -183,7 +179,7 @@ class LargeNetwork(Estimator):
         updates = recipe.optimizer.updates or 0
         return _recipe(recipe, core.hidden, 1, max(updates // 2, min(updates, _PILOT_UPDATES)))
 
-    def first_round(self, task: Task, usual: Recipe, fits: Sequence[Fitted]) -> Iterator[Recipe]:
+    def candidates(self, task: Task, usual: Recipe, fits: Sequence[Fitted]) -> Iterator[Recipe]:
         """Pilots of some seconds: one for each regularisation if the size of the noise is not known, and a
         wider one if the usual has fewer units than there are inputs."""
         labels = task.labels
@@ -196,12 +192,17 @@ class LargeNetwork(Estimator):
         for regularisation in ("auto",) if is_known else ("light", "strong"):
             model = usual.model.model_copy(update={"regularisation": regularisation})
             yield _recipe(replace(usual, model=model), _HIDDEN, 1, updates)
-        if len(labels.inputs) > _HIDDEN[0] and (pilot := _promising(fits)):
-            yield _recipe(pilot, (min(-(-len(labels.inputs) // 16) * 16, 160),) * 2, 1, updates // 2)
+        pilot = next((each for each in fits if isinstance(each.model.core, GatedEnsemble)), None)
+        may_win = (
+            pilot
+            and fits[0].stopped != Stop.HELD_OUT
+            and (pilot is fits[0] or pilot.beats(fits[0], self.gain))
+        )
+        if pilot and may_win and len(labels.inputs) > _HIDDEN[0]:
+            width = min(16 * math.ceil(len(labels.inputs) / 16), 160)
+            yield _recipe(pilot.recipe, (width, width), 1, updates // 2)
 
-    def second_round(self, task: Task, usual: Recipe, fits: Sequence[Fitted]) -> Iterator[Recipe]:
-        """The best pilot with all of the work. With a tolerance, a fifth of it is tried first."""
-        if pilot := _promising(fits):
-            for share in (0.2, 1.0) if usual.tolerance else (1.0,):
-                if _promising(fits):
-                    yield sized(task, pilot, share * usual.may_grow())
+    def longer(self, task: Task, usual: Recipe, pilot: Recipe) -> Iterator[Recipe]:
+        """With all of the work. With a tolerance, a fifth of it is tried first."""
+        for share in (0.2, 1.0) if usual.tolerance else (1.0,):
+            yield sized(task, pilot, share * usual.may_grow())

@@ -167,6 +167,9 @@ _PER_SQUARED_ERROR = 0.01  # the last decay, once the leaders show what error to
 _REHEAT = 3000.0  # times that, where a leader starts again
 _ASTRAY = 1e3  # a leader that is so far from a new label has nothing to go on from
 _WILD = 3.0  # times the labels' range
+# Its held-out errors are too low by about this much. Without it, the worst of 112 small files had 2.4 times a
+# GP's error, and with it 1.15.
+_OPTIMISM = 1.5
 
 
 @dataclass(frozen=True)
@@ -323,9 +326,9 @@ class NetworkSearch(Estimator):
             own, *others = (errors_at(model, unlabelled.take(inner)) for model in (best, *rivals))
             gap = min((rms(each - own) for each in others), default=np.inf) if inner.any() else 0.0
             left_out = leaders[0].left_out * leaders[0].problem.coordinates.price_scale
-            return np.copysign(np.hypot(left_out, gap), left_out)
+            return _OPTIMISM * np.copysign(np.hypot(left_out, gap), left_out)
 
-        return Fitted(best, recipe, history, Stop.SEARCHED, labels.noise, held_out, tuple(rivals), 1.5)
+        return Fitted(best, recipe, history, Stop.SEARCHED, labels.noise, held_out, tuple(rivals))
 
     def for_folds(self, fitted: Fitted) -> Recipe:
         """The winner alone, under a decay that makes it let go of the labels that are left out."""
@@ -333,7 +336,6 @@ class NetworkSearch(Estimator):
         warm_start = WarmStart(((fitted.model.shape, fitted.model.core),), is_closed=True)
         return replace(fitted.recipe, optimizer=Search(generations=1), warm_start=warm_start)
 
-    def first_round(self, task: Task, usual: Recipe, fits: Sequence[Fitted]) -> Iterator[Recipe]:
-        is_ours = isinstance(usual.model, Dnn | ImpliedVol) and usual.loss.measure != "vol"
-        if task.is_small_file and is_ours and not task.labels.noise.present:
+    def candidates(self, task: Task, usual: Recipe, fits: Sequence[Fitted]) -> Iterator[Recipe]:
+        if task.is_small_file(usual) and not task.labels.noise.present:
             yield replace(usual, optimizer=Search())

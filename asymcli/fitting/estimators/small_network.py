@@ -17,18 +17,15 @@ from asymcli.core.errors import FitError
 from asymcli.core.noise import Noise
 from asymcli.fitting.checks import weight_count
 from asymcli.fitting.coordinates import Coordinates, sample_of, spread
-from asymcli.fitting.estimators.base import FOLDS, Estimator, Fitted, Task, errors_at, folds, is_level_with
-from asymcli.fitting.least_squares import levenberg_marquardt, warm_start
+from asymcli.fitting.estimators.base import Estimator, Fitted, Task, errors_at
+from asymcli.fitting.least_squares import levenberg_marquardt, trial, warm_start
 from asymcli.fitting.least_squares.backend import Backend
 from asymcli.fitting.least_squares.levenberg_marquardt import batch_size
 from asymcli.fitting.least_squares.monitor import Monitor, Stop
 from asymcli.fitting.least_squares.residuals import Problem
-from asymcli.fitting.least_squares.trial import run_trial
 from asymcli.fitting.settings import (
     DEFAULT_SLOPE_WEIGHT,
     Adam,
-    Dnn,
-    ImpliedVol,
     LevenbergMarquardt,
     NetworkModel,
     Recipe,
@@ -39,7 +36,6 @@ from asymcli.models.cores.network import Ensemble, Network
 from asymcli.models.model import Model, Shape
 from asymcli.structure import Structure
 
-_GAIN = 3.0  # by which the usual fit may beat the short one that stands in for it, if it `_is_dear`
 _ASSUMED = {"light": Noise("absent"), "strong": Noise("present")}
 _OPERATIONS = 2.5e11  # for a fit of up to 10,000 labels: some five seconds on two cores
 _MOST_EFFORT = 10.0  # times that
@@ -144,7 +140,7 @@ def _prepared(
     if model.regularisation != "auto":
         labels = replace(labels, noise=_ASSUMED[model.regularisation])
     elif not labels.noise.absent and recipe.optimizer.type != "adam":
-        found = run_trial(shape, labels)[1]
+        found = trial.run_trial(shape, labels)[1]
         labels = labels if labels.noise.present or not found.present else replace(labels, noise=found)
     hidden = model.hidden or _hidden_layers(shape, labels, coordinates, recipe, is_noise_bound=found.present)
     trains_form = model.type == "asymptotic-trainable" and bool(shape.form.parameters)
@@ -186,21 +182,12 @@ def _member(problem: Problem, labels: Dataset, recipe: Recipe, checkpoint: Path 
     return _Member(monitor.best(), monitor, stopped)
 
 
-def _ensemble(
-    problem: Problem, labels: Dataset, recipe: Recipe, count: int, *, in_folds: bool
-) -> list[_Member]:
-    """Each has its own seed and its own earlier fit. None stops at the tolerance, or they would be unlike.
-
-    With `in_folds` each leaves out its own fold of the labels, which gives every label a held-out error.
-    """
-    fold = folds(labels, count) if in_folds else np.full(len(labels), count)
-
-    def member(place: int) -> _Member:
+def _ensemble(problem: Problem, labels: Dataset, recipe: Recipe, count: int) -> Iterator[_Member]:
+    """Each has its own seed and its own earlier fit. None stops at the tolerance, or they would be unlike."""
+    for place in range(count):
         starts = recipe.starts[place : place + 1]
         own = replace(recipe, seed=count * recipe.seed + place, tolerance=None, starts=starts)
-        return _member(problem, labels.take(fold != place), own, None)
-
-    return list(map(member, range(count)))
+        yield _member(problem, labels, own, None)
 
 
 def _check_not_diverged(model: Model, labels: Dataset) -> None:
@@ -230,13 +217,14 @@ class SmallNetwork(Estimator):
     No recipe names it: it proposes any that the other estimators leave.
     """
 
+    gain = 3.0
+
     def describe(self, recipe: Recipe) -> str:
         model = recipe.model
         assert isinstance(model, NetworkModel)
         size = "×".join(map(str, model.hidden or ()))
-        if model.members == 1:
-            return f"small network {size}".strip()
-        return f"{model.members} small networks {size}, with {model.regularisation} regularisation"
+        networks = "small network" if model.members == 1 else f"{model.members} small networks"
+        return f"{networks} {size}".strip()
 
     def fit(self, task: Task, recipe: Recipe, checkpoint: Path | None) -> Fitted:
         settings = recipe.model
@@ -246,7 +234,7 @@ class SmallNetwork(Estimator):
         if settings.members == 1:
             members = [_member(problem, assumed, recipe, checkpoint)]
         else:
-            members = _ensemble(problem, assumed, recipe, settings.members, in_folds=task.is_file)
+            members = list(_ensemble(problem, assumed, recipe, settings.members))
         _, monitor, stopped = members[-1]
         if recipe.optimizer.type == "adam":  # the others only ever go downhill
             _check_not_diverged(problem.model(members[-1].theta), labels)
@@ -255,18 +243,13 @@ class SmallNetwork(Estimator):
         model = task.model(settings, shape, Ensemble(networks) if members[1:] else core)
 
         def held_out() -> Column:
-            if members[1:] and task.is_file:
-                every = np.array([errors_at(problem.model(each.theta), task.labels) for each in members])
-                return every[folds(task.labels, len(members)), np.arange(len(task.labels))]
             if not members[1:] and (share := _held_out_share(assumed, recipe)):
                 return task.held_out_errors(model, share, recipe.seed)
             return errors_at(model, task.labels) * monitor.left_out_factor(labels)
 
         noise = monitor.noise if settings.regularisation == "auto" else labels.noise  # an assumption is none
-        # On a small file a few rows decide the RMSE, so a narrow win over a GP is chance.
-        handicap = 1.1 if task.is_small_file else 1.0
         rivals = model.members if members[1:] else ()
-        return Fitted(model, recipe, monitor.history, stopped, noise, held_out, rivals, handicap)
+        return Fitted(model, recipe, monitor.history, stopped, noise, held_out, rivals)
 
     def for_folds(self, fitted: Fitted) -> Recipe:
         if isinstance(optimizer := fitted.recipe.optimizer, LevenbergMarquardt):
@@ -275,28 +258,14 @@ class SmallNetwork(Estimator):
             )
         return fitted.recipe
 
-    def first_round(self, task: Task, usual: Recipe, fits: Sequence[Fitted]) -> Iterator[Recipe]:
-        model = usual.model
-        if task.is_small_file and usual.loss.measure != "vol" and isinstance(model, Dnn | ImpliedVol):
-            width = int(np.clip(np.sqrt(len(task.labels) / 3), 8, 12))
-            changes = {"hidden": (width, width), "members": FOLDS, "regularisation": "light"}
-            if isinstance(model, Dnn) and not task.structure.american:  # the features that suited a GP best
-                of_processes = (each.recipe.model.features for each in fits if each.model.type == "gpr")
-                changes["features"] = next(of_processes, model.features)
-            yield replace(usual, model=model.model_copy(update=changes), tolerance=None)
-        elif _is_dear(task, usual):
-            model = model.model_copy(update={"hidden": (8, 8), "regularisation": "light"})  # on small batches
-            yield replace(usual, model=model, optimizer=LevenbergMarquardt(steps=32))
-        else:
-            yield usual
+    def candidates(self, task: Task, usual: Recipe, fits: Sequence[Fitted]) -> Iterator[Recipe]:
+        if _is_dear(task, usual):
+            changes = {"hidden": trial.HIDDEN, "regularisation": "light"}  # which keeps its batches small
+            model, short = usual.model.model_copy(update=changes), LevenbergMarquardt(steps=trial.STEPS)
+            yield replace(usual, model=model, optimizer=short, tolerance=None)
+        elif not (fits and task.is_small_file(usual)) or task.labels.noise.present:
+            yield usual  # on so few rows, only known noise keeps it from passing through them all
 
-    def second_round(self, task: Task, usual: Recipe, fits: Sequence[Fitted]) -> Iterator[Recipe]:
-        own = [each for each in fits if isinstance(each.model.core, Network | Ensemble)]
-        # With a hundred noisy inputs the usual fit took over a minute, so there the short one must lead.
-        reach = 1.0 if task.labels.noise.present and len(task.labels.inputs) > 50 else _GAIN
-        if (
-            _is_dear(task, usual)
-            and own
-            and (own[0].is_within(reach, fits[0]) or is_level_with(own[0], fits[0]))
-        ):
+    def longer(self, task: Task, usual: Recipe, pilot: Recipe) -> Iterator[Recipe]:
+        if _is_dear(task, usual):
             yield usual
