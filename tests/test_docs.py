@@ -78,11 +78,11 @@ def test_a_pricer_a_form_a_core_and_an_estimator_each_take_one_file_and_one_entr
     shutil.copytree(ROOT / "asymcli", tmp_path / "asymcli")
     for _, code in examples(ROOT / "docs" / "architecture.md"):
         name, folder, entry, kind = re.match(
-            r"# file: (\w+).py, in (\S+), listed as (.*?(\w+))\n", code
+            r"# file: (\w+).py, in (\S+), listed as (.*?(\w*))\n", code
         ).groups()
         (tmp_path / folder / f"{name}.py").write_text(code)
         catalogue = tmp_path / folder / "catalog.py"
         listed = re.sub(r"\n(?=[]}]\n)", f"\n    {entry},\n", catalogue.read_text(), count=1)
-        catalogue.write_text(f"from {folder.replace('/', '.')}.{name} import {kind}\n{listed}")
+        catalogue.write_text(bool(kind) * f"from {folder.replace('/', '.')}.{name} import {kind}\n" + listed)
     done = subprocess.run([sys.executable, "-c", NEWCOMER], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -1,21 +1,22 @@
 """Mistakes that lie between blocks. Each check is made if the blocks that it needs could be read."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from asymcli.config.blocks import Draft
 from asymcli.config.inputs import box_of
 from asymcli.config.schema import DEFAULT_SAMPLES, Config
 from asymcli.core import capacity
+from asymcli.core.accuracy import Tolerance
 from asymcli.core.box import Box, tied
 from asymcli.core.errors import InputError, suggestion
-from asymcli.core.names import Quantity
+from asymcli.core.names import Quantity, greek_names
 from asymcli.fitting.checks import recipe_problems
 from asymcli.fitting.settings import Asymptotic
 from asymcli.labels.file.read import file_problems
 from asymcli.pricers.checks import box_problems
 from asymcli.structure import Structure
-from asymcli.validation.validate import tolerance_problems
+from asymcli.validation.violations import has_checks
 
 _OUTPUTS = ("price", "std", "in_domain")
 
@@ -47,6 +48,29 @@ def for_training(draft: Draft) -> list[str]:
         problems += recipe_problems(config.recipe(), [*varying, *categories], names, samples, structure)
     if varying and config.tolerance:
         problems += tolerance_problems(config.tolerance, structure.greek_inputs(varying), structure)
+    return problems
+
+
+def tolerance_problems(
+    tolerance: Tolerance | None, greek_inputs: Sequence[str], structure: Structure
+) -> list[str]:
+    """The limits that could never be measured, as "key: cause" lines."""
+    if tolerance is None:
+        return []
+    problems, greeks = [], greek_names(greek_inputs)
+    for greek, limits in tolerance.greeks.items():
+        key = f"tolerance.greeks.{greek}"
+        if greek not in greeks:
+            problems.append(f"{key}: the surrogate has no such Greek; {suggestion(greek, greeks)}")
+        elif not limits.by_statistic():
+            problems.append(f"{key}: sets no limit; give mean, rmse, p99 or max")
+    if tolerance.vol and not structure.european:
+        problems.append("tolerance.vol: needs a European call or put; declare it with `structure.european`")
+    if tolerance.violations is not None and not has_checks(structure, greek_inputs):
+        problems.append(
+            "tolerance.violations: there is nothing to check; declare bounds, increasing, decreasing "
+            "or convex under `structure`"
+        )
     return problems
 
 

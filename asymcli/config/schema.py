@@ -41,7 +41,7 @@ def _by_type(union: Any) -> dict[str, type[Settings]]:
 
 TYPED_BLOCKS: dict[str, dict[str, type[Settings]]] = {
     "pricer": dict(PRICERS),
-    "model": {kind.model: fitting.ModelBlock for kind in ESTIMATORS if kind.model}
+    "model": {name: fitting.ModelBlock for name in ESTIMATORS.values() if name}
     | _by_type(fitting.ModelSettings),
     "loss": _by_type(fitting.LossSettings),
     "optimizer": _by_type(fitting.OptimizerSettings),

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,11 @@ _POWER, _SLIGHT = 8, 0.1
 
 def select(task: Task, usual: Recipe, checkpoint: Path | None) -> tuple[Fitted, Choice]:
     """The best fit, or on a small file a blend of the best, and the record of all."""
-    estimators, selection = [kind() for kind in ESTIMATORS], _Selection(task, usual.deadline, checkpoint)
+    estimators: list[Estimator] = [
+        resolve_name(f"asymcli.fitting.estimators.{name}")(model, place)
+        for place, (name, model) in enumerate(ESTIMATORS.items())
+    ]
+    selection = _Selection(task, usual.deadline, checkpoint)
     if named := [each for each in estimators if each.is_named(usual)]:
         selection.add(named[0], usual)
         return selection.outcome(may_blend=False)
@@ -49,7 +54,7 @@ class _Tried(NamedTuple):
 
     @property
     def place(self) -> int:
-        return ESTIMATORS.index(type(self.estimator))
+        return self.estimator.place
 
     def option(self, note: str = "") -> Option:
         score = self.score if np.isfinite(self.score) else None

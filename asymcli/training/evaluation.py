@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from asymcli.config.checks import tolerance_problems
 from asymcli.config.load import load_stored, mistakes
 from asymcli.config.schema import Config
 from asymcli.core.accuracy import Tolerance
@@ -31,7 +32,6 @@ from asymcli.training.diagnosis import diagnosis
 from asymcli.training.gathering import counted, with_test_points
 from asymcli.validation.evidence import Findings
 from asymcli.validation.probes import TestPlan
-from asymcli.validation.validate import tolerance_problems
 from asymcli.validation.verdict import refutes
 
 

@@ -112,10 +112,14 @@ class Loop:
         asked = replace(config.recipe(), starts=self.starts)
         settled = fit.settle_model_and_loss(asked, labels, structure, ranges.domain_of(labels, config.box()))
         recipe = schedule.of_round(
-            asked, settled, labels, regime, state.models, any_form=not structure.european
+            asked,
+            settled,
+            labels,
+            regime,
+            state.models,
+            any_form=not structure.european,
+            expected_ratio=state.expected_ratio() if len(labels) < self._most else None,
         )
-        if len(labels) < self._most:
-            recipe = schedule.hurried(recipe, asked, regime, state.expected_ratio())
         try:
             return timed_fit(config, state, labels, recipe, state.checkpoint(self.run.path / ROUNDS))
         except (FitError, np.linalg.LinAlgError) as error:

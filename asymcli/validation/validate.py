@@ -20,10 +20,8 @@ from asymcli.validation.greeks import affordable_rows, score_with_greeks
 from asymcli.validation.own_error import own_error
 from asymcli.validation.probes import draws, may_miss
 from asymcli.validation.scores import OUTSIDE, REGIONS, Scores, score, statistics
-from asymcli.validation.verdict import caveats, tolerance_problems, verdict
+from asymcli.validation.verdict import caveats, verdict
 from asymcli.validation.violations import violations
-
-__all__ = ["Evidence", "Validation", "tolerance_problems", "validate"]
 
 WORST_POINTS, WORST_EDGES = 10, 5
 DRAWN_LABELS = 600

@@ -9,41 +9,14 @@ What was not measured, or is not a number, fails.
 from collections.abc import Iterator, Mapping, Sequence
 
 from asymcli.core.accuracy import Tolerance
-from asymcli.core.errors import suggestion
 from asymcli.core.metrics import Estimate, Line, ReferenceNoise, Summary, Validated
-from asymcli.core.names import greek_names
 from asymcli.serving.surrogate import Surrogate
-from asymcli.structure import Structure
 from asymcli.validation.evidence import Evidence
 from asymcli.validation.own_error import beyond_noise
 from asymcli.validation.scores import EXTREMES, OUTSIDE, Scores, judged_rows, statistics, statistics_of
-from asymcli.validation.violations import has_checks
 
 FEW_POINTS = 200  # p99 then rests on the two largest errors
 COVERED, COVERED_BY_ROWS = 0.99, 0.5  # of a training range; without faces, a sample falls short by chance
-
-
-def tolerance_problems(
-    tolerance: Tolerance | None, greek_inputs: Sequence[str], structure: Structure
-) -> list[str]:
-    """The limits that could never be measured, as "key: cause" lines."""
-    if tolerance is None:
-        return []
-    problems, greeks = [], greek_names(greek_inputs)
-    for greek, limits in tolerance.greeks.items():
-        key = f"tolerance.greeks.{greek}"
-        if greek not in greeks:
-            problems.append(f"{key}: the surrogate has no such Greek; {suggestion(greek, greeks)}")
-        elif not limits.by_statistic():
-            problems.append(f"{key}: sets no limit; give mean, rmse, p99 or max")
-    if tolerance.vol and not structure.european:
-        problems.append("tolerance.vol: needs a European call or put; declare it with `structure.european`")
-    if tolerance.violations is not None and not has_checks(structure, greek_inputs):
-        problems.append(
-            "tolerance.violations: there is nothing to check; declare bounds, increasing, decreasing "
-            "or convex under `structure`"
-        )
-    return problems
 
 
 def verdict(metrics: Validated, tolerance: Tolerance) -> list[Line]:

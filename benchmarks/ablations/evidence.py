@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
+from itertools import product as pairs
 from unittest.mock import patch
 
 import numpy as np
@@ -18,7 +19,7 @@ from asymcli.validation import search
 from benchmarks import exotics
 from benchmarks.ablations import Case, Study, nothing, without
 from benchmarks.harness import RUNS, SCRATCH, splits_of
-from benchmarks.scorecard.families import product
+from benchmarks.scorecard.families import Product, product
 from benchmarks.scorecard.run import true_max
 
 _EXOTICS = exotics.TARGETS | exotics.UNSEEN
@@ -27,16 +28,23 @@ PROBED = [
     for family in ("kinked", "dates", "rounding", "stocks", "simulated")
     for seed in range(200, 212)
 ] + [("exotics", name) for name in _EXOTICS]
-JUDGED = [(family, seed) for family in ("smooth", "kinked", "dates", "stocks") for seed in range(200, 206)]
+MONTHLY = [("monthly dates", seed) for seed in range(200, 218, 3)]
+IN_NOISE = [("simulated dates", seed) for seed in range(202, 220, 3)]
+JUDGED = list(pairs(("smooth", "kinked", "dates", "stocks", "rounding"), range(200, 212)))
 FILES = [("files", seed) for seed in range(200, 216)]
+
+
+def _drawn(family: str, seed: int) -> Product:
+    drawn = product(family.split()[-1], seed)
+    if family == "monthly dates":
+        return replace(drawn, terms=drawn.terms | {"period": 1 / 12})
+    return replace(drawn, simulation={"paths": 1024}) if family == "simulated dates" else drawn
 
 
 def _probed(case: Case) -> tuple[set[str], int]:
     """Each thing that was found, to three digits, and the calls."""
     family, key = case
-    config = load_config(
-        _EXOTICS[key].config(4096) if family == "exotics" else product(*case).config(SCRATCH)
-    )
+    config = load_config(_EXOTICS[key].config(4096) if family == "exotics" else _drawn(*case).config(SCRATCH))
     found = probe(config, labeller_for(config, Workers(1), None))
     findings = set()
     for kind, each in found["structure"].items():
@@ -86,14 +94,17 @@ def _fitted(case: Case) -> tuple:
 
 
 def _one_verdict(case: Case, seed: int) -> tuple[float, float]:
-    """The true largest error over that found: the geometric mean of four verdicts, and their worst."""
+    """The true largest error over that found: the geometric mean of four verdicts, and their worst.
+
+    Two of them have no other fits to disagree with, as after one fit.
+    """
     config, splits, surrogate, true = _fitted(case)
     ratios = []
     for turn in range(4):
         plan = config.test_plan()._replace(seed=4 * seed + turn + 1)
         labeller = labeller_for(config, Workers(1), None)
         fresh = with_test_points(replace(splits, seen=None), labeller, config, plan)
-        rivals = surrogate.function.members
+        rivals = surrogate.function.members * (turn % 2)
         metrics = assess(surrogate, fresh, labeller, config.tolerance, plan, {}, rivals)[0].metrics
         ratios.append(max(true / metrics["verdict"][0]["measured"], 1.0))
     return np.exp(np.log(ratios).mean()), max(ratios)
@@ -102,20 +113,19 @@ def _one_verdict(case: Case, seed: int) -> tuple[float, float]:
 _MEASURES, _SEARCH = search.Search._measures, "validation.search.Search"
 
 
-def _without_measure(name: str) -> object:
+def _without_measures(*names: str) -> object:
     def others(*given: object) -> dict:
-        return {key: each for key, each in _MEASURES(*given).items() if key != name}
+        return {key: each for key, each in _MEASURES(*given).items() if key not in names}
 
     return without(f"{_SEARCH}._measures", others)
 
 
+_LESSER = ("slope", "extreme prices", "distance")
 VERDICT = {
     "the whole search": without(f"{_SEARCH}.run", lambda *_, **__: None),
     "its suspects": without(f"{_SEARCH}._suspects", lambda self, *_: np.empty((0, self._size))),
-    **{
-        f"suspects by {name}": _without_measure(name)
-        for name in ("curvature", "slope", "extreme prices", "distance", "disagreement")
-    },
+    **{f"suspects by {name}": _without_measures(name) for name in ("curvature", "disagreement", *_LESSER)},
+    "the last three together": _without_measures(*_LESSER),
     "their climb on the surrogate": without(f"{_SEARCH}._climbed", lambda self, measure, unit: unit),
     "their move onto a bend": without(f"{_SEARCH}._sharpened", lambda self, unit: unit),
     "moves to faces": without(f"{_SEARCH}._towards_faces", lambda self, unit, chance: unit),
@@ -165,8 +175,9 @@ DOMAIN = {
     "empty regions": without("training.support.empty_regions", nothing),
 }
 
+_OWN = {"regular dates": MONTHLY, "the noise along each line": IN_NOISE}  # which the others have no use for
 STUDIES = {
-    name: Study(measure, figures, {key: (cases, removal) for key, removal in removals.items()})
+    name: Study(measure, figures, {key: (_OWN.get(key, cases), each) for key, each in removals.items()})
     for name, measure, figures, cases, removals in (
         ("probing", _one_probe, ["1 + other findings", "calls"], PROBED, PROBING),
         ("verdict", _one_verdict, ["true max over that found", "the worst of four"], JUDGED, VERDICT),

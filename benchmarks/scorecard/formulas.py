@@ -141,6 +141,12 @@ def simulated_digital(spot, maturity, vol, strike, paths, with_std, seed):
     return _mean(10 * np.exp(-0.02 * maturity) * (ends > strike), with_std)
 
 
+def simulated_coupons(spot, maturity, vol, strike, period, paths, seed):
+    waits = maturity - period * np.arange(4)[:, None]
+    ends = _ends(spot, np.maximum(waits, 0.0), vol, np.random.default_rng(seed).standard_normal((4, paths)))
+    return float(np.mean(np.sum((waits > 0) * np.exp(-0.02 * waits) * (ends > strike), axis=0)))
+
+
 def simulated_basket(maturity, vol, strike, paths, with_std, seed, **inputs):
     spots, shocks = _spots(inputs), np.random.default_rng(seed).standard_normal(paths)
     ends = spots.mean() + _basket_width(spots, maturity, vol, 0.5) * shocks

@@ -4,11 +4,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from asymcli.config.checks import tolerance_problems
 from asymcli.core.accuracy import Tolerance
 from asymcli.structure import Structure
 from asymcli.validation import greeks
 from asymcli.validation.probes import faces_and_corners
-from asymcli.validation.validate import Evidence, tolerance_problems, validate
+from asymcli.validation.validate import Evidence, validate
 
 
 def judged(surrogate, evidence, **limits):

@@ -130,27 +130,38 @@ def of_round(
     before: Sequence[Model],
     *,
     any_form: bool,
+    expected_ratio: float | None = None,
 ) -> Recipe:
-    """`asked` has an earlier run's `starts`, and `before` are the last round's models."""
-    # New labels judge the fit, so it need hold none out to stop by.
-    growth = settled.may_grow()  # which the choices below would otherwise rule out
-    recipe = replace(settled, tolerance=None, starts=() if before else asked.starts, growth=growth)
-    if before and isinstance(before[0].core, GatedEnsemble) and settled.may_grow():
-        model = recipe.model.model_copy(update={"hidden": before[0].core.hidden})
-        recipe = replace(recipe, model=model, optimizer=Soap())
-    if recipe.optimizer.type == "soap":
-        return replace(recipe, starts=starts_from(*before[:1]) or recipe.starts, growth=1.0)
-    is_open = asked.leaves_open() and isinstance(settled.model, Dnn | ImpliedVol)
+    """`asked` has an earlier run's `starts`, and `before` are the last round's models.
+
+    A round that may have a successor is given the `expected_ratio` of its error to its limit. Its fit is
+    short, as the next goes on from it. New labels judge each fit, so none holds labels out to stop by.
+    """
+    is_short, may_grow = expected_ratio is not None, settled.may_grow()
+    model, optimizer = settled.model, settled.optimizer
+    recipe = replace(settled, tolerance=None, starts=starts_from(before[0]) if before else asked.starts)
+    if before and isinstance(before[0].core, GatedEnsemble) and may_grow:
+        model, optimizer = model.model_copy(update={"hidden": before[0].core.hidden}), Soap()
+    if optimizer.type == "soap":
+        return replace(recipe, model=model, optimizer=optimizer, growth=_ROUND_GROWTH if is_short else 1.0)
+
+    is_open = asked.leaves_open() and isinstance(model, Dnn | ImpliedVol)
     if is_open and (regime == "few" or asked.optimizer.type == "search"):
         any_form = any_form and asked.model.type == "auto" and settled.loss.measure != "vol"
         optimizer = asked.optimizer if asked.optimizer.type == "search" else Search(generations=1)
         return replace(recipe, optimizer=optimizer, warm_start=WarmStart(starts_from(*before), any_form))
+
     if regime == "noisy" and not asked.starts:
-        return recipe  # the last fit's noise would stay in the next
+        recipe = replace(recipe, starts=())  # the last fit's noise would stay in the next
     if is_open and regime == "many" and before:
-        model = _ensemble(recipe.model, before[0].members[0], labels)
-        recipe = replace(recipe, model=model, optimizer=LevenbergMarquardt(steps=_LAST_STEPS))
-    return replace(recipe, starts=starts_from(*before[:1]) or recipe.starts)
+        model = _ensemble(model, before[0].members[0], labels)
+        optimizer = LevenbergMarquardt(steps=_LAST_STEPS)
+    is_ours = isinstance(asked.model, NetworkModel) and not asked.model.hidden
+    is_ours = is_ours and asked.optimizer in (AutoOptimizer(), LevenbergMarquardt())
+    if is_short and is_ours and regime in ("cheap", "many"):
+        optimizer = LevenbergMarquardt(steps=_QUICK_STEPS)
+    share = 1.0 if expected_ratio is None else _ROUND_GROWTH * (expected_ratio > 1.0)
+    return replace(recipe, model=model, optimizer=optimizer, growth=share * may_grow)
 
 
 def _ensemble(usual: ModelBlock, last: Model, labels: Dataset) -> ModelBlock:
@@ -165,18 +176,6 @@ def _ensemble(usual: ModelBlock, last: Model, labels: Dataset) -> ModelBlock:
     features = "log" if shifts and not any(shifts.values()) else usual.features
     kind = usual if last.type == "implied-vol" else Dnn(clip=usual.clip)
     return kind.model_copy(update={"features": features, "hidden": hidden, "members": _MEMBERS})
-
-
-def hurried(recipe: Recipe, asked: Recipe, regime: Regime, expected_ratio: float) -> Recipe:
-    """A fit that the next one will go on from need not be taken to its end."""
-    if recipe.growth:
-        is_needed = expected_ratio > 1.0 or recipe.optimizer.type == "soap"
-        recipe = replace(recipe, growth=_ROUND_GROWTH * is_needed)
-    is_ours = isinstance(asked.model, NetworkModel) and not asked.model.hidden
-    is_ours = is_ours and asked.optimizer in (AutoOptimizer(), LevenbergMarquardt())
-    if is_ours and regime in ("cheap", "many") and recipe.optimizer.type not in ("soap", "search"):
-        return replace(recipe, optimizer=LevenbergMarquardt(steps=_QUICK_STEPS))
-    return recipe
 
 
 def continued(asked: Recipe, last: Recipe, model: Model) -> Recipe:

@@ -144,6 +144,7 @@ def on_common_labels(fits: Sequence[Fitted]) -> np.ndarray:
     return errors[:, ~np.isnan(errors).any(axis=0)]
 
 
+@dataclass(frozen=True)
 class Estimator:
     """One way to fit. To add one, subclass this and list it in `catalog.py`.
 
@@ -151,8 +152,9 @@ class Estimator:
     fits, which are made while they might win. `usual` is the recipe with its form and loss settled.
     """
 
+    model: str = ""  # as `catalog.py` has it
+    place: int = 0  # there
     gain = 1.0  # about by how much its longer fits lower a pilot's own error
-    model = ""  # the `model` by which a config asks for it, if it has one of its own
 
     def is_named(self, recipe: Recipe) -> bool:
         """Whether the recipe asks for this estimator, which then has no rival."""

@@ -70,8 +70,6 @@ def _around_option(task: Task, recipe: Recipe, variance: float) -> Fitted:
 class BlackTrend(Estimator):
     """The best for a few rows of an option's price, with noise or with something else on top."""
 
-    model = "black-gpr"
-
     def describe(self, recipe: Recipe) -> str:
         return "Gaussian process around a Black option"
 

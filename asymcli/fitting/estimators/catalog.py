@@ -1,16 +1,13 @@
-"""Every estimator, in the order in which `auto` tries them: the cheapest first."""
+"""Every estimator, in the order in which `auto` tries them: the cheapest first.
 
-from asymcli.fitting.estimators.base import Estimator
-from asymcli.fitting.estimators.black_trend import BlackTrend
-from asymcli.fitting.estimators.gaussian_process import Kriging
-from asymcli.fitting.estimators.large_network import LargeNetwork
-from asymcli.fitting.estimators.search import NetworkSearch
-from asymcli.fitting.estimators.small_network import SmallNetwork
+Beside each is the `model` by which a config asks for it, if it has one of its own. They are not imported
+here, as that would double the time to check a config.
+"""
 
-ESTIMATORS: list[type[Estimator]] = [
-    Kriging,
-    BlackTrend,
-    SmallNetwork,
-    NetworkSearch,
-    LargeNetwork,
-]
+ESTIMATORS = {
+    "gaussian_process.Kriging": "gpr",
+    "black_trend.BlackTrend": "black-gpr",
+    "small_network.SmallNetwork": "",
+    "search.NetworkSearch": "",
+    "large_network.LargeNetwork": "",
+}

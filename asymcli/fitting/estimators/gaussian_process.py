@@ -168,8 +168,6 @@ def _conditioned(
 class Kriging(Estimator):
     """The best for a few rows of a smooth or noisy price, and the only one that gives a `std`."""
 
-    model = "gpr"
-
     def describe(self, recipe: Recipe) -> str:
         return f"Gaussian process on {recipe.model.features} features"
 

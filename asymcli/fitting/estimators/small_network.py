@@ -26,6 +26,7 @@ from asymcli.fitting.least_squares.residuals import Problem
 from asymcli.fitting.settings import (
     DEFAULT_SLOPE_WEIGHT,
     Adam,
+    ImpliedVol,
     LevenbergMarquardt,
     NetworkModel,
     Recipe,
@@ -263,8 +264,12 @@ class SmallNetwork(Estimator):
             changes = {"hidden": trial.HIDDEN, "regularisation": "light"}  # which keeps its batches small
             model, short = usual.model.model_copy(update=changes), LevenbergMarquardt(steps=trial.STEPS)
             yield replace(usual, model=model, optimizer=short, tolerance=None)
-        elif not (fits and task.is_small_file(usual)) or task.labels.noise.present:
-            yield usual  # on so few rows, only known noise keeps it from passing through them all
+        elif not (fits and task.is_small_file(usual)):
+            yield usual
+        elif task.labels.noise.present and isinstance(usual.model, ImpliedVol):
+            # Its held-out error is too hopeful on so few rows, and only this form, which no GP has, repays
+            # that: the error fell by a fifth on 16 noisy files of calls, and rose by 7% on 28 of other kinds.
+            yield usual
 
     def longer(self, task: Task, usual: Recipe, pilot: Recipe) -> Iterator[Recipe]:
         if _is_dear(task, usual):
