@@ -13,9 +13,9 @@ from asymcli.fitting.posterior import Posterior
 from asymcli.maths.black import TINY
 
 _GROWTH = 0.3  # of a piece's labels, at each step
-LEAST_STEP = 4
-_CANDIDATES_PER_LABEL = 30
-_LIKELIHOOD_LABELS = 200
+LEAST_STEP = 4  # labels
+_CANDIDATES_PER_LABEL = 30  # the least sure scenarios, among which a step chooses
+_LIKELIHOOD_LABELS = 200  # each step of the likelihood costs their cube
 _NOISE_LABELS = 100  # with fewer, fine structure may pass for noise
 _ROUNDING = 1e-8  # less relative noise than this only steadies the arithmetic
 _ROUGH = 3.0  # a leave-one-out error of so many deviations is no accident, and half of it is expected nearby

@@ -82,7 +82,8 @@ class _Selection:
             return False
         if own.place > leader.place:
             return own.fitted.beats(leader.fitted, estimator.gain)
-        return own is leader or not leader.fitted.beats(own.fitted, 1.0 / estimator.gain)
+        # A later estimator leads only if it is surely better, so by how much is taken at face value.
+        return own is leader or not leader.fitted.beats(own.fitted, 1.0 / estimator.gain, surely=False)
 
     def add(self, estimator: Estimator, recipe: Recipe, *, is_longer: bool = False) -> None:
         """Fit a candidate, unless the time is up. One that fails is passed over."""

@@ -31,7 +31,7 @@ _TIMING_SECONDS = 0.02  # long enough to dwarf a batch's overhead
 # Of a function's cached rows, the share that is priced again, and the fewest and the most.
 _CHECKED_LABELS, _CHECKED_PRICES = (1 / 32, 12, 64), (1 / 64, 4, 32)
 _MOST_TEST_CALLS = 500  # of a pricer that gives many labels a call
-_TEST_SIZES = (100, 200, 500, 1000, 2000, 5000, 10_000)
+_TEST_SIZES = (100, 200, 500, 1000, 2000, 5000, 10_000)  # coarse, so that a timing's jitter seldom moves them
 
 
 @dataclass

@@ -29,7 +29,7 @@ _FIXED_LIFE = 0.01  # where time does not vary, a level matters only if little o
 _KNOTS = 129  # of the piecewise linear quantile function of time, between two dates
 _HALVINGS = 32  # invert the distribution around levels to well under `_SNAP`
 _CHUNK = 8192  # points drawn at a time
-_SOBOL_BITS = 30
+_SOBOL_BITS = 30  # SciPy's default; half a last bit keeps a point off zero
 # Where a price turns sharply its largest errors are at corners, which points on single faces do not reach.
 _CORNER_EVERY = 17  # calls; odd, as a Sobol sequence repeats itself in powers of two
 _STRETCHES = (2.0, 4.0, 16.0)  # of those points' distances from the centre, in turn

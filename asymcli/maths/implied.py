@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import erfcx, ndtri
 
-_STEPS = 3
+_STEPS = 3  # of Halley's method, each of which triples the digits
 
 
 def implied_deviation(price: ArrayLike, asset: ArrayLike, cash: ArrayLike, sign: ArrayLike) -> np.ndarray:

@@ -16,7 +16,7 @@ from asymcli.models.domain import Domain
 from asymcli.runs.loop_state import LoopState
 
 FEWEST_PER_SPAN = 32  # labels in all, for each span of the tails
-_TAIL_SHARE = 0.4
+_TAIL_SHARE = 0.4  # of the labels, where there are tails to fit
 _WIDENED = (Stream.TRAINING, 2)  # a stream of points
 
 Spans = Sequence[Sequence[float]]

@@ -12,7 +12,7 @@ from asymcli.labels.dataset import Dataset
 from asymcli.structure import Schedule
 from asymcli.validation.differences import Bump
 
-MOST_EDGES = 2_048
+MOST_EDGES = 2_048  # points on faces and corners
 # Streams of test points, so that no two purposes share any. Each later retry takes the next.
 OF_TRAINING, OF_EVAL, OF_COMPARE, OF_FIRST_RETRY = range(4)
 SIGNIFICANCE = 0.05

@@ -94,20 +94,20 @@ def _fitted(case: Case) -> tuple:
 
 
 def _one_verdict(case: Case, seed: int) -> tuple[float, float]:
-    """The true largest error over that found: the geometric mean of four verdicts, and their worst.
+    """The true largest error over that found, in twelve verdicts, and one more than those over 1.5.
 
-    Two of them have no other fits to disagree with, as after one fit.
+    Two in three have no other fits to disagree with, as after one fit.
     """
     config, splits, surrogate, true = _fitted(case)
     ratios = []
-    for turn in range(4):
-        plan = config.test_plan()._replace(seed=4 * seed + turn + 1)
+    for turn in range(12):
+        plan = config.test_plan()._replace(seed=12 * seed + turn + 1)
         labeller = labeller_for(config, Workers(1), None)
         fresh = with_test_points(replace(splits, seen=None), labeller, config, plan)
-        rivals = surrogate.function.members * (turn % 2)
+        rivals = surrogate.function.members * (turn % 3 == 0)
         metrics = assess(surrogate, fresh, labeller, config.tolerance, plan, {}, rivals)[0].metrics
         ratios.append(max(true / metrics["verdict"][0]["measured"], 1.0))
-    return np.exp(np.log(ratios).mean()), max(ratios)
+    return np.exp(np.log(ratios).mean()), 1 + np.sum(np.array(ratios) > 1.5)
 
 
 _MEASURES, _SEARCH = search.Search._measures, "validation.search.Search"
@@ -180,7 +180,7 @@ STUDIES = {
     name: Study(measure, figures, {key: (_OWN.get(key, cases), each) for key, each in removals.items()})
     for name, measure, figures, cases, removals in (
         ("probing", _one_probe, ["1 + other findings", "calls"], PROBED, PROBING),
-        ("verdict", _one_verdict, ["true max over that found", "the worst of four"], JUDGED, VERDICT),
+        ("verdict", _one_verdict, ["true max over that found", "1 + times over 1.5"], JUDGED, VERDICT),
         ("domain", _one_domain, ["true max", "over its estimate", "share served"], FILES, DOMAIN),
     )
 }

@@ -30,7 +30,7 @@ _BLOCK = 512  # points whose covariances with a leaf's labels fit in the process
 _FIRST_LABELS = 24  # and four more for each coordinate
 _CANDIDATES = 4  # for each label. They are drawn by their error, so that rare outliers do not take every one
 _REFINED_SHARE = 0.6  # each round labels the worst leaves, until they hold this share of the error
-_TASK_CELLS = 50_000
+_TASK_CELLS = 50_000  # positions times paths in one thread's task, which bounds its memory
 
 Key = tuple[int, int]
 """A product, and the state that barriers have put it in."""

@@ -122,19 +122,19 @@ class Fitted:
         known = self.errors[~np.isnan(self.errors)]
         return rms(known) if len(known) else np.inf
 
-    def beats(self, other: "Fitted", gain: float = 1.0) -> bool:
+    def beats(self, other: "Fitted", gain: float = 1.0, *, surely: bool = True) -> bool:
         """Whether its own error over `gain` is less than the other's, by more than noise could explain.
 
         Let e and f be their held-out errors, and a and b the RMSEs that they would have without the labels'
         noise. The noise cancels both in mean(e² − f²) = a² − b² and in mean((e − f)²) ≈ a² + b² (Grubbs,
         1948). So a < gain · b if mean(e² − f²) < mean((e − f)²) · (gain² − 1) / (gain² + 1). Noise gives the
-        left side a variance of 4 · mean(e · f · (e − f)²) / n, and it must hold by two standard errors.
+        left side a variance of 4 · mean(e · f · (e − f)²) / n, so `surely` takes two standard errors.
         """
         e, f = on_common_labels([self, other])
         if not (np.isfinite(e).all() and np.isfinite(f).all()):
             return bool(np.isfinite(e).all())
         apart, is_noisy = (e - f) ** 2, self.noise.present or other.noise.present
-        margin = is_noisy * 4.0 * np.sqrt(max(np.mean(e * f * apart), 0.0) / len(e))
+        margin = (surely and is_noisy) * 4.0 * np.sqrt(max(np.mean(e * f * apart), 0.0) / len(e))
         return bool(np.mean(e**2 - f**2) + margin < apart.mean() * (gain**2 - 1.0) / (gain**2 + 1.0))
 
 

@@ -16,7 +16,7 @@ from asymcli.labels.dataset import Dataset
 from asymcli.maths.dual import Value
 from asymcli.system import progress
 
-_PREPARED_ROWS = 16384
+_PREPARED_ROWS = 16384  # whose features are made at once, which bounds the memory
 _MOMENTS = ("step", "exp_avg", "exp_avg_sq")
 
 

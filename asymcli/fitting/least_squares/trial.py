@@ -11,7 +11,7 @@ from asymcli.models.model import Shape
 from asymcli.system import progress
 
 _RESIDUALS = 4096  # give its RMSE to about 1%, in a fraction of a second
-STEPS, HIDDEN = 32, (8, 8)
+STEPS, HIDDEN = 32, (8, 8)  # about a hundred weights, which so few steps all but settle
 
 
 def run_trial(shape: Shape, labels: Dataset, *, may_rotate: bool = True) -> tuple[float, Noise]:

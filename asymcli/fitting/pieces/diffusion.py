@@ -15,7 +15,7 @@ from asymcli.labels.dataset import Dataset
 from asymcli.models.pieces import Diffusion, Pieces
 from asymcli.structure import Level, Term
 
-_ROWS, _ROWS_PER_TERM = 1024, 3
+_ROWS, _ROWS_PER_TERM = 1024, 3  # a regression's most rows, for speed, and its fewest for each term
 _FEWEST_NEAR = 128  # rows for each piece
 _NEAR = 0.25  # the share of rows that are nearest to a date
 _PIECES = 4  # the most, from expiry outwards, whose rows give the variance

@@ -24,11 +24,11 @@ from asymcli.maths.regression import extended, misfits, standardised, without
 from asymcli.models.pieces import Diffusion, Pieces
 from asymcli.structure import Formula, Level, Schedule, Term
 
-_ROWS, _FEWEST_ROWS = 1024, 128
+_ROWS, _FEWEST_ROWS = 1024, 128  # a regression's most rows, for speed, and its fewest
 _GRID = np.linspace(0.01, 0.99, 40)[:, None]  # quantiles of the axis
 _SIZES = (0.25, 0.5, 1.0, 2.0)  # of the first guess at a volatility
 _DEGREE = 8  # it follows a smooth price with a few turns, and no corner
-_MOST_AXES, _MOST_LEVELS = 3, 6
+_MOST_AXES, _MOST_LEVELS = 3, 6  # they bound the time: each is tried at the whole grid
 # Ratios of mean squares. A level is tried if it gains the first, and kept if it gains the second.
 _PROMISING, _CLEARLY = 1.25, 2.0
 # A blurred level may only mimic a smile or a skew. True ones beat a polynomial by 100 times or more.

@@ -12,7 +12,7 @@ from asymcli.maths.regression import DEPENDENT, coefficients, forward_selection
 from asymcli.models.pieces import Pieces
 
 _NEAREST = 0.03  # of the longest wait's root: rows nearer to a date than this all weigh about the same
-_MOST_TERMS = 40
+_MOST_TERMS = 40  # of a portfolio: each is priced in every call of the surrogate
 _PENALTY = 12.0  # a term must explain this many times what one of pure noise does
 
 

@@ -22,7 +22,7 @@ _IN_CLOUD = 2e-3  # of a range: a tenth of the thinnest band
 _GROWTH = 3.0  # of a step, until the price moves
 _HALVINGS, _PRECISION = 15, 2e-4  # so many place two edges within that share of a step
 _INSIDE = 1e-3  # of a step: a point this far from an edge is surely on its own side
-_SLACKS = (1e-12, 1e-11, 1e-10, 1e-9, 1e-8, 1e-7, 1e-6)
+_SLACKS = (1e-12, 1e-11, 1e-10, 1e-9, 1e-8, 1e-7, 1e-6)  # tried in turn, from rounding up
 _CONFIRMING = 48  # points. They miss an input that matters on a tenth of the domain once in 150 times
 
 

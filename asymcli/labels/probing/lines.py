@@ -31,8 +31,8 @@ _DETAIL = 0.02  # of a break's first fourth difference: less is a tree's node or
 _NOISE = 2.5  # standard deviations
 _ROUNDS, _PEAKS = 12, 8  # these bound the cost of a line that is rough all along
 _NEAREST = (12, 24, 48)  # prices for a template, as the nearest may show only a simulation's grain
-_STENCIL = np.arange(-3.5, 4.0)
-_DENOMINATORS = (1, 2, 4, 10, 12, 20, 52, 100, 252, 360, 365, 1000, 10_000)
+_STENCIL = np.arange(-3.5, 4.0)  # eight nodes, with none on the break itself
+_DENOMINATORS = (1, 2, 4, 10, 12, 20, 52, 100, 252, 360, 365, 1000, 10_000)  # decimals and calendars
 
 
 class Break(NamedTuple):

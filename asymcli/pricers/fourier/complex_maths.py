@@ -12,7 +12,7 @@ from numpy.polynomial import polynomial
 
 from asymcli.maths.dual import Dual, Value, chain
 
-_SMALL = 0.03
+_SMALL = 0.03  # below it a series replaces a quotient that would lose digits
 _MEAN_DECAY = [(-1.0) ** n / math.factorial(n + 1) for n in range(9)]
 _LOG1P_RATIO = [(-1.0) ** n / (n + 1) for n in range(12)]
 

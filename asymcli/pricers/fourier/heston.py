@@ -15,7 +15,7 @@ from asymcli.pricers.fourier.complex_maths import log1p_ratio, mean_decay, sqrt
 from asymcli.pricers.fourier.integral import Dynamics, fourier_prices
 from asymcli.structure import Option, Structure
 
-_STILL = 1e-10
+_STILL = 1e-10  # stands for a kappa of zero when vol_of_vol is zero too, where the formula is 0 / 0
 
 
 def _exponent(point: Point, u: Value) -> Value:
