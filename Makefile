@@ -47,7 +47,7 @@ bench: setup
 	$(BIN)/python -m benchmarks.fewest_calls
 	$(BIN)/python -m benchmarks.fewest_calls --calls
 	$(BIN)/python -m benchmarks.desk
-	$(BIN)/python -m benchmarks.ablations fits
+	for study in fits large files loop probing verdict domain; do $(BIN)/python -m benchmarks.ablations $$study; done
 	$(BIN)/python -m benchmarks.small_files
 	$(BIN)/python -m benchmarks.calibration size
 	$(BIN)/python -m benchmarks.risk

@@ -70,17 +70,20 @@ class Tolerance(OutputLimits):
         return Tolerance(**{key: getattr(own, key) for key in OutputLimits.model_fields})
 
 
-def upper_bound(errors: Column, statistic: str) -> float:
-    """What a statistic of all errors is most unlikely to exceed, given these at n random points.
+def cautious_estimate(errors: Column, statistic: str) -> float:
+    """A high estimate of a statistic of all errors, from these at n random points.
 
-    A mean or a mean square gets three standard errors. The tail's factors were measured on our own fits: of
-    300 points only three lie beyond their 99th percentile, and fewer say more through their mean.
+    A mean or a mean square gets three standard errors. The tail's factors are rules of thumb: of 300 points
+    only three lie beyond their 99th percentile, and fewer say more through their mean. It is no bound, as a
+    network on few labels can have its error in one corner, so it only ever decides when to ask for a verdict.
     """
     size, count = np.abs(errors), len(errors)
     if statistic == "max":
         return 4.0 * max(1000 / count, 1.0) ** 0.35 * float(size.max())
     if statistic == "p99":
-        return max(1.5 * float(np.quantile(size, 0.99)), 6.0 * upper_bound(size, "mean") * (count < 300))
+        return max(
+            1.5 * float(np.quantile(size, 0.99)), 6.0 * cautious_estimate(size, "mean") * (count < 300)
+        )
     power = 2 if statistic == "rmse" else 1
     values = size**power
     return float(values.mean() + _STANDARD_ERRORS * values.std() / np.sqrt(count)) ** (1 / power)
@@ -91,7 +94,7 @@ def safely_met(errors: dict[str, Column], tolerance: Tolerance | None) -> bool:
     if tolerance is None or tolerance.violations is not None or tolerance.by_quantity().keys() - errors:
         return False
     met = [
-        upper_bound(errors[quantity], statistic) <= MARGIN * limit
+        cautious_estimate(errors[quantity], statistic) <= MARGIN * limit
         for quantity, limits in tolerance.by_quantity().items()
         for statistic, limit in limits.items()
     ]

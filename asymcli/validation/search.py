@@ -29,7 +29,6 @@ from asymcli.validation.scores import score
 Measure = Callable[[np.ndarray], Column]
 
 GENERATIONS = 6  # of the climb, which has half of the calls
-_FREE_GENERATIONS, _FREE_TRIES = 8, 8  # of a climb on the surrogate alone
 _STEP, _FINEST = 0.01, 1e-7  # of each range: for the surrogate's slope and curvature, and to find a bend
 _SLOPE, _CURVATURE = np.array([-1.0, 0.0, 1.0]), np.array([1.0, -2.0, 1.0])
 _APART = 0.1  # of the ranges: closer points are taken to lie on one peak
@@ -59,12 +58,11 @@ class Search:
         starts, heights = self._worst_of(known)
         if heights.max(initial=0.0) > stop_above:
             return None
-        suspects = count // (2 if self.generations else 1) * has_suspects
-        batch = self._suspects(suspects, known[0]) if suspects else starts[:0]
+        batch = self._suspects(count // 2, known[0]) if has_suspects else starts[:0]
         if known[0].noise.present:  # a label that looks worst may only be noisy, so it is priced again
             batch = np.vstack([batch, _peaks(starts, heights, count // 8)])
             starts, heights = starts[:0], heights[:0]
-        children = max((count - len(batch)) // max(self.generations, 1), 1)
+        children = max((count - len(batch)) // self.generations, 1)
         found: list[Dataset] = []
         for generation in range(self.generations + 1):
             if generation:
@@ -126,7 +124,10 @@ class Search:
         return labeller.dataset(points, prices, self.greeks, may_be_empty=True)
 
     def _measures(self, labels: Dataset) -> dict[str, Measure]:
-        """Each is high where the surrogate may well be wrong, and costs no call."""
+        """Each is high where the surrogate may well be wrong, and costs no call.
+
+        Most verdicts need none of them. Together they make a bad miss of the true maximum rarer.
+        """
         labelled = self._unit(labels.thinned(4096))
         return {
             "curvature": lambda unit: self._differences(unit, _CURVATURE).sum(axis=0),
@@ -144,9 +145,7 @@ class Search:
         for measure in measures:
             heights = np.nan_to_num(measure(pool), posinf=1e100)
             drawn = np.argsort(-(heights**2) / self.rng.exponential(size=len(pool)))[:each]
-            tops = _peaks(pool, heights, each)
-            tops[::2] = self._climbed(measure, tops[::2])  # not all, as many would reach the same top
-            parts += [tops, pool[drawn]]
+            parts += [_peaks(pool, heights, each), pool[drawn]]
         parts[1][::2] = self._sharpened(parts[1][::2])
         return np.vstack([self._sharpened(parts[0]), *parts[1:]])
 
@@ -187,14 +186,6 @@ class Search:
         sizes = 10 ** self.rng.uniform(-3, -0.3, unit.shape)
         moved = np.clip(unit + sizes * self.rng.standard_normal(unit.shape), 0.0, 1.0)
         return self._towards_faces(moved, 0.3 / self._size)
-
-    def _climbed(self, measure: Measure, unit: np.ndarray) -> np.ndarray:
-        """Each point moved uphill on a measure that costs no calls."""
-        for _ in range(_FREE_GENERATIONS):
-            family = np.concatenate([unit, self._mutated(np.tile(unit, (_FREE_TRIES, 1)))])
-            best = np.nan_to_num(measure(family)).reshape(_FREE_TRIES + 1, -1).argmax(axis=0)
-            unit = family[best * len(unit) + np.arange(len(unit))]
-        return unit
 
     def _price(self, points: Points) -> Column:
         return self.surrogate.price(points, outside="extrapolate")

@@ -94,20 +94,20 @@ def _fitted(case: Case) -> tuple:
 
 
 def _one_verdict(case: Case, seed: int) -> tuple[float, float]:
-    """The true largest error over that found, in twelve verdicts, and one more than those over 1.5.
+    """The true largest error over that found, in 30 verdicts, and one more than those over 2.
 
     Two in three have no other fits to disagree with, as after one fit.
     """
     config, splits, surrogate, true = _fitted(case)
     ratios = []
-    for turn in range(12):
-        plan = config.test_plan()._replace(seed=12 * seed + turn + 1)
+    for turn in range(30):
+        plan = config.test_plan()._replace(seed=30 * seed + turn + 1)
         labeller = labeller_for(config, Workers(1), None)
         fresh = with_test_points(replace(splits, seen=None), labeller, config, plan)
         rivals = surrogate.function.members * (turn % 3 == 0)
         metrics = assess(surrogate, fresh, labeller, config.tolerance, plan, {}, rivals)[0].metrics
         ratios.append(max(true / metrics["verdict"][0]["measured"], 1.0))
-    return np.exp(np.log(ratios).mean()), 1 + np.sum(np.array(ratios) > 1.5)
+    return np.exp(np.log(ratios).mean()), 1 + np.sum(np.array(ratios) > 2)
 
 
 _MEASURES, _SEARCH = search.Search._measures, "validation.search.Search"
@@ -120,13 +120,12 @@ def _without_measures(*names: str) -> object:
     return without(f"{_SEARCH}._measures", others)
 
 
-_LESSER = ("slope", "extreme prices", "distance")
 VERDICT = {
     "the whole search": without(f"{_SEARCH}.run", lambda *_, **__: None),
     "its suspects": without(f"{_SEARCH}._suspects", lambda self, *_: np.empty((0, self._size))),
-    **{f"suspects by {name}": _without_measures(name) for name in ("curvature", "disagreement", *_LESSER)},
-    "the last three together": _without_measures(*_LESSER),
-    "their climb on the surrogate": without(f"{_SEARCH}._climbed", lambda self, measure, unit: unit),
+    "those by curvature": _without_measures("curvature"),
+    "those by disagreement": _without_measures("disagreement"),
+    "those by slope, extreme prices and distance": _without_measures("slope", "extreme prices", "distance"),
     "their move onto a bend": without(f"{_SEARCH}._sharpened", lambda self, unit: unit),
     "moves to faces": without(f"{_SEARCH}._towards_faces", lambda self, unit, chance: unit),
 }
@@ -180,7 +179,7 @@ STUDIES = {
     name: Study(measure, figures, {key: (_OWN.get(key, cases), each) for key, each in removals.items()})
     for name, measure, figures, cases, removals in (
         ("probing", _one_probe, ["1 + other findings", "calls"], PROBED, PROBING),
-        ("verdict", _one_verdict, ["true max over that found", "1 + times over 1.5"], JUDGED, VERDICT),
+        ("verdict", _one_verdict, ["true max over that found", "1 + times over 2"], JUDGED, VERDICT),
         ("domain", _one_domain, ["true max", "over its estimate", "share served"], FILES, DOMAIN),
     )
 }

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from asymcli.core.accuracy import MARGIN, Tolerance, error_statistics, upper_bound
+from asymcli.core.accuracy import MARGIN, Tolerance, cautious_estimate, error_statistics
 from asymcli.core.box import Column, Points
 from asymcli.core.names import Quantity
 from asymcli.fitting.coordinates import spread
@@ -97,7 +97,7 @@ class ErrorEstimate:
     def _forecast(self, quantity: str, statistic: str) -> float:
         found = []
         if statistic != "max" and quantity in self.typical:
-            found.append(upper_bound(self.typical[quantity], statistic))
+            found.append(cautious_estimate(self.typical[quantity], statistic))
         elif quantity in self.hardest:
             found.append((1.0 if self.is_aimed else _BLIND) * self.hardest[quantity].max() / MARGIN)
             found += [each[quantity].max() for each in (self.typical, self.fitted) if quantity in each]
